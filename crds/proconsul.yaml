@@ -182,10 +182,11 @@ spec:
                           description: The container port to probe, by number or by name. Defaults to spec.port.
                           maxLength: 15
                           nullable: true
+                          pattern: ^[a-z0-9-]*[a-z][a-z0-9-]*$
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: must be an unquoted number from 1 to 65535, or the name of a container port
-                            rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(''^[a-z0-9-]*[a-z][a-z0-9-]*$'')'
+                            rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
                         service:
                           description: The gRPC service to ask about. Takes ${...}. Defaults to the whole server.
                           maxLength: 256
@@ -266,10 +267,11 @@ spec:
                           description: The container port to probe, by number or by name. Defaults to spec.port.
                           maxLength: 15
                           nullable: true
+                          pattern: ^[a-z0-9-]*[a-z][a-z0-9-]*$
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: must be an unquoted number from 1 to 65535, or the name of a container port
-                            rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(''^[a-z0-9-]*[a-z][a-z0-9-]*$'')'
+                            rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
                         scheme:
                           default: HTTP
                           description: HTTP or HTTPS.
@@ -292,6 +294,11 @@ spec:
                           description: Accepts any certificate.
                           type: boolean
                       type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .path
+                        message: has a % that starts no escape; write %25 for a literal %
+                        optionalOldSelf: true
+                        rule: '!self.path.matches(''^[^?$]*%[0-9A-Fa-f]?([^0-9A-Fa-f$]|$)'') || oldSelf.hasValue() && !(!oldSelf.value().path.matches(''^[^?$]*%[0-9A-Fa-f]?([^0-9A-Fa-f$]|$)''))'
                     initialStatus:
                       description: The status until the first result. By default it is Critical on a new instance, and the instance's current status on one that is already registered.
                       enum:
@@ -381,10 +388,11 @@ spec:
                           description: The container port to probe, by number or by name. Defaults to spec.port.
                           maxLength: 15
                           nullable: true
+                          pattern: ^[a-z0-9-]*[a-z][a-z0-9-]*$
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: must be an unquoted number from 1 to 65535, or the name of a container port
-                            rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(''^[a-z0-9-]*[a-z][a-z0-9-]*$'')'
+                            rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
                       type: object
                     timeout:
                       default: 5s
@@ -467,10 +475,11 @@ spec:
                                   description: The container port to probe, by number or by name. Defaults to spec.port.
                                   maxLength: 15
                                   nullable: true
+                                  pattern: ^[a-z0-9-]*[a-z][a-z0-9-]*$
                                   x-kubernetes-int-or-string: true
                                   x-kubernetes-validations:
                                   - message: must be an unquoted number from 1 to 65535, or the name of a container port
-                                    rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(''^[a-z0-9-]*[a-z][a-z0-9-]*$'')'
+                                    rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
                                 service:
                                   description: The gRPC service to ask about. Takes ${...}. Defaults to the whole server.
                                   maxLength: 256
@@ -551,10 +560,11 @@ spec:
                                   description: The container port to probe, by number or by name. Defaults to spec.port.
                                   maxLength: 15
                                   nullable: true
+                                  pattern: ^[a-z0-9-]*[a-z][a-z0-9-]*$
                                   x-kubernetes-int-or-string: true
                                   x-kubernetes-validations:
                                   - message: must be an unquoted number from 1 to 65535, or the name of a container port
-                                    rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(''^[a-z0-9-]*[a-z][a-z0-9-]*$'')'
+                                    rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
                                 scheme:
                                   default: HTTP
                                   description: HTTP or HTTPS.
@@ -577,6 +587,11 @@ spec:
                                   description: Accepts any certificate.
                                   type: boolean
                               type: object
+                              x-kubernetes-validations:
+                              - fieldPath: .path
+                                message: has a % that starts no escape; write %25 for a literal %
+                                optionalOldSelf: true
+                                rule: '!self.path.matches(''^[^?$]*%[0-9A-Fa-f]?([^0-9A-Fa-f$]|$)'') || oldSelf.hasValue() && !(!oldSelf.value().path.matches(''^[^?$]*%[0-9A-Fa-f]?([^0-9A-Fa-f$]|$)''))'
                             initialStatus:
                               description: The status until the first result. By default it is Critical on a new instance, and the instance's current status on one that is already registered.
                               enum:
@@ -666,10 +681,11 @@ spec:
                                   description: The container port to probe, by number or by name. Defaults to spec.port.
                                   maxLength: 15
                                   nullable: true
+                                  pattern: ^[a-z0-9-]*[a-z][a-z0-9-]*$
                                   x-kubernetes-int-or-string: true
                                   x-kubernetes-validations:
                                   - message: must be an unquoted number from 1 to 65535, or the name of a container port
-                                    rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(''^[a-z0-9-]*[a-z][a-z0-9-]*$'')'
+                                    rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
                               type: object
                             timeout:
                               default: 5s
@@ -740,10 +756,11 @@ spec:
                       port:
                         description: The container port of the proxy's public listener, by number or by name.
                         maxLength: 15
+                        pattern: ^[a-z0-9-]*[a-z][a-z0-9-]*$
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
                         - message: must be an unquoted number from 1 to 65535, or the name of a container port
-                          rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(''^[a-z0-9-]*[a-z][a-z0-9-]*$'')'
+                          rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
                       proxy:
                         default: {}
                         description: What the proxy is told to do.
@@ -762,10 +779,11 @@ spec:
                             description: The application's port, by number or by name. Defaults to spec.port.
                             maxLength: 15
                             nullable: true
+                            pattern: ^[a-z0-9-]*[a-z][a-z0-9-]*$
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be an unquoted number from 1 to 65535, or the name of a container port
-                              rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(''^[a-z0-9-]*[a-z][a-z0-9-]*$'')'
+                              rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
                           upstreams:
                             description: Services that the application reaches through the proxy.
                             items:
@@ -865,7 +883,7 @@ spec:
                 description: Adds the check pod-ready, which passes while the pod is Ready.
                 type: boolean
               name:
-                description: The service's name in Consul, a DNS label. Takes ${...}. Defaults to metadata.name.
+                description: 'The service''s name in Consul: up to 63 letters, digits, hyphens, underscores and dots. Takes ${...}. Defaults to metadata.name.'
                 maxLength: 256
                 nullable: true
                 type: string
@@ -874,16 +892,17 @@ spec:
                   rule: self.matches(r'^(\$\{(pod\.(name|namespace|uid|ip|serviceAccount)|node\.(name|ip)|(pod\.labels|pod\.annotations|node\.labels|port|env)\.[^}:]+)(:-[^}]*)?\}|[^$]|\$+[^{$]|\$\$+\{|\$\{(\w*[^\w.]|\.))*(\$+|\$\{\w*)?$')
                 - message: has a ${NOMAD_...} variable, which only Nomad sets; use a key such as ${pod.name}
                   rule: '!self.matches(r''(^|[^$])\$\{NOMAD_'')'
-                - message: 'must be a DNS label: at most 63 letters, digits and inner hyphens'
-                  rule: self.contains('${') || self.matches('^[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?$')
+                - message: must be at most 63 letters, digits and _, with any - and . inside
+                  rule: self.contains('${') || self.matches('^[A-Za-z0-9_]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9_])?$')
               port:
                 description: The container port that the service listens on, by number or by name.
                 maxLength: 15
                 nullable: true
+                pattern: ^[a-z0-9-]*[a-z][a-z0-9-]*$
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be an unquoted number from 1 to 65535, or the name of a container port
-                  rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(''^[a-z0-9-]*[a-z][a-z0-9-]*$'')'
+                  rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
               provider:
                 default: Consul
                 description: 'Consul registers the pods in Consul. Kubernetes needs no Consul: the checks drive each pod''s readiness gate, and so any Service that selects it.'
@@ -1013,6 +1032,10 @@ spec:
             - fieldPath: .connect.sidecarService.checks
               message: each name must differ from those in spec.checks
               rule: '!has(self.checks) || !has(self.connect) || !has(self.connect.sidecarService) || !has(self.connect.sidecarService.checks) || self.connect.sidecarService.checks.all(s, self.checks.all(c, c.name != s.name))'
+            - fieldPath: .port
+              message: must be set with connect.native, since the mesh dials the service itself
+              optionalOldSelf: true
+              rule: has(self.port) || has(self.advertisedPort) || !has(self.connect) || !self.connect.native || oldSelf.hasValue() && !(has(oldSelf.value().port) || has(oldSelf.value().advertisedPort) || !has(oldSelf.value().connect) || !oldSelf.value().connect.native)
             - fieldPath: .tags
               message: 'means nothing with provider: Kubernetes; remove it, or use provider: Consul'
               rule: self.provider != 'Kubernetes' || !has(self.tags) || size(self.tags) == 0
@@ -1114,7 +1137,7 @@ spec:
                       description: The cause. For a failing check, the end of its output.
                       type: string
                     pod:
-                      description: The pod's name.
+                      description: The pod's name. It is empty for a problem that is no one pod's.
                       type: string
                     reason:
                       description: The kind of problem, as one word.
@@ -1144,8 +1167,8 @@ spec:
         title: ServiceRegistration
         type: object
         x-kubernetes-validations:
-        - message: metadata.name is not a DNS label, so it cannot name the service; set spec.name
-          rule: has(self.spec.name) || (size(self.metadata.name) <= 63 && !self.metadata.name.contains('.'))
+        - message: metadata.name is over 63 characters, so it cannot name the service; set spec.name
+          rule: has(self.spec.name) || size(self.metadata.name) <= 63
     served: true
     storage: true
     subresources:

@@ -26,6 +26,7 @@ mod dev_agent;
 mod engine;
 mod model;
 mod nomad;
+mod open_files;
 mod purge;
 mod registry;
 mod telemetry;

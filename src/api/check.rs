@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     GoDuration, OnUpdate, Port,
-    schema::{field_rule, rule},
+    schema::{field_rule, later_rule, rule},
     values::{NestedText, Text, at_least_a_second, given_durations},
 };
 
@@ -155,6 +155,11 @@ pub enum ExecMode {
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(transform = later_rule(
+    ".path",
+    "!self.path.matches('^[^?$]*%[0-9A-Fa-f]?([^0-9A-Fa-f$]|$)')",
+    "has a % that starts no escape; write %25 for a literal %",
+))]
 pub struct Http {
     /// The path and query to request. Takes ${...}.
     #[serde(default = "default_path")]

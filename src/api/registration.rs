@@ -10,7 +10,7 @@ use super::{
     AddressMode, Canary, Check, Connect, DEFAULT_CLUSTER, IpFamily, Meta, PodSelector, Port,
     ReadinessGate, ServiceRegistrationStatus, Sidecar, Weights,
     address::TaggedAddresses,
-    schema::{field_rule, keyed_by, rule},
+    schema::{field_rule, keyed_by, later_rule, rule},
     values::Text,
 };
 
@@ -25,8 +25,8 @@ use super::{
     status = "ServiceRegistrationStatus",
     doc = "Registers each selected pod in Consul as an instance of one service, with its checks.",
     validation = Rule::new(
-        "has(self.spec.name) || (size(self.metadata.name) <= 63 && !self.metadata.name.contains('.'))"
-    ).message("metadata.name is not a DNS label, so it cannot name the service; set spec.name"),
+        "has(self.spec.name) || size(self.metadata.name) <= 63"
+    ).message("metadata.name is over 63 characters, so it cannot name the service; set spec.name"),
     printcolumn(name = "Service", type_ = "string", json_path = ".status.service"),
     printcolumn(name = "Pods", type_ = "integer", json_path = ".status.matchedPods"),
     printcolumn(name = "Registered", type_ = "integer", json_path = ".status.registered"),
@@ -58,16 +58,22 @@ use super::{
      self.connect.sidecarService.checks.all(s, self.checks.all(c, c.name != s.name))",
     "each name must differ from those in spec.checks",
 ))]
+#[schemars(transform = later_rule(
+    ".port",
+    "has(self.port) || has(self.advertisedPort) || !has(self.connect) || !self.connect.native",
+    "must be set with connect.native, since the mesh dials the service itself",
+))]
 #[schemars(transform = consul_only)]
 pub struct ServiceRegistrationSpec {
     /// Selects the pods of this namespace that are instances of the service.
     pub selector: PodSelector,
 
-    /// The service's name in Consul, a DNS label. Takes ${...}. Defaults to metadata.name.
+    /// The service's name in Consul: up to 63 letters, digits, hyphens, underscores and dots. Takes
+    /// ${...}. Defaults to metadata.name.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = rule(
-        "self.contains('${') || self.matches('^[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?$')",
-        "must be a DNS label: at most 63 letters, digits and inner hyphens",
+        "self.contains('${') || self.matches('^[A-Za-z0-9_]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9_])?$')",
+        "must be at most 63 letters, digits and _, with any - and . inside",
     ))]
     pub name: Option<Text<256>>,
 

@@ -16,6 +16,14 @@ pub fn field_rule(path: &str, rule: &str, message: &str) -> impl FnMut(&mut Sche
     push(json!({"rule": rule, "message": message, "fieldPath": path}))
 }
 
+/// As [`field_rule`], for a rule that came after the first release. It spares an object that was
+/// stored before, whose status some versions of Kubernetes would otherwise refuse to update.
+pub fn later_rule(path: &str, rule: &str, message: &str) -> impl FnMut(&mut Schema) + use<> {
+    let was_kept = rule.replace("self", "oldSelf.value()");
+    let rule = format!("{rule} || oldSelf.hasValue() && !({was_kept})");
+    push(json!({"rule": rule, "message": message, "fieldPath": path, "optionalOldSelf": true}))
+}
+
 fn push(rule: Value) -> impl FnMut(&mut Schema) {
     move |schema| {
         let rules = schema.ensure_object().entry("x-kubernetes-validations").or_insert(json!([]));

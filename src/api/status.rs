@@ -45,7 +45,7 @@ pub struct ServiceRegistrationStatus {
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 pub struct PodProblem {
-    /// The pod's name.
+    /// The pod's name. It is empty for a problem that is no one pod's.
     pub pod: String,
 
     /// The kind of problem, as one word.

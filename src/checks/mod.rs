@@ -9,12 +9,14 @@
 
 mod probe;
 mod script;
+mod shares;
 
-use std::{sync::Arc, time::Duration};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
+use futures::FutureExt;
 use tokio::{
     sync::mpsc,
-    time::{Instant, MissedTickBehavior, interval_at, timeout},
+    time::{Instant, MissedTickBehavior, interval_at, sleep, timeout},
 };
 
 use self::{
@@ -25,12 +27,16 @@ use crate::{
     model::{
         instance::Probe,
         job::{Job, Outcome, RunnerId},
+        problem::Reason,
     },
+    open_files::OpenFiles,
     telemetry::Metrics,
 };
 
 /// A run that gave no result is tried again this soon, however long the interval.
 const RETRY: Duration = Duration::from_secs(10);
+
+type Outcomes = mpsc::Sender<(RunnerId, Outcome)>;
 
 /// What all the runners of a process share.
 pub struct Runners {
@@ -41,13 +47,18 @@ pub struct Runners {
 }
 
 impl Runners {
-    pub fn new(client: kube::Client, max_held_shells: u32, metrics: Arc<Metrics>) -> Self {
-        let streams = Arc::new(Streams::new(max_held_shells, &metrics));
-        Self { client, streams, prober: Prober::default(), metrics }
+    pub fn new(client: kube::Client, files: OpenFiles, metrics: Arc<Metrics>) -> Self {
+        let streams = Arc::new(Streams::new(files.held_shells, files.script_runs, &metrics));
+        Self { client, streams, prober: Prober::new(files.probes), metrics }
     }
 
-    /// Runs a check on its interval, without drift or overlap, until it is dropped.
-    pub async fn run(&self, id: RunnerId, job: &Job, outcomes: mpsc::Sender<(RunnerId, Outcome)>) {
+    /// Runs a check until it is dropped.
+    pub async fn run(&self, id: RunnerId, job: &Job, outcomes: Outcomes) {
+        outlive_panics(id, job, &outcomes, || self.run_on_schedule(id, job, &outcomes)).await;
+    }
+
+    /// Runs a check on its interval, without drift or overlap.
+    async fn run_on_schedule(&self, id: RunnerId, job: &Job, outcomes: &Outcomes) {
         let check = &job.check;
         let mut script = match &check.probe {
             Probe::Script { command, mode, .. } => {
@@ -66,7 +77,7 @@ impl Runners {
             let outcome = match &mut script {
                 // Boxed, so that a check that waits for its next run holds none of a run's memory.
                 Some(script) => Box::pin(script.run()).await,
-                None => self.prober.run(&check.probe, check.timeout).await,
+                None => self.prober.run(&job.pod.namespace, &check.probe, check.timeout).await,
             };
             self.metrics.count_run(&check.probe, &outcome, began - due, began.elapsed());
             let patience = if outcome.is_ok() { Duration::MAX } else { RETRY };
@@ -80,5 +91,50 @@ impl Runners {
                 None => next.await,
             };
         }
+    }
+}
+
+/// A pod chooses the bytes that the libraries here parse. If one of them panics, that run gives no
+/// result, and the process goes on serving every other pod.
+async fn outlive_panics<F>(id: RunnerId, job: &Job, outcomes: &Outcomes, run: impl Fn() -> F)
+where
+    F: Future<Output = ()>,
+{
+    while AssertUnwindSafe(run()).catch_unwind().await.is_err() {
+        let is_script = matches!(job.check.probe, Probe::Script { .. });
+        let problem = if is_script { Reason::ExecFailed } else { Reason::ProbeFailed }.because(
+            "the controller failed on the pod's reply, which is a bug; its log has the cause",
+        );
+        if outcomes.send((id, Err(problem))).await.is_err() {
+            return;
+        }
+        sleep(RETRY).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use serde_json::json;
+
+    use super::*;
+    use crate::model::fixtures::{instance, pod};
+
+    #[tokio::test(start_paused = true)]
+    async fn a_panic_is_no_result_and_the_check_runs_again() {
+        let pod = pod("web-1");
+        let checks = json!({"checks": [{"name": "up", "grpc": {}}]});
+        let check = instance(&pod, checks).unwrap().checks.remove(0);
+        let job = Job { pod: pod.key, pod_uid: pod.uid, check, delay: Duration::ZERO };
+        let ((sender, mut outcomes), runs) = (mpsc::channel(9), Cell::new(0));
+
+        outlive_panics(RunnerId(1), &job, &sender, || async {
+            assert!(runs.replace(runs.get() + 1) > 0, "the first run panics");
+        })
+        .await;
+
+        assert_eq!(outcomes.recv().await.unwrap().1.unwrap_err().reason, Reason::ProbeFailed);
+        assert_eq!(runs.get(), 2);
     }
 }

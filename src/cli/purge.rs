@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use futures::{FutureExt, future::LocalBoxFuture};
+
 use super::{
     Error,
     consul::{ConsulArgs, Resolved},
@@ -11,7 +13,7 @@ use crate::{
     api::GoDuration,
     cluster::{Cluster, Elector, Keyring},
     model::{resource::Key, settings::Settings},
-    purge::Purge,
+    purge::{Leases, Purge},
     registry::consul::Clusters,
 };
 
@@ -23,6 +25,9 @@ Examples:
 
   Clean up after a Kubernetes cluster that no longer exists:
     proconsul purge --no-kubernetes --owner-id prod-eu --consul-address consul:8500 --yes";
+
+/// Far below any limit on open files.
+const CONNECTIONS: usize = 128;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -78,37 +83,33 @@ async fn purge(args: Args) -> Result<(), Error> {
                         from; give any one agent or server, such as http://consul:8500"
                 .into());
         }
-        return Ok(Purge::new(&settings, &Clusters::new(access, None), yes).run(None).await?);
+        return Ok(Purge::new(&settings, &Clusters::new(access, None, CONNECTIONS), yes)
+            .run(None)
+            .await?);
     };
-    let lease = find_lease(&cluster, &installation, &settings.owner).await?;
-    let clusters = Clusters::new(access, Some(Keyring::new(&cluster, &lease)));
-    let purge = Box::pin(Purge::new(&settings, &clusters, yes).run(Some(&cluster)));
-    let outcome = if yes { as_leader(&cluster, &lease, wait.0, purge).await } else { purge.await };
+    let named = cluster.lease(installation.lease_namespace.as_deref(), &installation.lease_name);
+    let leases = Leases::find(&cluster, named, &settings).await?;
+    let keyring = leases.to_hold.first().map(|lease| Keyring::new(&cluster, lease));
+    let clusters = Clusters::new(access, keyring, CONNECTIONS);
+    let mut purge =
+        Purge::new(&settings, &clusters, yes).run(Some((&cluster, &leases))).boxed_local();
+    for lease in leases.to_hold.iter().filter(|_| yes) {
+        let purged = leases.covers(lease, &settings).then_some(&settings);
+        purge = as_leader(&cluster, lease, wait.0, purged, purge).boxed_local();
+    }
+    let outcome = purge.await;
     clusters.close().await;
     Ok(outcome?)
 }
 
-/// Run from a workstation, the client's namespace is seldom the controller's.
-async fn find_lease(cluster: &Cluster, given: &Installation, owner: &str) -> Result<Key, String> {
-    let named = cluster.lease(given.lease_namespace.as_deref(), &given.lease_name);
-    let mut found = cluster.leases_of(owner).await;
-    found.retain(|lease| given.lease_namespace.as_ref().is_none_or(|ns| *ns == lease.namespace));
-    match &found[..] {
-        [only] => Ok(only.clone()),
-        _ if found.is_empty() || found.contains(&named) => Ok(named),
-        several => Err(format!(
-            "--lease-namespace, --lease-name: say which of this owner's installations is meant: {}",
-            several.iter().map(Key::to_string).collect::<Vec<_>>().join(", ")
-        )),
-    }
-}
-
-/// Holds the Lease meanwhile, so that no controller puts back what is removed.
+/// Holds the Lease meanwhile, so that no controller puts back what is removed. With `purged`, the
+/// registries of those settings are then struck from the Lease.
 async fn as_leader(
     cluster: &Cluster,
     lease: &Key,
     patience: Duration,
-    purge: impl Future<Output = Result<(), String>>,
+    purged: Option<&Settings>,
+    purge: LocalBoxFuture<'_, Result<(), String>>,
 ) -> Result<(), String> {
     let mut elector = Elector::new(cluster, lease);
     let term = elector
@@ -119,6 +120,16 @@ async fn as_leader(
         Some(outcome) = term.clone().guard(purge) => outcome,
         () = elector.hold(&term) => Err(format!("lost the Lease {lease} half way; run it again")),
     };
+    if let Some(settings) = purged.filter(|_| outcome.is_ok()) {
+        let mut left = elector.registries();
+        left.retain(|old| !settings.clusters.values().any(|cluster| cluster.address.leads_as(old)));
+        for old in &left {
+            eprintln!(
+                "warning: the controller also used {old}; if that is another Consul, purge it too"
+            );
+        }
+        elector.record(left);
+    }
     elector.release().await;
     outcome
 }

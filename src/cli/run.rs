@@ -19,6 +19,7 @@ use crate::{
     cluster::{Cluster, Elector, Keyring},
     controller::Controller,
     model::settings::Settings,
+    open_files::OpenFiles,
     registry::consul::Clusters,
     telemetry::{self, LogFormat, Metrics, Readiness},
 };
@@ -51,7 +52,7 @@ pub struct Args {
 
     /// How many script checks keep their shell between runs. 0 opens a stream for every run
     #[arg(long, env = "PROCONSUL_MAX_HELD_SHELLS", value_name = "N", default_value_t = 500)]
-    max_held_shells: u32,
+    max_held_shells: usize,
 
     /// Where /livez, /readyz and /metrics are served
     #[arg(long, env = "PROCONSUL_LISTEN", value_name = "IP:PORT", default_value = "0.0.0.0:8080")]
@@ -81,6 +82,8 @@ pub fn run(args: Args) -> Result<(), Error> {
 async fn serve(args: Args) -> Result<(), Error> {
     let Resolved { destinations, access, switched_off } =
         args.consul.resolve(|name| std::env::var(name).ok())?;
+    let files = OpenFiles::claim(args.installation.namespaces().len(), args.max_held_shells)
+        .map_err(|error| format!("cannot raise the limit on open files: {error}"))?;
     let metrics = Arc::new(Metrics::default());
     for (name, destination) in &destinations {
         tracing::info!(cluster = name, address = %destination.address, "using Consul");
@@ -96,14 +99,15 @@ async fn serve(args: Args) -> Result<(), Error> {
     let Installation { owner_id, lease_namespace, lease_name, .. } = &args.installation;
     let lease = cluster.lease(lease_namespace.as_deref(), lease_name);
     let mut elector = Elector::new(&cluster, &lease);
-    let consul = Arc::new(Clusters::new(access, Some(Keyring::new(&cluster, &lease))));
+    let consul =
+        Arc::new(Clusters::new(access, Some(Keyring::new(&cluster, &lease)), files.consul));
 
     let control = async {
         let owner = match owner_id {
             Some(owner) => owner.clone(),
             None => cluster.await_id().await,
         };
-        elector.set_owner(&owner);
+        elector.stand_for(&owner, &args.installation.namespaces());
         tracing::info!(version = env!("CARGO_PKG_VERSION"), owner, "starting");
         let settings = Arc::new(Settings {
             owner,
@@ -114,7 +118,7 @@ async fn serve(args: Args) -> Result<(), Error> {
             resync_interval: args.resync_interval,
         });
         let (consul, readiness, metrics) = (consul.clone(), readiness.clone(), metrics.clone());
-        let runners = Runners::new(cluster.client.clone(), args.max_held_shells, metrics.clone());
+        let runners = Runners::new(cluster.client.clone(), files, metrics.clone());
         Controller { cluster, consul, runners: runners.into(), settings, readiness, metrics }
             .run(&mut elector)
             .await

@@ -15,6 +15,7 @@ use kube::{
     Api, Resource,
     api::{ObjectMeta, PostParams},
 };
+use tokio::sync::Semaphore;
 
 use super::{Cluster, with_deadline};
 use crate::{
@@ -25,8 +26,24 @@ use crate::{
 
 const MAX_NOTE: usize = 1024;
 
+/// Events wait apart from other calls, so that a burst of them delays no gate and no restart.
+pub(super) struct EventQueue {
+    waiting: Semaphore,
+    in_flight: Semaphore,
+}
+
+impl Default for EventQueue {
+    fn default() -> Self {
+        Self { waiting: Semaphore::new(2000), in_flight: Semaphore::new(8) }
+    }
+}
+
 impl Cluster {
     pub(super) async fn emit(&self, Event { about, warning, reason, note }: Event) {
+        let Ok(_place) = self.events.waiting.try_acquire() else {
+            return tracing::warn!(object = %about.key, note, "too many Events wait, so this one is dropped");
+        };
+        let _turn = self.events.in_flight.acquire().await;
         let kind = match about.kind {
             SubjectKind::Pod => reference::<Pod>(),
             SubjectKind::Registration => reference::<ServiceRegistration>(),

@@ -5,26 +5,25 @@
 
 use std::{
     pin::pin,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     task::Poll,
     time::{Duration, SystemTime},
 };
 
-use k8s_openapi::{
-    api::coordination::v1::{Lease, LeaseSpec},
-    apimachinery::pkg::apis::meta::v1::MicroTime,
-    jiff::Timestamp,
-};
-use kube::api::{Api, ListParams, ObjectMeta, PostParams};
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
+use kube::api::{Api, ObjectMeta, PostParams};
+use serde_json::json;
 use tokio::{
-    sync::watch,
+    sync::{Notify, watch},
     time::{Instant, sleep, sleep_until, timeout},
 };
 
-use super::{CallError, Cluster, with_deadline};
-use crate::model::{instance::short_digest, resource::Key};
+use super::{
+    CallError, Cluster,
+    installations::{Lease, LeaseSpec},
+};
+use crate::model::{address::Registries, resource::Key};
 
-/// Lets `purge` find an owner's Lease. The value is a digest, since an ID may be too long for one.
-const OWNER_LABEL: &str = "proconsul.dev/owner";
 const LEASE_SECONDS: i32 = 15;
 const ACT_FOR: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
@@ -69,10 +68,25 @@ pub struct Elector {
     leases: Api<Lease>,
     name: String,
     identity: String,
-    owner_label: Option<String>,
+    /// The owner ID and the namespaces of the installation that this process stands for.
+    installation: Option<(String, Vec<String>)>,
+    unrecorded: Arc<Unrecorded>,
     /// The Lease as it was last seen, and since when it has been so.
     seen: Option<(Lease, Instant)>,
     complaint: Option<String>,
+}
+
+/// Registries that the Lease has yet to list. The clones of an elector share them.
+#[derive(Default)]
+struct Unrecorded {
+    registries: Mutex<Option<Registries>>,
+    changed: Notify,
+}
+
+impl Unrecorded {
+    fn registries(&self) -> MutexGuard<'_, Option<Registries>> {
+        self.registries.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Cluster {
@@ -80,30 +94,34 @@ impl Cluster {
     pub fn lease(&self, namespace: Option<&str>, name: &str) -> Key {
         Key::new(namespace.unwrap_or(self.client.default_namespace()), name)
     }
-
-    /// The Leases that this owner's leaders have held. Without the right to look, there are none.
-    pub async fn leases_of(&self, owner: &str) -> Vec<Key> {
-        let selector = format!("{OWNER_LABEL}={}", short_digest(owner.as_bytes()));
-        let (leases, params) = (Api::<Lease>::all(self.client.clone()), ListParams::default());
-        let found = with_deadline(leases.list(&params.labels(&selector))).await;
-        found.into_iter().flatten().map(|lease| Key::of(&lease.metadata)).collect()
-    }
 }
 
 impl Elector {
     pub fn new(cluster: &Cluster, lease: &Key) -> Self {
         Self {
-            leases: Api::namespaced(cluster.client.clone(), &lease.namespace),
+            leases: Api::namespaced(cluster.electing.clone(), &lease.namespace),
             name: lease.name.clone(),
             identity: cluster.identity.clone(),
-            owner_label: None,
+            installation: None,
+            unrecorded: Arc::default(),
             seen: None,
             complaint: None,
         }
     }
 
-    pub fn set_owner(&mut self, owner: &str) {
-        self.owner_label = Some(short_digest(owner.as_bytes()));
+    pub fn stand_for(&mut self, owner: &str, namespaces: &[String]) {
+        self.installation = Some((owner.into(), namespaces.into()));
+    }
+
+    /// The registries in which, by the Lease as it was last seen, leaders have left instances.
+    pub fn registries(&self) -> Registries {
+        self.seen.as_ref().map(|(lease, _)| lease.registries()).unwrap_or_default()
+    }
+
+    /// Has the Lease list these registries, with a renewal that is made at once.
+    pub fn record(&self, registries: Registries) {
+        *self.unrecorded.registries() = Some(registries);
+        self.unrecorded.changed.notify_one();
     }
 
     /// Takes the Lease if it is free, or runs out. Gives up, with the holder's name, on seeing it
@@ -123,7 +141,7 @@ impl Elector {
                 && *first_seen.get_or_insert(*since) != *since
                 && *since >= began + patience
             {
-                let holder = lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref());
+                let holder = lease.spec.holder_identity.as_deref();
                 return Err(format!(
                     "the leader {} is running; stop the controller first",
                     holder.unwrap_or_default()
@@ -135,6 +153,7 @@ impl Elector {
 
     /// Waits to become the leader. `on_contact` is called whenever the Lease proves usable.
     pub async fn acquire(&mut self, on_contact: impl Fn()) -> Term {
+        *self.unrecorded.registries() = None;
         loop {
             let deadline = Deadline::from_now();
             if let Some(is_ours) = self.attempt(true).await {
@@ -153,7 +172,7 @@ impl Elector {
         loop {
             let Deadline(end, _) = *term.0.borrow();
             let renewal = term.clone().guard(async {
-                sleep(pause).await;
+                let _ = timeout(pause, self.unrecorded.changed.notified()).await;
                 (Deadline::from_now(), self.attempt(false).await)
             });
             pause = tokio::select! {
@@ -174,9 +193,8 @@ impl Elector {
     pub async fn release(&mut self) {
         let release = async {
             let mut lease = self.leases.get(&self.name).await?;
-            if let Some(spec) = &mut lease.spec
-                && spec.holder_identity.take_if(|holder| *holder == self.identity).is_some()
-            {
+            if lease.spec.holder_identity.take_if(|holder| *holder == self.identity).is_some() {
+                self.unrecorded.registries().iter().for_each(|all| lease.set_registries(all));
                 self.leases.replace(&self.name, &PostParams::default(), &lease).await?;
             }
             Ok::<_, kube::Error>(())
@@ -212,7 +230,7 @@ impl Elector {
             self.seen = Some((lease.clone(), Instant::now()));
         }
         // A Lease that was deleted still binds, since its holder may not know yet.
-        let old = self.seen.as_ref().and_then(|(lease, _)| lease.spec.clone()).unwrap_or_default();
+        let old = self.seen.as_ref().map(|(lease, _)| lease.spec.clone()).unwrap_or_default();
         let is_renewal = old.holder_identity.as_ref() == Some(&self.identity);
         let lasts =
             Duration::from_secs(old.lease_duration_seconds.unwrap_or(0).unsigned_abs().into());
@@ -222,29 +240,34 @@ impl Elector {
             return Ok(false);
         }
 
-        let now = Some(MicroTime(Timestamp::now()));
-        let spec = Some(LeaseSpec {
+        let now = Some(json!(MicroTime(Timestamp::now())));
+        let spec = LeaseSpec {
             holder_identity: Some(self.identity.clone()),
             lease_duration_seconds: Some(LEASE_SECONDS),
             acquire_time: if is_renewal { old.acquire_time } else { now.clone() },
             lease_transitions: Some(
-                old.lease_transitions.map_or(0, |n| n + i32::from(!is_renewal)),
+                old.lease_transitions.map_or(0, |n| n.saturating_add((!is_renewal).into())),
             ),
             renew_time: now,
-            ..LeaseSpec::default()
-        });
-        let params = PostParams::default();
-        let exists = found.is_some();
-        let new = || ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
-        let mut metadata = found.map_or_else(new, |lease| lease.metadata);
-        if let Some(owner) = &self.owner_label {
-            metadata.labels.get_or_insert_default().insert(OWNER_LABEL.into(), owner.clone());
-        }
-        let written = if exists {
-            self.leases.replace(&self.name, &params, &Lease { metadata, spec }).await?
-        } else {
-            self.leases.create(&params, &Lease { metadata, spec }).await?
         };
+        let (params, exists) = (PostParams::default(), found.is_some());
+        let new = || ObjectMeta {
+            name: Some(self.name.clone()),
+            annotations: self.seen.as_ref().and_then(|(seen, _)| seen.metadata.annotations.clone()),
+            ..ObjectMeta::default()
+        };
+        let mut lease = Lease { metadata: found.map_or_else(new, |lease| lease.metadata), spec };
+        if let Some((owner, namespaces)) = &self.installation {
+            lease.set_installation(owner, namespaces);
+        }
+        let registries = self.unrecorded.registries().clone();
+        registries.iter().for_each(|all| lease.set_registries(all));
+        let written = if exists {
+            self.leases.replace(&self.name, &params, &lease).await?
+        } else {
+            self.leases.create(&params, &lease).await?
+        };
+        self.unrecorded.registries().take_if(|latest| Some(&*latest) == registries.as_ref());
         self.seen = Some((written, Instant::now()));
         Ok(true)
     }

@@ -2,15 +2,10 @@
 
 use std::fmt::Debug;
 
-use k8s_openapi::api::core::v1 as k8s;
-use kube::{
-    Api, Resource,
-    api::ListParams,
-    core::{ApiResource, DynamicObject},
-};
+use kube::{Api, Resource, api::ListParams};
 use serde::de::DeserializeOwned;
 
-use super::{ApiPod, CallError, Cluster, with_deadline};
+use super::{ApiPod, CallError, Cluster, node::ApiNode, scoped, stored::Stored, with_deadline};
 use crate::{
     api::ServiceRegistration,
     model::{
@@ -23,17 +18,12 @@ const PAGE: u32 = 200;
 
 impl Cluster {
     pub async fn list_nodes(&self) -> Result<Vec<Node>, CallError> {
-        list(Api::<k8s::Node>::all(self.client.clone()), |_| true).await
+        list(Api::<ApiNode>::all(self.client.clone()), |_| true).await
     }
 
     /// With no namespace, those of all.
     pub async fn list_gated_pods(&self, namespace: Option<&str>) -> Result<Vec<Pod>, CallError> {
-        let client = self.client.clone();
-        let pods: Api<ApiPod> = match namespace {
-            Some(namespace) => Api::namespaced(client, namespace),
-            None => Api::all(client),
-        };
-        list(pods, |pod: &Pod| pod.gate.is_some()).await
+        list(scoped::<ApiPod>(self.client.clone(), namespace), |pod: &Pod| pod.gate.is_some()).await
     }
 
     /// Those that bear our finalizer. Without the CRD there are none.
@@ -41,11 +31,7 @@ impl Cluster {
         &self,
         namespace: Option<&str>,
     ) -> Result<Vec<Registration>, CallError> {
-        let (client, kind) = (self.client.clone(), ApiResource::erase::<ServiceRegistration>(&()));
-        let registrations: Api<DynamicObject> = match namespace {
-            Some(namespace) => Api::namespaced_with(client, namespace, &kind),
-            None => Api::all_with(client, &kind),
-        };
+        let registrations = scoped::<Stored<ServiceRegistration>>(self.client.clone(), namespace);
         match list(registrations, Registration::has_finalizer).await {
             Err(error) if error.code() == Some(404) => Ok(Vec::new()),
             listed => listed,

@@ -2,14 +2,15 @@
 //!
 //! Reading the whole type would be most of what a list costs, in both time and memory.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use k8s_openapi::{
-    api::core::v1::{self as k8s, ContainerStateRunning, PodCondition, PodIP, PodReadinessGate},
-    apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time},
+    api::core::v1::{self as k8s, PodIP, PodReadinessGate},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
-use serde::{Deserialize, Deserializer, de::IgnoredAny};
+use serde::{Deserialize, de::IgnoredAny};
 
+use super::stored::{AnyTime, Condition, metadata};
 use crate::{
     api::GATE_CONDITION,
     model::{
@@ -32,35 +33,6 @@ pub struct ApiPod {
 }
 
 impl kube::api::Evict for ApiPod {}
-impl kube::api::Execute for ApiPod {}
-
-/// Above all, this leaves out `managedFields`.
-fn metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Used {
-        name: Option<String>,
-        namespace: Option<String>,
-        uid: Option<String>,
-        resource_version: Option<String>,
-        deletion_timestamp: Option<Time>,
-        labels: Option<BTreeMap<String, String>>,
-        annotations: Option<BTreeMap<String, String>>,
-        owner_references: Option<Vec<OwnerReference>>,
-    }
-    let used = Used::deserialize(deserializer)?;
-    Ok(ObjectMeta {
-        name: used.name,
-        namespace: used.namespace,
-        uid: used.uid,
-        resource_version: used.resource_version,
-        deletion_timestamp: used.deletion_timestamp,
-        labels: used.labels,
-        annotations: used.annotations,
-        owner_references: used.owner_references,
-        ..ObjectMeta::default()
-    })
-}
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -95,7 +67,7 @@ struct Variable {
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     phase: String,
-    conditions: Vec<PodCondition>,
+    conditions: Vec<Condition>,
     #[serde(rename = "podIP")]
     pod_ip: Option<String>,
     #[serde(rename = "podIPs")]
@@ -116,7 +88,13 @@ struct ContainerStatus {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 struct ContainerState {
-    running: Option<ContainerStateRunning>,
+    running: Option<Running>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Running {
+    started_at: Option<AnyTime>,
 }
 
 impl From<ApiPod> for Pod {
@@ -137,7 +115,7 @@ impl From<ApiPod> for Pod {
             Some(_) => Manager::Controller,
             None => Manager::Nobody,
         };
-        let condition = |kind: &str| status.conditions.iter().find(|c| c.type_ == kind);
+        let condition = |kind: &str| status.conditions.iter().find(|c| c.kind == kind);
         let holds = |kind: &str| condition(kind).is_some_and(|c| c.status == "True");
         let gates = || spec.readiness_gates.iter().map(|gate| &*gate.condition_type);
         let gate = gates().any(|gate| gate == GATE_CONDITION).then(|| {
@@ -146,8 +124,8 @@ impl From<ApiPod> for Pod {
                     && gates().all(|gate| gate == GATE_CONDITION || holds(gate)),
                 shown: condition(GATE_CONDITION).map(|c| GateState {
                     open: c.status == "True",
-                    reason: c.reason.clone().unwrap_or_default(),
-                    message: c.message.clone().unwrap_or_default(),
+                    reason: c.reason.clone(),
+                    message: c.message.clone(),
                 }),
             })
         });

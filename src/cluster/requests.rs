@@ -1,15 +1,16 @@
 //! Carries out the engine's requests to Kubernetes.
 
-use k8s_openapi::{api::core::v1 as k8s, apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use std::fmt::Debug;
+
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use kube::{
     Api, Resource,
     api::{DeleteParams, EvictParams, Patch, PatchParams, PostParams, Preconditions},
-    core::{ApiResource, DynamicObject},
 };
 use serde::Serialize;
 use serde_json::json;
 
-use super::{ApiPod, CallError, Cluster, with_deadline};
+use super::{ApiPod, CallError, Cluster, node::ApiNode, stored::Stored, with_deadline};
 use crate::{
     api::{Action, CheckRestart, GATE_CONDITION, ServiceRegistration},
     engine::{Input, Live, Purpose, Request, SaveError},
@@ -31,6 +32,11 @@ enum Mode {
 impl Cluster {
     /// Gives the answer, if the request has one.
     pub async fn perform(&self, request: Request) -> Option<Input> {
+        if let Request::Emit(event) = request {
+            self.emit(event).await;
+            return None;
+        }
+        let _turn = self.calls.acquire().await.ok()?;
         Some(match request {
             Request::Look { purpose, origin, dry_run } => {
                 let live =
@@ -49,6 +55,16 @@ impl Cluster {
                 let reply = self.set_status::<CheckRestart>(&meta, status).await;
                 Input::SavedPolicy(meta.key, saved(reply))
             }
+            Request::SetPolicyConditions(meta, conditions) => {
+                let patch = Patch::Merge(json!({
+                    "metadata": {"resourceVersion": meta.version},
+                    "status": {"observedGeneration": meta.generation, "conditions": conditions},
+                }));
+                let (policies, params) = (self.stored::<CheckRestart>(&meta.key), patch_params());
+                let reply =
+                    with_deadline(policies.patch_status(&meta.key.name, &params, &patch)).await;
+                Input::SavedPolicy(meta.key, saved(reply))
+            }
             Request::RemovePod { pod, uid, action, policy } => {
                 let outcome = match self.confirm_record(&policy, &uid).await {
                     Ok(()) => self.remove(&pod, &uid, action, Mode::Real).await,
@@ -61,10 +77,7 @@ impl Cluster {
                 let reply = self.set_gate(&pod, &uid, state, changed).await;
                 Input::SavedGate(pod, reply.map_err(SaveError::from))
             }
-            Request::Emit(event) => {
-                self.emit(event).await;
-                return None;
-            }
+            Request::Emit(_) => return None,
         })
     }
 
@@ -72,10 +85,10 @@ impl Cluster {
         &self,
         meta: &Meta,
         finalizers: &[String],
-    ) -> Result<DynamicObject, CallError> {
+    ) -> Result<Stored<ServiceRegistration>, CallError> {
         let patch =
             json!({"metadata": {"resourceVersion": meta.version, "finalizers": finalizers}});
-        let api = self.untyped::<ServiceRegistration>(&meta.key);
+        let api = self.stored::<ServiceRegistration>(&meta.key);
         with_deadline(api.patch(&meta.key.name, &patch_params(), &Patch::Merge(patch))).await
     }
 
@@ -85,8 +98,8 @@ impl Cluster {
         with_node: bool,
         dry_run: Option<Action>,
     ) -> Result<Live, Problem> {
-        let (pods, nodes) = (self.pods(&origin.pod), Api::<k8s::Node>::all(self.client.clone()));
-        let registrations = self.untyped::<ServiceRegistration>(&origin.registration);
+        let (pods, nodes) = (self.pods(&origin.pod), Api::<ApiNode>::all(self.client.clone()));
+        let registrations = self.stored::<ServiceRegistration>(&origin.registration);
         let read = with_deadline(async {
             let registration =
                 registrations.get_opt(&origin.registration.name).await?.map(Registration::from);
@@ -113,7 +126,7 @@ impl Cluster {
     /// A cache that lags may still show a restart that has since been called off.
     async fn confirm_record(&self, cached: &Policy, uid: &str) -> Result<(), Problem> {
         let key = &cached.meta.key;
-        let live = with_deadline(self.untyped::<CheckRestart>(key).get(&key.name)).await;
+        let live = with_deadline(self.stored::<CheckRestart>(key).get(&key.name)).await;
         let live =
             Policy::from(live.map_err(|error| Reason::Unconfirmed.because(error.to_string()))?);
         let stands = (&live.spec, &live.pause) == (&cached.spec, &cached.pause)
@@ -122,17 +135,17 @@ impl Cluster {
     }
 
     /// Replaces the whole status, which a merge patch could not do without listing what to drop.
-    async fn set_status<K: Resource<DynamicType = ()>>(
+    async fn set_status<K: Resource<DynamicType = ()> + Clone + Debug>(
         &self,
         meta: &Meta,
         status: impl Serialize,
-    ) -> Result<DynamicObject, CallError> {
+    ) -> Result<Stored<K>, CallError> {
         let operations = serde_json::from_value(json!([
             {"op": "replace", "path": "/metadata/resourceVersion", "value": meta.version},
             {"op": "add", "path": "/status", "value": status},
         ]));
         let patch = Patch::<()>::Json(operations.map_err(kube::Error::SerdeError)?);
-        with_deadline(self.untyped::<K>(&meta.key).patch_status(
+        with_deadline(self.stored::<K>(&meta.key).patch_status(
             &meta.key.name,
             &patch_params(),
             &patch,
@@ -203,8 +216,8 @@ impl Cluster {
         Api::namespaced(self.client.clone(), &key.namespace)
     }
 
-    fn untyped<K: Resource<DynamicType = ()>>(&self, key: &Key) -> Api<DynamicObject> {
-        Api::namespaced_with(self.client.clone(), &key.namespace, &ApiResource::erase::<K>(&()))
+    fn stored<K: Resource<DynamicType = ()>>(&self, key: &Key) -> Api<Stored<K>> {
+        Api::namespaced(self.client.clone(), &key.namespace)
     }
 }
 
@@ -212,9 +225,7 @@ fn patch_params() -> PatchParams {
     PatchParams { field_manager: Some("proconsul".into()), ..PatchParams::default() }
 }
 
-fn saved<T: From<DynamicObject>>(
-    reply: Result<DynamicObject, CallError>,
-) -> Result<Box<T>, SaveError> {
+fn saved<S, T: From<S>>(reply: Result<S, CallError>) -> Result<Box<T>, SaveError> {
     Ok(Box::new(reply?.into()))
 }
 

@@ -3,16 +3,14 @@
 use std::{collections::BTreeSet, fmt::Debug, time::Duration};
 
 use futures::StreamExt;
-use k8s_openapi::api::core::v1 as k8s;
 use kube::{
     Api, Resource,
-    core::{ApiResource, DynamicObject},
     runtime::watcher::{self, Event},
 };
 use serde::de::DeserializeOwned;
 use tokio::{sync::mpsc, task::JoinSet};
 
-use super::{ApiPod, CallError, Cluster};
+use super::{ApiPod, CallError, Cluster, node::ApiNode, scoped, stored::Stored};
 use crate::{
     api::{CheckRestart, ServiceRegistration},
     model::{
@@ -46,26 +44,16 @@ impl Watches {
         let (sender, news) = mpsc::channel(64);
         let mut tasks = JoinSet::new();
         let client = || cluster.watching.clone();
-        tasks.spawn(watch(Api::<k8s::Node>::all(client()), Update::Node, sender.clone()));
+        tasks.spawn(watch(Api::<ApiNode>::all(client()), Update::Node, sender.clone()));
         let everywhere = namespaces.is_empty().then_some(None);
-        for scope in namespaces.iter().map(Some).chain(everywhere) {
-            let pods: Api<ApiPod> =
-                scope.map_or_else(|| Api::all(client()), |ns| Api::namespaced(client(), ns));
-            tasks.spawn(watch(pods, Update::Pod, sender.clone()));
-            // Untyped, since one object that does not parse would fail a typed watch as a whole.
-            let untyped = |kind: ApiResource| -> Api<DynamicObject> {
-                scope.map_or_else(
-                    || Api::all_with(client(), &kind),
-                    |ns| Api::namespaced_with(client(), ns, &kind),
-                )
-            };
-            let registrations = untyped(ApiResource::erase::<ServiceRegistration>(&()));
+        for scope in namespaces.iter().map(|name| Some(name.as_str())).chain(everywhere) {
+            tasks.spawn(watch(scoped::<ApiPod>(client(), scope), Update::Pod, sender.clone()));
             tasks.spawn(watch(
-                registrations,
+                scoped::<Stored<ServiceRegistration>>(client(), scope),
                 |change| Update::Registration(Box::new(change)),
                 sender.clone(),
             ));
-            let policies = untyped(ApiResource::erase::<CheckRestart>(&()));
+            let policies = scoped::<Stored<CheckRestart>>(client(), scope);
             tasks.spawn(watch(policies, Update::Policy, sender.clone()));
         }
         Self { unlisted: tasks.len(), tasks, news }

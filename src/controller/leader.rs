@@ -11,7 +11,7 @@ use tokio::{
 
 use super::{Controller, Fatal, clock::Clock};
 use crate::{
-    cluster::{Term, Watches},
+    cluster::{Elector, Term, Watches},
     engine::{Effect, Engine, Figures, Input},
     model::{
         address::Address,
@@ -30,6 +30,7 @@ type Outcomes = (mpsc::Sender<(RunnerId, Outcome)>, mpsc::Receiver<(RunnerId, Ou
 
 pub struct Leader<'a> {
     controller: &'a Controller,
+    elector: Elector,
     term: Term,
     clock: Clock,
     engine: Engine,
@@ -41,12 +42,18 @@ pub struct Leader<'a> {
 }
 
 impl<'a> Leader<'a> {
-    pub fn new(controller: &'a Controller, term: Term, index: Index) -> Self {
+    pub fn new(controller: &'a Controller, elector: &Elector, term: Term, index: Index) -> Self {
         controller.metrics.leader.set(1);
         let clock = Clock::start();
         Self {
-            engine: Engine::new(controller.settings.clone(), index, clock.now()),
+            engine: Engine::new(
+                controller.settings.clone(),
+                index,
+                elector.registries(),
+                clock.now(),
+            ),
             controller,
+            elector: elector.clone(),
             term,
             clock,
             tasks: JoinSet::new(),
@@ -115,6 +122,16 @@ impl<'a> Leader<'a> {
                     Some(Input::Read(address, outcome))
                 });
             }
+            Effect::ReadCatalog(address) => {
+                let Some(registry) = self.registry(&address) else { return };
+                let count = self.counter(&address, Call::READ);
+                self.spawn(async move {
+                    let outcome = registry.read_catalog().await;
+                    count(outcome.as_ref().map_or_else(Some, |view| view.cut_off.as_ref()));
+                    Some(Input::ReadCatalog(address, outcome))
+                });
+            }
+            Effect::Record(registries) => self.elector.record(registries),
             Effect::Write(address, id, origin, write) => {
                 let Some(registry) = self.registry(&address) else { return };
                 let count = self.counter(&address, (&write).into());
@@ -127,7 +144,8 @@ impl<'a> Leader<'a> {
             Effect::Retain(address, in_use) => {
                 let Some(registry) = self.registry(&address) else { return };
                 self.spawn(async move {
-                    if let Err(problem) = registry.retain(&in_use).await {
+                    let tokens = registry.retain_tokens(&in_use).await;
+                    if let Err(problem) = registry.remove_empty_nodes(&in_use).await.and(tokens) {
                         tracing::warn!(
                             cluster = &*address.cluster,
                             "cannot remove unused tokens or nodes yet: {problem}"

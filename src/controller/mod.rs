@@ -52,7 +52,7 @@ impl Controller {
             self.consul.begin_term().await;
             let (pulse, mut renewal) = (Arc::new(Notify::new()), JoinSet::new());
             renewal.spawn(renew(elector.clone(), term.clone(), pulse.clone()));
-            let mut leader = Leader::new(self, term.clone(), index);
+            let mut leader = Leader::new(self, elector, term.clone(), index);
             tokio::select! {
                 Some(ended) = renewal.join_next() => ended?,
                 Some(fatal) = term.clone().guard(leader.run(&mut watches, &pulse)) => return Err(fatal),

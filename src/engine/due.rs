@@ -92,6 +92,9 @@ impl Engine {
 
     /// What holds this one pod, whatever the policy's other pods are doing.
     pub(super) fn hold(&self, due: &Due) -> Option<Problem> {
+        if let Some(problem) = &due.policy.unreadable {
+            return Some(problem.clone());
+        }
         if let Some(paused) = self.pause(&due.pod, &due.policy) {
             return Some(paused);
         }

@@ -14,7 +14,10 @@ use crate::{
         instance::{Check, Kind, Probe, ServiceId},
         ledger::{Contact, Entry, Ledger},
         pod::{Life, Pod},
+        problem::{Problem, Reason},
+        queue::FairQueue,
         resource::Key,
+        time::Moment,
     },
 };
 
@@ -22,6 +25,8 @@ use crate::{
 pub(super) struct Gates {
     /// Pods to look at again.
     noted: BTreeSet<Key>,
+    /// Pods whose write waits for room among the calls in flight.
+    deferred: FairQueue<Key>,
     /// What was written to each pod, with its UID, until its watch shows it. A cache that still
     /// showed a gate shut could have it shut again after it had opened for good.
     written: BTreeMap<Key, (String, GateState)>,
@@ -83,16 +88,30 @@ impl Engine {
             if let Some(pod) =
                 self.index.pods.get(&key).filter(|pod| pod.life == Life::Alive).cloned()
             {
-                self.review_gate(&pod);
+                self.review_gate(&pod, false);
+            }
+        }
+        while self.outbox.has_room(SubjectKind::Pod)
+            && let Some(key) = self.gates.deferred.pop()
+        {
+            if let Some(pod) = self.index.pods.get(&key).filter(|pod| pod.life == Life::Alive) {
+                self.review_gate(&pod.clone(), true);
             }
         }
     }
 
-    fn review_gate(&mut self, pod: &Arc<Pod>) {
+    fn review_gate(&mut self, pod: &Arc<Pod>, is_its_turn: bool) {
         let Some(waits) = self.waits(pod) else { return };
         let written = self.gates.written.get(&pod.key).filter(|(uid, _)| *uid == pod.uid);
         let current = written.map(|(_, state)| state).or(shown(pod));
         let was_open = current.map(|state| state.open);
+        // That wait takes milliseconds, and is not worth a write.
+        if was_open.is_some()
+            && !waits.is_empty()
+            && waits.iter().all(|w| matches!(w, Wait::Catalog))
+        {
+            return;
+        }
         let Some(state) =
             gate::decide(was_open == Some(true), &waits).filter(|state| Some(state) != current)
         else {
@@ -100,6 +119,9 @@ impl Engine {
         };
         let changed = was_open != Some(state.open);
         let urgency = if changed && was_open.is_some() { Urgency::Now } else { Urgency::Soon };
+        if urgency == Urgency::Now && !is_its_turn {
+            return self.gates.deferred.push(&pod.key.namespace, &pod.key);
+        }
         if self.outbox.is_open(SubjectKind::Pod, &pod.key, self.now)
             && self.outbox.send((&**pod).into(), urgency, self.now)
         {
@@ -158,7 +180,7 @@ impl Engine {
     ) -> Option<()> {
         let member = self.members.get(id)?;
         let place = self.entry_of(id, member);
-        if place.is_some_and(|(site, _)| matches!(site.contact(), Contact::NotYet)) {
+        if place.is_some_and(|(site, _)| site.is_starting()) {
             return None;
         }
         // Checks have held only for as long as a poll has seen them do so.
@@ -186,9 +208,16 @@ impl Engine {
                 objections.extend(
                     judged.map(|check| (check.name.clone(), objection(site, entry, check))),
                 );
-                (!entry.is_in_sync()).then(|| {
-                    entry.problem().map_or("being registered".into(), |problem| problem.message)
-                })
+                if entry.is_in_sync() {
+                    waits.extend((!entry.is_published()).then_some(Wait::Catalog));
+                    sync_problem(site, entry, self.now).map(|problem| problem.message)
+                } else {
+                    Some(
+                        entry
+                            .problem()
+                            .map_or("being registered".into(), |problem| problem.message),
+                    )
+                }
             }
         };
         let registration = &member.origin.registration.name;
@@ -231,6 +260,12 @@ fn objection(site: &Ledger, entry: &Entry, check: &Check) -> Option<Objection> {
         Objection::Unhealthy(status) if !is_proven(status) => Objection::NoResult,
         objection => objection,
     })
+}
+
+/// Clients see the catalog. An old pod that went while its agent is cut off would also stay there.
+fn sync_problem(site: &Ledger, entry: &Entry, now: Moment) -> Option<Problem> {
+    let is_cut_off = |problem: &&Problem| problem.reason == Reason::CatalogOutOfSync;
+    site.sync_problem(entry, now).or_else(|| site.catalog_problem().filter(is_cut_off).cloned())
 }
 
 fn shown(pod: &Pod) -> Option<&GateState> {

@@ -1,12 +1,20 @@
 //! Tells each cluster which service accounts and nodes have instances in it, so that it can give
 //! up what it holds for the rest.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use super::{Effect, Engine};
 use crate::model::ledger::{Contact, InUse};
 
+/// A cluster renews its tokens when it is told, so that must be often enough for the shortest lives.
+const LONGEST_GAP: Duration = Duration::from_secs(30);
+
 impl Engine {
+    pub(super) fn nothing_in_use(&self) -> InUse {
+        let idle_nodes = self.index.nodes.all().map(|node| node.name.clone()).collect();
+        InUse { idle_nodes, ..InUse::default() }
+    }
+
     pub(super) fn review_in_use(&mut self) {
         for cluster in self.settings.clusters.keys() {
             let sites = || self.sites.iter().filter(|(address, _)| *address.cluster == **cluster);
@@ -14,9 +22,9 @@ impl Engine {
             if sites().any(|(_, site)| matches!(site.contact(), Contact::NotYet)) {
                 continue;
             }
-            let Some((address, _)) =
-                sites().find(|(_, site)| matches!(site.contact(), Contact::Readable { .. }))
-            else {
+            let Some((address, _)) = sites().find(|(address, site)| {
+                !address.is_former && matches!(site.contact(), Contact::Readable { .. })
+            }) else {
                 continue;
             };
             let (mut accounts, mut nodes) = (BTreeSet::new(), BTreeSet::new());
@@ -31,10 +39,15 @@ impl Engine {
                     .into_iter()
                     .map(|(ns, name)| (ns.clone(), name.clone()))
                     .collect(),
+                idle_nodes: (self.index.nodes.all())
+                    .filter(|node| address.backend.lists_slowly() && !nodes.contains(&node.name))
+                    .map(|node| node.name.clone())
+                    .collect(),
                 nodes: nodes.into_iter().cloned().collect(),
             };
             let is_due = self.in_use.get(&address.cluster).is_none_or(|(told, at)| {
-                *told != in_use || self.now.since(*at) >= self.settings.resync_interval
+                *told != in_use
+                    || self.now.since(*at) >= self.settings.resync_interval.min(LONGEST_GAP)
             });
             if is_due {
                 self.effects.push(Effect::Retain(address.clone(), in_use.clone()));

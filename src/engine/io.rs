@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+
 use crate::{
     api::{Action, CheckRestartStatus, ServiceRegistrationStatus},
     model::{
-        address::Address,
+        address::{Address, Registries},
         gate::GateState,
         index::Update,
         instance::{Origin, ServiceId},
         job::{Job, Outcome, RunnerId},
-        ledger::{Depth, InUse, Snapshot, Write, Written},
+        ledger::{CatalogView, Depth, InUse, Snapshot, Write, Written},
         pod::{Node, Pod},
         problem::{Problem, Reason},
         resource::{Key, Meta, Policy, Registration},
@@ -22,6 +24,7 @@ pub enum Input {
     Watched(Box<Update>),
     Ran(RunnerId, Outcome),
     Read(Address, Result<Snapshot, Problem>),
+    ReadCatalog(Address, Result<CatalogView, Problem>),
     Written(Address, ServiceId, Result<Written, Problem>),
     /// Answers [`Request::Look`].
     Looked(Purpose, Result<Box<Live>, Problem>),
@@ -37,11 +40,14 @@ pub enum Input {
 #[derive(Debug)]
 pub enum Effect {
     Read(Address, Depth),
+    ReadCatalog(Address),
     Write(Address, ServiceId, Arc<Origin>, Write),
     /// What the cluster at this address still needs.
     Retain(Address, InUse),
     /// No more calls will go to this address.
     Disconnect(Address),
+    /// The registries that hold our instances, for a leader with another configuration to find.
+    Record(Registries),
     StartRunner(RunnerId, Box<Job>),
     StopRunner(RunnerId),
     Kubernetes(Request),
@@ -77,6 +83,8 @@ pub enum Request {
     SetFinalizers(Meta, Vec<String>),
     SetRegistrationStatus(Meta, ServiceRegistrationStatus),
     SetPolicyStatus(Meta, CheckRestartStatus),
+    /// Leaves the rest of a status that we cannot read as it is.
+    SetPolicyConditions(Meta, Vec<Condition>),
     /// Applies only while the policy, read live, has these terms and the restart on record.
     RemovePod {
         pod: Key,

@@ -16,7 +16,7 @@ use crate::{
         health::Status,
         instance::{Instance, Origin, ServiceId},
         ledger::{Entry, Ledger},
-        plan::{Inputs, Planned, plan},
+        plan::{Inputs, Planned, Salvage, plan, salvage},
         pod::{Life, Node, Pod},
         problem::{Problem, Reason},
         resource::{Key, Registration},
@@ -59,6 +59,13 @@ pub(super) enum Plan {
     Broken(Problem),
     AwaitingIp,
     Restarting,
+}
+
+impl Plan {
+    /// Whether it is broken for longer than a registration's first moments.
+    fn needs_salvage(&self) -> bool {
+        matches!(self, Self::Broken(problem) if problem.reason != Reason::Registering)
+    }
 }
 
 impl Engine {
@@ -144,6 +151,12 @@ impl Engine {
         if let Some(site) = member.address.and_then(|address| self.sites.get_mut(&address)) {
             site.remove(id, &member.origin, self.now);
         }
+        if !self.record.former.is_empty() {
+            let former = self.sites.iter_mut().filter(|(address, _)| address.is_former);
+            for (_, site) in former.filter(|(_, site)| site.entry(id).is_some()) {
+                site.remove(id, &member.origin, self.now);
+            }
+        }
     }
 
     fn enrol(
@@ -157,7 +170,13 @@ impl Engine {
             Ok(Planned { instance, sidecar }) => {
                 (Plan::Built(instance.into()), sidecar.map(|sidecar| Plan::Built(sidecar.into())))
             }
-            Err(plan) => (plan.clone(), self.members.contains_key(&id.sidecar()).then_some(plan)),
+            Err(plan) => {
+                // An earlier leader may have registered a sidecar, whose checks must not stand still.
+                let may_have_sidecar = self.members.contains_key(&id.sidecar())
+                    || plan.needs_salvage()
+                        && registration.spec.as_ref().map_or(true, |spec| spec.sidecar().is_some());
+                (plan.clone(), may_have_sidecar.then_some(plan))
+            }
         };
         // Only an instance that can be built moves. Any other stays where it is.
         let former = self.members.get(id).and_then(|member| member.address.clone());
@@ -201,10 +220,11 @@ impl Engine {
             } else {
                 Status::Critical.saying("the pod is not Ready")
             };
+            let salvage = self.salvage(id, &member).unwrap_or_default();
             let site = self.site(address);
             match &member.plan {
                 Plan::Built(instance) => site.register(&member.origin, instance.clone(), now),
-                Plan::Broken(_) | Plan::AwaitingIp => site.keep(id, &member.origin, now),
+                Plan::Broken(_) | Plan::AwaitingIp => site.keep(id, &member.origin, salvage, now),
                 Plan::Restarting => site.remove(id, &member.origin, now),
             }
             site.mirror(id, POD_READY, readiness, now);
@@ -244,6 +264,15 @@ impl Engine {
             Ok(Planned { instance: instance.bound_for(backend), sidecar })
         };
         build().map_err(Plan::Broken)
+    }
+
+    fn salvage(&self, id: &ServiceId, member: &Member) -> Option<Salvage> {
+        let Member { origin, pod, address, .. } =
+            Some(member).filter(|m| m.plan.needs_salvage())?;
+        let spec = self.index.registrations.get(&origin.registration)?.spec.as_ref().ok()?;
+        let node = self.index.node(&pod.node)?;
+        let inputs = Inputs { owner: &self.settings.owner, origin, spec, pod, node };
+        Some(salvage(&inputs, id, address.as_ref()?.backend))
     }
 
     fn node_of(&self, pod: &Pod) -> Result<&Node, Problem> {

@@ -17,6 +17,7 @@
 
 mod checks;
 mod due;
+mod former;
 mod gates;
 mod in_use;
 mod io;
@@ -49,7 +50,7 @@ use self::{
     members::{Group, Member},
 };
 use crate::model::{
-    address::Address,
+    address::{Address, AddressTemplate, Registries},
     index::Index,
     instance::ServiceId,
     ledger::{InUse, Ledger},
@@ -71,8 +72,9 @@ pub struct Engine {
     groups: BTreeMap<Key, Group>,
     members: HashMap<ServiceId, Member>,
     sites: BTreeMap<Address, Ledger>,
-    /// The addresses that some node has now.
-    served: BTreeSet<Address>,
+    /// The addresses that some node has now, by the registry that they are of.
+    served: BTreeMap<Address, Arc<AddressTemplate>>,
+    record: former::Record,
     orphans: orphans::Inquiries,
 
     runners: checks::Runners,
@@ -92,8 +94,10 @@ pub struct Engine {
 
 impl Engine {
     /// Begins a term. Every watch must have listed, or the index would make live pods look dead.
-    pub fn new(settings: Arc<Settings>, index: Index, now: Moment) -> Self {
+    /// `recorded` are the registries in which earlier leaders have left instances.
+    pub fn new(settings: Arc<Settings>, index: Index, recorded: Registries, now: Moment) -> Self {
         let mut engine = Self {
+            record: former::Record::new(recorded, &settings),
             settings,
             index,
             now,
@@ -101,7 +105,7 @@ impl Engine {
             groups: BTreeMap::new(),
             members: HashMap::new(),
             sites: BTreeMap::new(),
-            served: BTreeSet::new(),
+            served: BTreeMap::new(),
             orphans: orphans::Inquiries::default(),
             runners: checks::Runners::default(),
             failing: BTreeSet::new(),
@@ -128,6 +132,7 @@ impl Engine {
             Input::Watched(update) => self.on_update(*update),
             Input::Ran(runner, outcome) => self.on_outcome(runner, outcome),
             Input::Read(address, outcome) => self.on_read(&address, outcome),
+            Input::ReadCatalog(address, outcome) => self.on_catalog_read(&address, outcome),
             Input::Written(address, id, outcome) => self.on_written(&address, &id, outcome),
             Input::Looked(Purpose::Orphan(address, id), live) => {
                 self.on_orphan_look(&address, &id, live);
@@ -146,6 +151,7 @@ impl Engine {
         if self.round_at <= now {
             self.round_at = now + ROUND;
             self.review_at = now;
+            self.review_record();
             self.close_unused_sites();
             self.review_registrations();
             self.review_in_use();

@@ -100,11 +100,16 @@ impl Engine {
         let Some((home, (site, _))) = member.address.as_ref().zip(self.entry_of(id, member)) else {
             return false;
         };
-        self.parts(id).all(|(id, _)| site.entry(id).is_some_and(Entry::can_take_over))
-            && match self.sites.get(address).and_then(Ledger::agent).zip(site.agent()) {
-                Some((here, there)) => here != there,
-                None => address.cluster != home.cluster && address.url != home.url,
+        let Some(here) = self.sites.get(address).map(Ledger::identity) else { return false };
+        let is_another = match () {
+            // A synthetic node is never an agent's.
+            () if address.backend != home.backend => true,
+            () if here.is_known() && site.identity().is_known() => {
+                here.differs_from(site.identity())
             }
+            () => address.cluster != home.cluster && address.url != home.url,
+        };
+        is_another && self.parts(id).all(|(id, _)| site.entry(id).is_some_and(Entry::can_take_over))
     }
 
     fn sweep(&mut self, address: &Address, id: &ServiceId, origin: &Arc<Origin>) {

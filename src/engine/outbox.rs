@@ -13,6 +13,8 @@ use crate::model::{
 
 /// For each kind, so that a busy one cannot crowd out another.
 const WRITES_IN_FLIGHT: usize = 16;
+/// The same, with those that cannot wait.
+const URGENT_WRITES_IN_FLIGHT: usize = 24;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Urgency {
@@ -43,9 +45,18 @@ struct Slot {
 }
 
 impl Outbox {
-    /// Whether the object has no write in flight, and is not resting after one that failed.
+    pub fn has_room(&self, kind: SubjectKind) -> bool {
+        self.in_flight.get(&kind).is_none_or(|&count| count < URGENT_WRITES_IN_FLIGHT)
+    }
+
+    /// Whether an urgent write could go: there is room, and the object has none in flight, and is
+    /// not resting after one that failed.
     pub fn is_open(&self, kind: SubjectKind, key: &Key, now: Moment) -> bool {
-        self.slots.get(&(kind, key.clone())).is_none_or(|slot| !slot.busy && slot.retry_at <= now)
+        self.has_room(kind)
+            && self
+                .slots
+                .get(&(kind, key.clone()))
+                .is_none_or(|slot| !slot.busy && slot.retry_at <= now)
     }
 
     /// The objects, with those first that have waited longest since a write.

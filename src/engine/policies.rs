@@ -144,7 +144,8 @@ impl Engine {
         self.candidates
             .holds
             .insert(key.clone(), waiting.iter().map(|(_, why)| why.reason).collect());
-        (status.watched_pods, status.failing_pods) = (watched, failing);
+        (status.watched_pods, status.failing_pods) =
+            if policy.unreadable.is_some() { (0, 0) } else { (watched, failing) };
         self.publish(policy, status, ready, &waiting);
     }
 
@@ -265,6 +266,9 @@ impl Engine {
             Ok(spec) => spec,
             Err(problem) => return (0, Err(problem.clone())),
         };
+        if let Some(problem) = &policy.unreadable {
+            return (0, Err(problem.clone()));
+        }
         let (key, name) = (&policy.meta.key, &spec.service_registration);
         let target = key.sibling(name);
         let Some((registration, group)) =
@@ -322,7 +326,10 @@ impl Engine {
             () => Urgency::Wording,
         };
         if self.outbox.send(policy.into(), urgency, self.now) {
-            self.effects.request(Request::SetPolicyStatus(meta.clone(), status));
+            self.effects.request(match policy.unreadable {
+                Some(_) => Request::SetPolicyConditions(meta.clone(), status.conditions),
+                None => Request::SetPolicyStatus(meta.clone(), status),
+            });
         }
     }
 

@@ -96,6 +96,7 @@ impl Engine {
             .into_iter()
             .filter_map(|(pod, problem)| Some((pod, problem?.at("cannot deregister"))));
         remarks.extend(stuck);
+        remarks.extend(self.record.problems.iter().map(|problem| (String::new(), problem.clone())));
         blockers.sort_by_key(|(_, problem)| problem.reason);
         remarks.sort_by_key(|(_, problem)| problem.reason);
 

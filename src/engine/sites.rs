@@ -1,10 +1,12 @@
 //! A ledger for each registry address: every node's agent, or the one that serves them all.
 
+use std::sync::Arc;
+
 use super::{Effect, Engine};
 use crate::model::{
-    address::Address,
+    address::{Address, AddressTemplate},
     instance::ServiceId,
-    ledger::{Contact, Ledger, Snapshot, Written},
+    ledger::{CatalogView, Contact, Ledger, Snapshot, Written},
     problem::Problem,
 };
 
@@ -19,34 +21,57 @@ impl Engine {
     /// Nodes without pods of ours get a site too, since their agents may hold orphans.
     pub(super) fn open_sites(&mut self) {
         self.served.clear();
-        for template in self.settings.clusters.values().map(|cluster| &cluster.address) {
-            self.served.extend(template.fixed());
-            self.served.extend(self.index.nodes.all().filter_map(|node| template.of(node).ok()));
+        let configured = self.settings.clusters.values().map(|cluster| (&cluster.address, false));
+        let is_known = |old: &&AddressTemplate| self.settings.clusters.contains_key(&*old.cluster);
+        let former = self.record.former.iter().filter(is_known).map(|old| (old, true));
+        for (template, is_former) in configured.chain(former) {
+            let of_nodes = self.index.nodes.all().filter_map(|node| template.of(node).ok());
+            let registry = Arc::new(template.clone());
+            for address in template.fixed().into_iter().chain(of_nodes) {
+                // Two registries may share an agent, and it needs only one ledger.
+                if !self.served.contains_key(&address) {
+                    self.served.insert(Address { is_former, ..address }, registry.clone());
+                }
+            }
         }
-        for address in self.served.clone() {
+        for address in self.served.keys().cloned().collect::<Vec<_>>() {
             self.site(&address);
         }
     }
 
-    /// The agent of a node that has gone is let go once nothing of ours is left on it.
+    /// The agent of a node that has gone is let go once nothing of ours is left on it. So is a former
+    /// address, unless only another address's copies are.
     pub(super) fn close_unused_sites(&mut self) {
-        let unused = self
-            .sites
-            .extract_if(.., |address, site| !self.served.contains(address) && site.is_at_rest());
+        let unused = self.sites.extract_if(.., |address, site| {
+            let is_spent =
+                address.is_former && site.entries().all(|(_, entry)| entry.is_unclaimed());
+            !self.served.contains_key(address) && (is_spent || site.is_at_rest())
+        });
         self.effects.0.extend(unused.map(|(address, _)| Effect::Disconnect(address)));
     }
 
     pub(super) fn call_sites(&mut self) {
+        let mut written = Vec::new();
         for (address, site) in &mut self.sites {
             if let Some(depth) = site.begin_read(self.now) {
                 self.effects.push(Effect::Read(address.clone(), depth));
+            }
+            if site.begin_look(self.now) {
+                self.effects.push(Effect::ReadCatalog(address.clone()));
             }
             while let Some((id, write)) = site.begin_write(self.now) {
                 let Some(origin) = site.entry(&id).map(|entry| entry.origin.clone()) else {
                     continue;
                 };
+                if written.last() != Some(address) {
+                    written.push(address.clone());
+                }
                 self.effects.push(Effect::Write(address.clone(), id, origin, write));
             }
+        }
+        // Not left to the next round, before which this process may be stopped.
+        if !written.iter().all(|address| self.is_recorded(address)) {
+            self.review_record();
         }
     }
 
@@ -81,6 +106,30 @@ impl Engine {
             self.note_gate_of(id);
         }
         if is_resync {
+            self.note_unclaimed(address);
+        }
+    }
+
+    pub(super) fn on_catalog_read(
+        &mut self,
+        address: &Address,
+        outcome: Result<CatalogView, Problem>,
+    ) {
+        let Some(site) = self.sites.get_mut(address) else { return };
+        let was_failing = site.catalog_problem().is_some();
+        site.finish_look(outcome, self.now);
+        match site.catalog_problem() {
+            Some(problem) if !was_failing => {
+                tracing::warn!(%address, reason = %problem.reason, "{problem}")
+            }
+            None if was_failing => tracing::info!(%address, "the catalog can be read again"),
+            _ => {}
+        }
+        for id in site.entries().map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            self.note_gate_of(&id);
+        }
+        self.follow_applied(address);
+        if address.backend.lists_slowly() {
             self.note_unclaimed(address);
         }
     }

@@ -11,6 +11,7 @@ use crate::{
         ledger::{Basis, Contact, Entry, Ledger},
         problem::{Problem, Reason},
         resource::Registration,
+        time::Moment,
     },
 };
 
@@ -31,14 +32,17 @@ impl Engine {
         for (pod, id) in &group.members {
             let Some(member) = self.members.get(id) else { continue };
             let place = self.entry_of(id, member);
-            if place.is_some_and(|(site, entry)| {
-                matches!(site.contact(), Contact::NotYet) || entry.is_presumed()
-            }) {
+            if place.is_some_and(|(site, entry)| site.is_starting() || entry.is_presumed()) {
                 return None;
             }
             let status_of = |(site, entry): (&Ledger, &Entry)| {
                 let in_maintenance = site.node_in_maintenance() || entry.in_maintenance();
-                entry.status().map(|status| if in_maintenance { Status::Critical } else { status })
+                let is_withheld =
+                    !entry.is_in_catalog() && site.sync_problem(entry, self.now).is_some();
+                entry
+                    .status()
+                    .filter(|_| !is_withheld)
+                    .map(|status| if in_maintenance { Status::Critical } else { status })
             };
             let sidecar = self.members.get_key_value(&id.sidecar());
             let sidecar = sidecar.map(|(id, part)| (part, self.entry_of(id, part)));
@@ -60,7 +64,7 @@ impl Engine {
                 None => {}
             }
             let blocker = parts()
-                .filter_map(|(part, place)| blocker(part, place))
+                .filter_map(|(part, place)| blocker(part, place, self.now))
                 .min_by_key(|problem| problem.reason);
             summary.blockers.extend(blocker.map(|problem| (pod.clone(), problem)));
             let mut remarks = Vec::new();
@@ -86,8 +90,22 @@ impl Engine {
                 Reason::Maintenance.because(format!("its {what} is in maintenance mode in Consul")),
             );
         }
-        if matches!(site.contact(), Contact::Readable { .. }) && site.agent().is_none() {
+        if matches!(site.contact(), Contact::Readable { .. }) && !site.identity().is_known() {
             remarks.push(Reason::AgentUnidentified.because("the token lacks agent:read, so a load balancer in front of the agent would go unnoticed"));
+        }
+        if site.is_catalog_hidden() {
+            remarks.push(Reason::CatalogHidden.because("the token lacks node:read, so an agent that fails to sync to the catalog would go unnoticed"));
+        }
+        remarks.extend(site.catalog_problem().filter(|_| entry.is_published()).cloned());
+        if let Plan::Built(instance) = &member.plan
+            && !member.routes_by_gate()
+            && instance.service.id.parent().is_none()
+            && instance.service.name.contains('.')
+        {
+            remarks.push(Reason::NameNotInDns.because(format!(
+                "Consul's DNS reads a dot as the end of a tag, so only its HTTP API serves {}",
+                instance.service.name
+            )));
         }
         if member.routes_by_gate() && member.pod.gate.is_none() {
             remarks.push(Reason::GateMissing.because(format!(
@@ -152,30 +170,33 @@ impl Engine {
 
     /// The instances that should be gone and may not be, with the cause if there is one.
     pub(super) fn leftovers(&self) -> impl Iterator<Item = (&Entry, Option<Problem>)> {
-        self.sites.values().flat_map(|site| {
+        self.sites.values().flat_map(move |site| {
             let leaving =
-                site.entries().filter(|(_, entry)| entry.is_leaving() || entry.is_unclaimed());
-            leaving.map(move |(_, entry)| (entry, trouble(site, entry)))
+                site.entries().filter(|(_, entry)| !entry.is_wanted() && !entry.has_left());
+            leaving.map(move |(_, entry)| (entry, trouble(site, entry, self.now)))
         })
     }
 }
 
-fn blocker(member: &Member, place: Option<(&Ledger, &Entry)>) -> Option<Problem> {
+fn blocker(member: &Member, place: Option<(&Ledger, &Entry)>, now: Moment) -> Option<Problem> {
     match &member.plan {
         Plan::Broken(problem) => Some(problem.clone()),
         Plan::AwaitingIp | Plan::Restarting => None,
         Plan::Built(_) => {
             let (site, entry) = place?;
-            trouble(site, entry).or_else(|| {
-                (!entry.is_in_sync()).then(|| Reason::Registering.because("being registered"))
+            trouble(site, entry, now).or_else(|| {
+                (!entry.is_in_sync() || !entry.is_in_catalog())
+                    .then(|| Reason::Registering.because("being registered"))
             })
         }
     }
 }
 
-fn trouble(site: &Ledger, entry: &Entry) -> Option<Problem> {
+fn trouble(site: &Ledger, entry: &Entry, now: Moment) -> Option<Problem> {
     match site.contact() {
         Contact::Lost { problem, .. } => Some(problem.clone()),
-        Contact::NotYet | Contact::Readable { .. } => entry.problem(),
+        Contact::NotYet | Contact::Readable { .. } => {
+            entry.problem().or_else(|| site.sync_problem(entry, now))
+        }
     }
 }

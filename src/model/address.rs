@@ -1,13 +1,16 @@
 //! Which registry serves a node, and what it can do.
 
 use std::{
+    collections::BTreeSet,
     fmt,
     net::{IpAddr, Ipv4Addr},
     sync::Arc,
 };
 
+use serde::{Deserialize, Serialize};
+
 use super::{
-    interpolate::{Context, Scope},
+    interpolate::{Context, Room, Scope},
     pod::Node,
     problem::{Problem, Reason},
 };
@@ -19,6 +22,8 @@ pub struct Address {
     /// With no trailing slash.
     pub url: Arc<str>,
     pub backend: Backend,
+    /// The configuration no longer names it, so it gets no token.
+    pub is_former: bool,
 }
 
 impl Address {
@@ -28,7 +33,11 @@ impl Address {
         let host = if host.contains(':') { format!("[{host}]") } else { host.into() };
         let port = uri.port().map(|port| format!(":{port}")).unwrap_or_default();
         let url = format!("{}://{host}{port}", uri.scheme()?).into();
-        Some(Self { cluster: self.cluster.clone(), url, backend: Backend::Agent })
+        Some(Self { url, backend: Backend::Agent, ..self.clone() })
+    }
+
+    pub fn former(self) -> Self {
+        Self { is_former: true, ..self }
     }
 
     /// Any agent answers for the catalog too.
@@ -38,7 +47,8 @@ impl Address {
 }
 
 /// What answers at an address. Only `registry` matches on it. Decisions ask what it can do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Backend {
     Agent,
     Catalog,
@@ -49,6 +59,16 @@ impl Backend {
     /// Whether it probes, follows aliases and lets TTLs run out. If not, all that falls to us.
     pub fn runs_checks(self) -> bool {
         self == Self::Agent
+    }
+
+    /// Whether it passes its instances on to the catalog, which is what clients see.
+    pub fn syncs_to_catalog(self) -> bool {
+        self == Self::Agent
+    }
+
+    /// Whether listing its services takes many calls, and so must not hold up its polls.
+    pub fn lists_slowly(self) -> bool {
+        self == Self::Catalog
     }
 
     /// Whether the pod's readiness gate is all that clients see, and all that outlives a leader.
@@ -64,12 +84,17 @@ impl fmt::Display for Address {
 }
 
 /// A registry's address, which for agents may hold `${node.…}`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub struct AddressTemplate {
-    cluster: Arc<str>,
-    url: String,
-    backend: Backend,
+    pub cluster: Arc<str>,
+    #[serde(rename = "address")]
+    pub url: String,
+    #[serde(rename = "mode")]
+    pub backend: Backend,
 }
+
+/// The registries that hold an installation's instances. They are stored on its Lease.
+pub type Registries = BTreeSet<AddressTemplate>;
 
 impl fmt::Display for AddressTemplate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -113,13 +138,23 @@ impl AddressTemplate {
         self.fixed().map(|_| Self { backend: Backend::Catalog, ..self })
     }
 
+    /// Whether the two lead to the same places, under whatever clusters' names.
+    pub fn leads_as(&self, other: &Self) -> bool {
+        (&self.url, self.backend) == (&other.url, other.backend)
+    }
+
     /// The one address that serves every node, if it is such.
     pub fn fixed(&self) -> Option<Address> {
         (!self.url.contains("${")).then(|| self.at(&self.url))
     }
 
     fn at(&self, url: &str) -> Address {
-        Address { cluster: self.cluster.clone(), url: url.into(), backend: self.backend }
+        Address {
+            cluster: self.cluster.clone(),
+            url: url.into(),
+            backend: self.backend,
+            is_former: false,
+        }
     }
 
     pub fn of(&self, node: &Node) -> Result<Address, Problem> {
@@ -127,7 +162,8 @@ impl AddressTemplate {
             Some(IpAddr::V6(_)) => &self.url.replace("://${node.ip}", "://[${node.ip}]"),
             _ => &self.url,
         };
-        let url = Scope { node, like: None, pod: None }.expand(template, Context::Field)?;
+        let scope = Scope { node, like: None, pod: None, room: &Room::default() };
+        let url = scope.expand(template, Context::Field)?;
         let valid = |uri: &http::Uri| {
             let authority = uri.authority().map_or("", http::uri::Authority::as_str);
             uri.host().is_some_and(|host| {

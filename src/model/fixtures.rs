@@ -2,9 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use kube::core::DynamicObject;
 use proptest::test_runner::{Config, RngSeed};
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::to_raw_value};
 
 use super::{
     address::{Address, AddressTemplate},
@@ -14,7 +13,7 @@ use super::{
     plan::{Inputs, Planned, plan},
     pod::{Container, ContainerPort, Life, Manager, Node, Pod, Run},
     problem::Problem,
-    resource::{Key, Policy, Registration},
+    resource::{Document, Key, Policy, Registration},
     settings::{Destination, Settings},
     time::Moment,
 };
@@ -81,14 +80,15 @@ pub fn policy(name: &str, fields: Value) -> Policy {
     object(name, json!({"serviceRegistration": "web", "limit": 3, "grace": "0s"}), fields).into()
 }
 
-fn object(name: &str, mut spec: Value, fields: Value) -> DynamicObject {
+fn object(name: &str, mut spec: Value, fields: Value) -> Document {
     let Value::Object(fields) = fields else { panic!("{fields} is no object") };
     spec.as_object_mut().unwrap().extend(fields);
     let metadata = json!({
         "namespace": "shop", "name": name, "uid": format!("uid-{name}"),
         "generation": 1, "resourceVersion": "1", "finalizers": [FINALIZER],
     });
-    serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap()
+    let metadata = serde_json::from_value(metadata).unwrap();
+    Document { metadata, spec: to_raw_value(&spec).ok(), status: None }
 }
 
 pub fn origin(pod: &Pod) -> Origin {

@@ -39,6 +39,8 @@ pub fn object(on_update: OnUpdate, reading: Option<&Reading>) -> Option<Objectio
 #[derive(Debug)]
 pub enum Wait {
     Registration(String),
+    /// The agent has all that is needed, and is about to pass it on.
+    Catalog,
     /// The pod is being restarted, and only its gate can take it out of service first.
     Restart,
     Check {
@@ -62,6 +64,7 @@ impl Wait {
     fn state(&self) -> GateState {
         let (reason, message) = match self {
             Self::Registration(what) => ("WaitingForRegistration", what.clone()),
+            Self::Catalog => ("WaitingForRegistration", "waiting for Consul's catalog".into()),
             Self::Restart => ("Restarting", "the pod is being restarted".into()),
             Self::Check { service, check, objection, .. } => {
                 let which = match objection {
@@ -90,6 +93,7 @@ pub fn decide(is_open: bool, waits: &[Wait]) -> Option<GateState> {
         Wait::Registration(_) | Wait::Restart => 1,
         Wait::Check { objection: Objection::NoResult, .. } => 2,
         Wait::Check { objection: Objection::TooRecent, .. } => 3,
+        Wait::Catalog => 4,
     };
     Some(waits.iter().min_by_key(gravity).map_or_else(
         || GateState {

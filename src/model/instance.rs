@@ -298,6 +298,23 @@ impl Instance {
         Self { service, checks }
     }
 
+    /// Stands for an instance that is known only by its ID and its checks. It is never registered.
+    pub fn unbuilt(id: &ServiceId, checks: Vec<Check>) -> Self {
+        let service = Service {
+            id: id.clone(),
+            name: String::new(),
+            address: String::new(),
+            port: None,
+            tags: Vec::new(),
+            meta: Pairs::default(),
+            tagged_addresses: BTreeMap::new(),
+            weights: Weights::default(),
+            tag_override: false,
+            mesh: Mesh::Outside,
+        };
+        Self { service, checks }
+    }
+
     /// Takes on the checks that this registry cannot run.
     pub fn bound_for(mut self, backend: Backend) -> Self {
         self.checks.iter_mut().for_each(|check| check.falls_to_us = !backend.runs_checks());

@@ -1,6 +1,6 @@
 //! `${…}` in a registration's fields.
 
-use std::net::IpAddr;
+use std::{cell::Cell, net::IpAddr};
 
 use super::{
     pod::{Container, Node, Pod},
@@ -15,6 +15,32 @@ pub enum Context {
     Command,
 }
 
+/// How much more text one pod's instance may hold, so that a small spec cannot ask for much memory.
+pub struct Room(Cell<usize>);
+
+impl Room {
+    const BYTES: usize = 256 << 10;
+    /// What each value costs beyond its text, so that empty ones count too.
+    const PER_VALUE: usize = 32;
+
+    pub fn take(&self, bytes: usize) -> Result<(), Problem> {
+        let left = self.0.get().checked_sub(bytes).ok_or_else(|| {
+            Reason::InvalidValue.because(format!(
+                "with ${{...}} filled in, the spec comes to over {} KiB for this pod; use less text",
+                Self::BYTES >> 10
+            ))
+        })?;
+        self.0.set(left);
+        Ok(())
+    }
+}
+
+impl Default for Room {
+    fn default() -> Self {
+        Self(Cell::new(Self::BYTES))
+    }
+}
+
 /// What keys are looked up in. An agent's address has a node and no pod.
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
@@ -22,11 +48,13 @@ pub struct Scope<'a> {
     /// The IP in use, whose family `${pod.ip}` and `${node.ip}` prefer.
     pub like: Option<IpAddr>,
     pub pod: Option<(&'a Pod, &'a Container)>,
+    pub room: &'a Room,
 }
 
 impl Scope<'_> {
     /// Fills in every reference, once: a value is never scanned again.
     pub fn expand(&self, template: &str, context: Context) -> Result<String, Problem> {
+        self.room.take(template.len() + Room::PER_VALUE)?;
         let mut text = String::with_capacity(template.len());
         let mut rest = template;
         while let Some((before, inside)) = rest.split_once("${") {
@@ -37,7 +65,9 @@ impl Scope<'_> {
                 let (reference, after) = inside.split_once('}').ok_or_else(|| {
                     Reason::InvalidSpec.because(format!("${{{inside} lacks its closing }}"))
                 })?;
-                text.extend([before, &self.resolve(reference, context)?]);
+                let value = self.resolve(reference, context)?;
+                self.room.take(value.len())?;
+                text.extend([before, &value]);
                 rest = after;
             } else if context == Context::Field && inside.starts_with("NOMAD_") {
                 return Err(Reason::InvalidSpec
@@ -119,9 +149,8 @@ mod tests {
     fn expand(template: &str, context: Context) -> Result<String, Problem> {
         let mut pod = pod("web-1");
         pod.annotations.set("example.com/note", "${pod.name} $${");
-        let scope =
-            Scope { node: &node("node-1"), like: None, pod: Some((&pod, &pod.containers[0])) };
-        scope.expand(template, context)
+        let (pod, room) = (Some((&pod, &pod.containers[0])), &Room::default());
+        Scope { node: &node("node-1"), like: None, pod, room }.expand(template, context)
     }
 
     #[test]

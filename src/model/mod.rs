@@ -24,6 +24,7 @@ pub mod pause;
 pub mod plan;
 pub mod pod;
 pub mod problem;
+pub mod queue;
 pub mod resource;
 pub mod settings;
 pub mod text;

@@ -2,8 +2,6 @@
 
 use std::{collections::BTreeMap, net::IpAddr};
 
-use k8s_openapi::api::core::v1 as k8s;
-
 use super::{gate::GateState, pairs::Pairs, resource::Key, time::Moment};
 use crate::api::PodSelector;
 
@@ -113,23 +111,4 @@ pub struct Node {
     pub ips: Vec<IpAddr>,
     pub labels: BTreeMap<String, String>,
     pub ready: bool,
-}
-
-impl From<k8s::Node> for Node {
-    fn from(node: k8s::Node) -> Self {
-        let status = node.status.unwrap_or_default();
-        let of_kind =
-            |kind| status.addresses.iter().flatten().filter(move |address| address.type_ == kind);
-        let addresses = of_kind("InternalIP").chain(of_kind("ExternalIP"));
-        Self {
-            name: node.metadata.name.unwrap_or_default(),
-            ips: addresses.filter_map(|address| address.address.parse().ok()).collect(),
-            labels: node.metadata.labels.unwrap_or_default(),
-            ready: status
-                .conditions
-                .iter()
-                .flatten()
-                .any(|c| c.type_ == "Ready" && c.status == "True"),
-        }
-    }
 }

@@ -2,11 +2,14 @@
 
 use std::fmt;
 
+use super::text::abridge;
+
 /// One word for a kind of problem. Its name is what conditions, problems and Events show.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reason {
     // The gravest come first, which is the order of `status.problems`.
     InvalidSpec,
+    InvalidStatus,
     MissingValue,
     InvalidValue,
     PortNotFound,
@@ -24,13 +27,16 @@ pub enum Reason {
     ConsulLoginFailed,
     ConsulForbidden,
     ConsulUnreachable,
+    ConsulRateLimited,
     ConsulUnsupported,
     ConsulRejected,
     ConsulError,
     OwnedByAnother,
     NodeTaken,
+    CatalogOutOfSync,
     Registering,
     Deregistering,
+    FormerRegistry,
     GateNotWritten,
     GateMissing,
     ExecForbidden,
@@ -40,6 +46,8 @@ pub enum Reason {
     CheckSilent,
     Maintenance,
     AgentUnidentified,
+    CatalogHidden,
+    NameNotInDns,
 
     // A policy is not ready.
     RegistrationNotFound,
@@ -72,8 +80,9 @@ pub struct Problem {
 }
 
 impl Reason {
+    /// A message may quote what a user or a server sent, so it is cut to fit an Event.
     pub fn because(self, message: impl Into<String>) -> Problem {
-        Problem { reason: self, message: message.into() }
+        Problem { reason: self, message: abridge(message.into(), 1000) }
     }
 }
 

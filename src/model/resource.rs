@@ -1,11 +1,10 @@
 //! Registrations and policies as they are stored, which includes those that do not parse.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use kube::core::DynamicObject;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use super::{
     pod::{Life, Pod},
@@ -104,20 +103,29 @@ impl Registration {
     }
 }
 
-impl From<DynamicObject> for Registration {
-    fn from(object: DynamicObject) -> Self {
-        let spec = &object.data["spec"];
-        let selector = parse::<PodSelector>(&spec["selector"]).ok().filter(|s| !s.is_empty());
-        let spec = parse(spec).and_then(|spec| match selector {
+/// A custom resource whose parts are still text. Each is read by itself, so that one that cannot be
+/// read spoils nothing else.
+#[derive(Clone, Debug, Default)]
+pub struct Document {
+    pub metadata: ObjectMeta,
+    pub spec: Option<Box<RawValue>>,
+    pub status: Option<Box<RawValue>>,
+}
+
+impl From<Document> for Registration {
+    fn from(Document { metadata, spec, status }: Document) -> Self {
+        let selector = field(spec.as_deref(), "selector").filter(|s: &PodSelector| !s.is_empty());
+        let spec = parse("spec", spec.as_deref()).and_then(|spec| match selector {
             Some(_) => Ok(spec),
-            None => Err(Reason::InvalidSpec.because("spec.selector: must not be empty")),
+            None => Err("spec.selector: must not be empty".into()),
         });
         Self {
-            meta: (&object.metadata).into(),
-            finalizers: object.metadata.finalizers.unwrap_or_default(),
+            meta: (&metadata).into(),
+            finalizers: metadata.finalizers.unwrap_or_default(),
             selector,
-            spec,
-            status: parse(&object.data["status"]).unwrap_or_default(),
+            spec: spec.map_err(|why| Reason::InvalidSpec.because(why)),
+            // It only reports, so one that cannot be read is simply written anew.
+            status: parse("status", status.as_deref()).unwrap_or_default(),
         }
     }
 }
@@ -128,42 +136,96 @@ pub struct Policy {
     pub pause: Option<String>,
     pub spec: Result<CheckRestartSpec, Problem>,
     pub status: CheckRestartStatus,
+    /// Why the record of restarts cannot be read. `status` then has only its conditions, and the
+    /// policy restarts nothing, since its budget is not known.
+    pub unreadable: Option<Problem>,
 }
 
-impl From<DynamicObject> for Policy {
-    fn from(object: DynamicObject) -> Self {
+impl From<Document> for Policy {
+    fn from(Document { metadata, spec, status }: Document) -> Self {
+        let text = status.as_deref();
+        let (status, unreadable) = match text.map(|text| parse("status", Some(text))).transpose() {
+            Ok(status) => (status.unwrap_or_default(), None),
+            Err(why) => {
+                let status = CheckRestartStatus {
+                    observed_generation: field(text, "observedGeneration").unwrap_or_default(),
+                    conditions: field(text, "conditions").unwrap_or_default(),
+                    ..CheckRestartStatus::default()
+                };
+                let fix =
+                    "mend it with kubectl edit --subresource=status, or create the policy anew";
+                (status, Some(Reason::InvalidStatus.because(format!("{why}; {fix}"))))
+            }
+        };
         Self {
-            meta: (&object.metadata).into(),
-            pause: object.metadata.annotations.and_then(|mut all| all.remove(PAUSE_ANNOTATION)),
-            spec: parse(&object.data["spec"]),
-            status: parse(&object.data["status"]).unwrap_or_default(),
+            meta: (&metadata).into(),
+            pause: metadata.annotations.and_then(|mut all| all.remove(PAUSE_ANNOTATION)),
+            spec: parse("spec", spec.as_deref()).map_err(|why| Reason::InvalidSpec.because(why)),
+            status,
+            unreadable,
         }
     }
 }
 
-fn parse<T: DeserializeOwned>(value: &Value) -> Result<T, Problem> {
-    serde_path_to_error::deserialize(value).map_err(|error| {
-        let field = format!("spec.{}", error.path());
-        Reason::InvalidSpec.because(error.inner().to_string()).at(field.trim_end_matches('.'))
-    })
+/// An error names the field. It goes by way of a `Value`, whose errors have no line and column.
+fn parse<T: DeserializeOwned>(name: &str, text: Option<&RawValue>) -> Result<T, String> {
+    let mut reader = serde_json::Deserializer::from_str(text.map_or("null", RawValue::get));
+    let named = |error: serde_path_to_error::Error<_>| {
+        let field = format!("{name}.{}", error.path());
+        format!("{}: {}", field.trim_end_matches('.'), error.inner())
+    };
+    let value: Value = serde_path_to_error::deserialize(&mut reader).map_err(named)?;
+    serde_path_to_error::deserialize(value).map_err(named)
+}
+
+/// One field of an object, whatever its others hold.
+fn field<T: DeserializeOwned>(object: Option<&RawValue>, name: &str) -> Option<T> {
+    let fields: BTreeMap<String, &RawValue> = serde_json::from_str(object?.get()).ok()?;
+    serde_json::from_str(fields.get(name)?.get()).ok()
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{json, value::to_raw_value};
 
+    use super::*;
     use crate::model::fixtures::{pod, registration};
 
     #[test]
     fn a_spec_that_does_not_parse_names_its_field_and_still_selects() {
-        let broken = registration(json!({"checks": [{"name": "a", "interval": "often"}]}));
-        assert!(broken.matches(&pod("web-1")));
-        let message = broken.spec.unwrap_err().message;
-        assert!(message.starts_with("spec.checks[0].interval: \"often\" is not a"), "{message}");
+        let deep = (0..200).fold(json!(1), |inner, _| json!([inner]));
+        for (fields, start) in [
+            (
+                json!({"checks": [{"name": "a", "interval": "often"}]}),
+                "spec.checks[0].interval: \"often\" is not a",
+            ),
+            (
+                json!({"connect": {"sidecarService": {"port": 1, "proxy": {"config": {"a": deep}}}}}),
+                "spec.connect.sidecarService.proxy.config.a[0]",
+            ),
+        ] {
+            let broken = registration(fields);
+            assert!(broken.selector.is_some() && broken.matches(&pod("web-1")));
+            let message = broken.spec.unwrap_err().message;
+            assert!(message.starts_with(start), "{message}");
+        }
     }
 
     #[test]
     fn an_empty_selector_is_an_error_and_not_a_wish_for_every_pod() {
         assert!(registration(json!({"selector": {}})).spec.is_err());
+    }
+
+    #[test]
+    fn a_record_of_restarts_that_cannot_be_read_is_named_and_not_taken_for_none() {
+        let read = |status: Option<Value>| {
+            let status = status.map(|status| to_raw_value(&status).unwrap());
+            Policy::from(Document { status, ..Document::default() }).unreadable
+        };
+        assert_eq!(read(None), None);
+        assert_eq!(read(Some(json!({"restarts": 1, "addedLater": true}))), None);
+        let problem =
+            read(Some(json!({"budget": {"used": 1, "windowStart": "9999-12-31T23:59:59Z"}})));
+        assert!(problem.unwrap().message.starts_with("status.budget.windowStart: "));
     }
 }

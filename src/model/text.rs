@@ -15,6 +15,17 @@ pub fn head(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
 }
 
+/// At most `bytes` bytes, with the middle left out. The start of a message names the field, and its
+/// end gives the fix.
+pub fn abridge(text: String, bytes: usize) -> String {
+    const GAP: &str = " … ";
+    if text.len() <= bytes {
+        return text;
+    }
+    let half = (bytes - GAP.len()) / 2;
+    [head(&text, half), GAP, tail(&text, half)].concat()
+}
+
 /// The end of a check's output, fit to be shown in a terminal.
 pub fn excerpt(output: &str) -> String {
     let printable = |c: char| if c.is_control() && c != '\n' { ' ' } else { c };

@@ -82,21 +82,24 @@ impl Namer {
 
     fn service_name(&mut self, name: &Located<Phrase>, warnings: &Warnings) -> String {
         let wanted = name.value.render();
-        let is_foreign = |c: char| !c.is_ascii_alphanumeric();
+        let is_foreign = |c: char| !c.is_ascii_alphanumeric() && !matches!(c, '_' | '.');
         let varying = name.value.map_literals(|text| text.replace(is_foreign, "-")).render();
         let given = match name.value.constant() {
-            None if varying.len() <= MAX_NAME => varying.trim_matches('-').to_owned(),
+            None if varying.len() <= MAX_NAME => varying.trim_matches(['-', '.']).to_owned(),
             constant => {
                 let known = self.known_services.entry(wanted.clone());
                 known.or_insert_with(|| self.services.claim(constant.unwrap_or(&wanted))).clone()
             }
         };
         if let Some(key) = name.value.keys().find(|key| DOTTED_KEYS.contains(key)) {
-            warnings.add(name.at, format!("a service's name takes no dot, so a pod whose ${{{key}}} has one is not registered"));
+            warnings.add(
+                name.at,
+                format!("Consul's DNS cannot serve a name with a dot, which ${{{key}}} may have"),
+            );
         }
         if given != wanted {
             warnings.add(name.at, format!(
-                "service {wanted:?} is renamed to {given}, as its name must be a DNS label; update its clients"
+                "service {wanted:?} is renamed to {given}, as a name takes up to 63 letters, digits, -, _ and .; update its clients"
             ));
         }
         given

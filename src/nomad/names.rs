@@ -8,7 +8,6 @@ use crate::{api::POD_READY, model::text::head};
 pub enum Style {
     /// A DNS label in lower case: a resource, a container or a label's value.
     Object,
-    /// A DNS label.
     Service,
     Check,
     Port,
@@ -22,7 +21,7 @@ impl Style {
     /// The name itself if it is valid, or else a valid one like it.
     pub fn mend(self, name: &str) -> String {
         let is_valid = match self {
-            Self::Service => !name.starts_with('-') && !name.ends_with('-'),
+            Self::Service => name.trim_matches(['-', '.']) == name,
             Self::Check => true,
             Self::Object | Self::Port => false,
         } && name.chars().all(|c| c == '-' || self.keeps(c));
@@ -32,6 +31,7 @@ impl Style {
             name.make_ascii_lowercase();
         }
         match self {
+            Self::Service if name.trim_matches(['-', '.']).is_empty() => name = "unnamed".into(),
             _ if name.is_empty() => name.push_str("unnamed"),
             Self::Check if name == POD_READY || name.starts_with("sidecar-") => {
                 name.insert_str(0, "check-");
@@ -41,11 +41,12 @@ impl Style {
             }
             _ => {}
         }
-        cut(&name, self.max_length()).into()
+        let name = cut(&name, self.max_length());
+        if self == Self::Service { name.trim_matches(['-', '.']) } else { name }.into()
     }
 
     fn keeps(self, c: char) -> bool {
-        c.is_ascii_alphanumeric() || self == Self::Check && matches!(c, '_' | '.')
+        c.is_ascii_alphanumeric() || matches!((self, c), (Self::Check | Self::Service, '_' | '.'))
     }
 }
 
@@ -105,7 +106,7 @@ mod tests {
             (Style::Object, "_Web  API.v2_", "web-api-v2"),
             (Style::Object, "日本", "unnamed"),
             (Style::Service, "Web--API", "Web--API"),
-            (Style::Service, "web_api-", "web-api"),
+            (Style::Service, "web_api.v2-", "web_api.v2"),
             (Style::Check, "-is_up.v2", "-is_up.v2"),
             (Style::Check, "service: \"web\" check", "service-web-check"),
             (Style::Check, "pod ready", "check-pod-ready"),

@@ -55,6 +55,12 @@ impl Site<'_> {
             Provider::Consul => {
                 spec.connect = connect.map_or(Ok(None), |it| site.connect(&it, template))?;
                 site.advertise(block, port, &mut spec, template)?;
+                if spec.connect.as_ref().is_some_and(|connect| connect.native)
+                    && spec.port.is_none()
+                    && spec.advertised_port.is_none()
+                {
+                    return Err(block.at.says("a native service needs a port; set port"));
+                }
                 site.describe(block, &mut spec, template)?;
                 site.finish(block, "a ServiceRegistration");
             }

@@ -54,10 +54,13 @@ impl Purge<'_> {
         {
             self.fail(format!("cannot search the catalog of the cluster {name}: {problem}"));
         }
+        if let Err(problem) = self.confirm_sight(&overview, template, nodes).await {
+            self.fail(format!("cannot tell what is left in the cluster {name}: {problem}"));
+        }
         // Tokens go last, since an agent needs one to tell the catalog that a service has gone.
         if self.for_real
             && self.failures == failures
-            && let Err(problem) = self.release(&contact, &overview).await
+            && let Err(problem) = self.release(&contact, &overview, nodes).await
         {
             self.fail(format!(
                 "cannot remove the nodes and tokens of the cluster {name}: {problem}"
@@ -65,12 +68,19 @@ impl Purge<'_> {
         }
     }
 
-    async fn release(&self, contact: &Address, overview: &Overview) -> Result<(), Problem> {
+    /// Removes the nodes that were empty already, and then logs out.
+    async fn release(
+        &self,
+        contact: &Address,
+        overview: &Overview,
+        nodes: &[Node],
+    ) -> Result<(), Problem> {
         if let Some(catalog) =
             registry::open(self.clusters, &self.settings.owner, &contact.catalog())
         {
             catalog.read(Depth::Everything).await?;
-            catalog.retain(&InUse::default()).await?;
+            let idle_nodes = nodes.iter().map(|node| node.name.clone()).collect();
+            catalog.remove_empty_nodes(&InUse { idle_nodes, ..InUse::default() }).await?;
         }
         overview.log_out_all().await
     }
@@ -109,10 +119,17 @@ impl Purge<'_> {
             // A sidecar goes before its service.
             services.sort_by(|(_, a), (_, b)| b.cmp(a));
             for (origin, id) in services {
+                self.seen.insert(origin.registration.clone());
                 let removal = registry.write(&id, &origin, Write::Deregister).map_ok(drop);
                 self.remove(format!("instance {id} of pod {} at {address}", origin.pod), removal)
                     .await;
                 handled.insert(id);
+            }
+            // Only this registry knows which nodes it has emptied.
+            if self.for_real
+                && let Err(problem) = registry.remove_empty_nodes(&InUse::default()).await
+            {
+                self.fail(format!("cannot remove the nodes at {address}: {problem}"));
             }
         }
         (answered, silent)
@@ -137,6 +154,7 @@ impl Purge<'_> {
             self.fail(problem);
         }
         for sighting in &sightings {
+            self.seen.insert(sighting.origin.registration.clone());
             if sighting.host == Host::Nobody && !handled.contains(&sighting.id) {
                 let (id, pod, node) = (&sighting.id, &sighting.origin.pod, &sighting.node);
                 let what =

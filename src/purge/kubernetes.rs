@@ -1,6 +1,6 @@
 //! Purging Kubernetes.
 
-use super::{Purge, say};
+use super::{Leases, Purge, say};
 use crate::{
     api::{FINALIZER, GATE_CONDITION},
     cluster::Cluster,
@@ -8,14 +8,44 @@ use crate::{
 };
 
 impl Purge<'_> {
-    pub(super) async fn purge_kubernetes(&mut self, cluster: &Cluster) {
-        let namespaces = &self.settings.namespaces;
-        let everywhere = namespaces.is_empty().then_some(None);
-        for scope in namespaces.iter().map(|name| Some(name.as_str())).chain(everywhere) {
+    /// The registrations that bear our finalizer, and that no other owner may be serving.
+    pub(super) async fn find_registrations(
+        &mut self,
+        cluster: &Cluster,
+        leases: &Leases,
+    ) -> Vec<Registration> {
+        let mut found = Vec::new();
+        for scope in scopes(&self.settings.namespaces) {
             match cluster.list_held_registrations(scope).await {
-                Ok(registrations) => self.release_all(cluster, registrations).await,
+                Ok(registrations) => found.extend(registrations),
                 Err(why) => self.fail(format!("cannot list ServiceRegistrations: {why}")),
             }
+        }
+        found.retain(|Registration { meta, .. }| {
+            let other = leases.other_serving(&meta.key.namespace, self.settings);
+            other
+                .inspect(|lease| {
+                    say(format!(
+                        "kept the finalizer of ServiceRegistration {}, which the installation of \
+                     another owner with the Lease {lease} may serve",
+                        meta.key
+                    ));
+                })
+                .is_none()
+        });
+        found
+    }
+
+    pub(super) async fn purge_kubernetes(&mut self, cluster: &Cluster) {
+        let registrations = self.registrations.take().unwrap_or_default();
+        if self.failures == 0 {
+            self.release_all(cluster, registrations).await;
+        } else if !registrations.is_empty() {
+            say(
+                "The finalizers stay until Consul is purged. If it is gone for good, add --consul-mode none.",
+            );
+        }
+        for scope in scopes(&self.settings.namespaces) {
             // A namespace that has gone takes our right to its pods with it.
             let pods = cluster.list_gated_pods(scope).await.unwrap_or_else(|why| {
                 eprintln!("warning: cannot look for pods with our readiness gate: {why}");
@@ -33,7 +63,6 @@ impl Purge<'_> {
         }
     }
 
-    /// A finalizer goes even if instances are left, since nothing else would ever remove it.
     async fn release_all(&mut self, cluster: &Cluster, registrations: Vec<Registration>) {
         for Registration { meta, mut finalizers, .. } in registrations {
             finalizers.retain(|finalizer| finalizer != FINALIZER);
@@ -47,4 +76,9 @@ impl Purge<'_> {
                 .await;
         }
     }
+}
+
+/// Each namespace, or else nothing for all.
+fn scopes(namespaces: &[String]) -> impl Iterator<Item = Option<&str>> {
+    namespaces.iter().map(|name| Some(name.as_str())).chain(namespaces.is_empty().then_some(None))
 }

@@ -5,47 +5,79 @@
 //! Kubernetes:          finalizers ─▶ pods that wait on our gate
 //! ```
 //!
-//! One thing that cannot be removed stops no other. Each is named, and the purge then fails.
+//! One thing that cannot be removed stops no other in Consul. Each is named, and the purge then
+//! fails and leaves the finalizers, so that the registrations still say what was there.
 
 mod consul;
 mod kubernetes;
+mod leases;
+mod sight;
 
-use std::fmt::Display;
+use std::{collections::BTreeSet, fmt::Display};
 
-use crate::{cluster::Cluster, model::settings::Settings, registry::consul::Clusters};
+pub use leases::Leases;
+
+use crate::{
+    cluster::Cluster,
+    model::{
+        resource::{Key, Registration},
+        settings::Settings,
+    },
+    registry::consul::Clusters,
+};
 
 pub struct Purge<'a> {
     settings: &'a Settings,
     clusters: &'a Clusters,
     /// Whether to remove things, as opposed to listing them.
     for_real: bool,
+    /// Those that bear this installation's finalizer. Unknown without Kubernetes.
+    registrations: Option<Vec<Registration>>,
+    /// The registrations of which an instance was found in the cluster in hand.
+    seen: BTreeSet<Key>,
+    /// A token may read only some services.
+    has_blind_spots: bool,
     found: usize,
     failures: usize,
 }
 
 impl<'a> Purge<'a> {
     pub fn new(settings: &'a Settings, clusters: &'a Clusters, for_real: bool) -> Self {
-        Self { settings, clusters, for_real, found: 0, failures: 0 }
+        Self {
+            settings,
+            clusters,
+            for_real,
+            registrations: None,
+            seen: BTreeSet::new(),
+            has_blind_spots: false,
+            found: 0,
+            failures: 0,
+        }
     }
 
-    pub async fn run(mut self, kubernetes: Option<&Cluster>) -> Result<(), String> {
-        let nodes = match kubernetes {
-            Some(cluster) => {
-                cluster.list_nodes().await.map_err(|why| format!("cannot list nodes: {why}"))?
-            }
-            None => Vec::new(),
-        };
+    pub async fn run(mut self, kubernetes: Option<(&Cluster, &Leases)>) -> Result<(), String> {
+        let mut nodes = Vec::new();
+        if let Some((cluster, leases)) = kubernetes {
+            nodes =
+                cluster.list_nodes().await.map_err(|why| format!("cannot list nodes: {why}"))?;
+            self.registrations = Some(self.find_registrations(cluster, leases).await);
+        }
         for (name, destination) in &self.settings.clusters {
+            self.seen.clear();
             self.purge_cluster(name, &destination.address, &nodes).await;
         }
-        if let Some(cluster) = kubernetes {
+        if let Some((cluster, _)) = kubernetes {
             self.purge_kubernetes(cluster).await;
         }
         let owner = &self.settings.owner;
+        let among =
+            if self.has_blind_spots { " among the services that the token may read" } else { "" };
         match self {
             Self { failures: 1.., .. } => return Err("the purge is not complete; see above".into()),
-            Self { found: 0, .. } => say(format!("Found nothing of the owner {owner}.")),
-            Self { for_real: true, .. } => say(format!("Nothing of the owner {owner} is left.")),
+            Self { found: 0, .. } => say(format!("Found nothing of the owner {owner}{among}.")),
+            Self { for_real: true, .. } => {
+                say(format!("Nothing of the owner {owner} is left{among}."))
+            }
             Self { .. } => say("Nothing was changed. Add --yes to remove these."),
         }
         Ok(())

@@ -15,7 +15,7 @@ use super::Registry;
 use crate::model::{
     health::Verdict,
     instance::{Instance, Kind, Origin, ServiceId},
-    ledger::{Depth, InUse, Inventory, ListedCheck, Reading, Snapshot, Write, Written},
+    ledger::{CatalogView, Depth, Inventory, ListedCheck, Reading, Snapshot, Write, Written},
     problem::Problem,
 };
 
@@ -39,10 +39,14 @@ impl Registry for Memory {
             })
         });
         let inventory = (depth == Depth::Everything).then(|| Inventory {
-            agent: Some("kubernetes".into()),
+            identity: ["kubernetes".into()].into(),
             services: records.values().map(|record| record.instance.service.clone()).collect(),
         });
         ready(Ok(Snapshot { checks: checks.collect(), inventory, ..Snapshot::default() })).boxed()
+    }
+
+    fn read_catalog(&self) -> BoxFuture<'_, Result<CatalogView, Problem>> {
+        ready(Ok(CatalogView::default())).boxed()
     }
 
     fn write<'a>(
@@ -52,10 +56,6 @@ impl Registry for Memory {
         write: Write,
     ) -> BoxFuture<'a, Result<Written, Problem>> {
         ready(Ok(self.apply(id, write).map_or(Written::Missing, |()| Written::Done))).boxed()
-    }
-
-    fn retain<'a>(&'a self, _: &'a InUse) -> BoxFuture<'a, Result<(), Problem>> {
-        ready(Ok(())).boxed()
     }
 }
 
@@ -75,7 +75,7 @@ impl Memory {
                 let checks = ids.zip(enrolment.verdicts.iter().map(reading)).collect();
                 records.insert(id.clone(), Record { instance: enrolment.instance, checks });
             }
-            Write::Deregister => drop(records.remove(id)?),
+            Write::Deregister | Write::Unpublish => drop(records.remove(id)?),
             Write::UpdateCheck { name, verdict } => {
                 *records.get_mut(id)?.checks.get_mut(&id.check(&name))? = reading(&verdict);
             }

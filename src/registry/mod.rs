@@ -5,13 +5,16 @@ mod memory;
 
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
+use futures::{
+    FutureExt,
+    future::{BoxFuture, ready},
+};
 
 use self::{consul::Clusters, memory::Memory};
 use crate::model::{
     address::{Address, Backend},
     instance::{Origin, ServiceId},
-    ledger::{Depth, InUse, Snapshot, Write, Written},
+    ledger::{CatalogView, Depth, InUse, Snapshot, Write, Written},
     problem::Problem,
 };
 
@@ -19,6 +22,9 @@ use crate::model::{
 pub trait Registry: Send + Sync {
     /// Calls to this do not overlap.
     fn read(&self, depth: Depth) -> BoxFuture<'_, Result<Snapshot, Problem>>;
+
+    /// What the catalog holds of it. Calls to this do not overlap each other, but do overlap reads.
+    fn read_catalog(&self) -> BoxFuture<'_, Result<CatalogView, Problem>>;
 
     /// Calls to this do not overlap for one `id`.
     fn write<'a>(
@@ -28,8 +34,15 @@ pub trait Registry: Send + Sync {
         write: Write,
     ) -> BoxFuture<'a, Result<Written, Problem>>;
 
-    /// Gives up whatever the whole cluster holds for other accounts and nodes than these.
-    fn retain<'a>(&'a self, in_use: &'a InUse) -> BoxFuture<'a, Result<(), Problem>>;
+    /// Looks after the whole cluster's tokens for these accounts, and gives up the rest.
+    fn retain_tokens<'a>(&'a self, _: &'a InUse) -> BoxFuture<'a, Result<(), Problem>> {
+        ready(Ok(())).boxed()
+    }
+
+    /// Removes the nodes that it has made and no longer needs.
+    fn remove_empty_nodes<'a>(&'a self, _: &'a InUse) -> BoxFuture<'a, Result<(), Problem>> {
+        ready(Ok(())).boxed()
+    }
 }
 
 /// The registry at an address, which is not yet called. Nothing, for an unknown cluster.

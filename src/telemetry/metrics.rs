@@ -21,7 +21,8 @@ const KINDS: [&str; 4] = ["script", "http", "tcp", "grpc"];
 const RESULTS: [&str; 4] = ["passing", "warning", "critical", "none"];
 const SECONDS: [f64; 10] = [0.005, 0.01, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0];
 /// Each is served from the start, since an alert cannot see a series begin.
-const HOLDS: [Reason; 10] = [
+const HOLDS: [Reason; 11] = [
+    Reason::InvalidStatus,
     Reason::RestartRefused,
     Reason::BudgetExhausted,
     Reason::TooManyUnhealthy,
@@ -190,7 +191,7 @@ impl From<&Write> for Call {
     fn from(write: &Write) -> Self {
         Self(match write {
             Write::Register(_) => "register",
-            Write::Deregister => "deregister",
+            Write::Deregister | Write::Unpublish => "deregister",
             Write::UpdateCheck { .. } | Write::RemoveCheck { .. } => "check",
         })
     }

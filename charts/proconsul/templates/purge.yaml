@@ -15,6 +15,10 @@ Helm has removed the release's roles and ConfigMap, so the job brings its own, u
   resourceNames: [kube-system]
   verbs: [get]
 {{- end }}
+# See which installations have a leader, and which namespaces are another owner's.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [list]
 # Remove the finalizer.
 - apiGroups: [proconsul.dev]
   resources: [serviceregistrations]

@@ -8,9 +8,12 @@ use std::{
 };
 
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
-use http::{HeaderValue, Request, Response, Uri, header};
-use http_body_util::Limited;
-use hyper::{body::Incoming, client::conn::http2::SendRequest};
+use http::{HeaderMap, HeaderValue, Request, Response, Uri, header};
+use http_body_util::{BodyExt, Limited};
+use hyper::{
+    body::{Bytes, Frame, Incoming},
+    client::conn::http2::SendRequest,
+};
 use tonic::{body::Body, codegen::Service};
 use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
@@ -81,7 +84,7 @@ fn origin(address: SocketAddr, tls: Option<&TlsOptions>) -> Result<Uri, http::Er
 struct Channel(SendRequest<Body>);
 
 impl Service<Request<Body>> for Channel {
-    type Response = Response<Limited<Incoming>>;
+    type Response = Response<Body>;
     type Error = hyper::Error;
     type Future = BoxFuture<'static, hyper::Result<Self::Response>>;
 
@@ -92,7 +95,19 @@ impl Service<Request<Body>> for Channel {
 
     fn call(&mut self, mut request: Request<Body>) -> Self::Future {
         request.headers_mut().insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
-        let limit = |reply: Response<Incoming>| reply.map(|body| Limited::new(body, REPLY_BYTES));
-        self.0.send_request(request).map_ok(limit).boxed()
+        self.0.send_request(request).map_ok(made_safe).boxed()
     }
+}
+
+/// Bounds a reply, and drops the details of its status. We never show them, and tonic panics on
+/// those that are not base64.
+fn made_safe(mut reply: Response<Incoming>) -> Response<Body> {
+    let drop_details = |headers: &mut HeaderMap| drop(headers.remove("grpc-status-details-bin"));
+    drop_details(reply.headers_mut());
+    reply.map(|body| {
+        Body::new(Limited::new(body, REPLY_BYTES).map_frame(move |mut frame: Frame<Bytes>| {
+            frame.trailers_mut().map(drop_details);
+            frame
+        }))
+    })
 }

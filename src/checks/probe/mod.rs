@@ -39,18 +39,26 @@ const SUBJECT: usize = 512;
 const USER_AGENT: &str = "Consul Health Check";
 
 /// Clones share their limits, so a process needs just one.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Prober(Arc<Shared>);
 
-#[derive(Default)]
 struct Shared {
     places: Places,
     tls: Tls,
 }
 
 impl Prober {
+    pub fn new(sockets: usize) -> Self {
+        Self(Arc::new(Shared { places: Places::new(sockets), tls: Tls::default() }))
+    }
+
     /// Probes once. An error is trouble on our own side, which says nothing of the pod's health.
-    pub async fn run(&self, probe: &Probe, timeout: Duration) -> Result<Verdict, Problem> {
+    pub async fn run(
+        &self,
+        namespace: &str,
+        probe: &Probe,
+        timeout: Duration,
+    ) -> Result<Verdict, Problem> {
         let subject = match probe {
             Probe::Http { method, url, .. } => format!("HTTP {method} {url}"),
             Probe::Tcp { address } => format!("TCP connect {address}"),
@@ -62,7 +70,8 @@ impl Prober {
         };
         let subject = head(&subject, SUBJECT);
         // Boxed, so that a check that waits for its next run holds none of a run's memory.
-        let verdict = match self.0.places.run(|| Box::pin(self.attempt(probe, timeout))).await {
+        let attempt = || Box::pin(self.attempt(probe, timeout));
+        let verdict = match self.0.places.run(namespace, timeout, attempt).await {
             Ok(verdict) => verdict,
             Err(Fault::Target(why)) => Status::Critical.saying(why),
             Err(Fault::Ours(why)) => return Err(Reason::ProbeFailed.because(why).at(subject)),

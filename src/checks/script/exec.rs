@@ -3,8 +3,13 @@
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
-use kube::api::{Api, AttachParams, AttachedProcess};
+use kube::{
+    api::{Api, AttachParams},
+    core::Request,
+};
+use tokio::time::timeout;
 
+use super::stream::ExecStream;
 use crate::{
     cluster::{ApiPod, CallError, with_deadline},
     model::{
@@ -15,7 +20,30 @@ use crate::{
 
 /// How long the way to a container may stay silent. It is no part of a script's timeout.
 pub const PATIENCE: Duration = Duration::from_secs(10);
-pub const CHUNK: usize = 32 * 1024;
+
+/// What a runtime says when it cannot make a process or a thread under the container's limit.
+const OUT_OF_PROCESSES: [&str; 3] =
+    ["esource temporarily unavailable", "pthread_create failed", "failed to create new OS thread"];
+
+/// A container that commands can be started in. Tests have one of their own.
+pub trait Container: Sync {
+    fn exec(
+        &self,
+        command: &[String],
+        pipes: Pipes,
+    ) -> impl Future<Output = Result<ExecStream, Problem>> + Send;
+
+    /// Exec takes a pod's name, with no UID. If the name is still our pod's after a stream has
+    /// opened, the stream leads to our pod.
+    fn confirm(&self) -> impl Future<Output = Result<(), Problem>> + Send;
+}
+
+/// What a command is given besides its standard output.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pipes {
+    Input,
+    Errors,
+}
 
 pub struct Target {
     pods: Api<ApiPod>,
@@ -33,24 +61,25 @@ impl Target {
             container: job.check.container.clone(),
         }
     }
+}
 
-    pub async fn exec(
-        &self,
-        command: &[String],
-        streams: AttachParams,
-    ) -> Result<AttachedProcess, Problem> {
-        let params = streams
+impl Container for Target {
+    async fn exec(&self, command: &[String], pipes: Pipes) -> Result<ExecStream, Problem> {
+        let params = AttachParams::default()
             .container(&self.container)
-            .max_stdout_buf_size(CHUNK)
-            .max_stderr_buf_size(CHUNK);
-        with_deadline(self.pods.exec(&self.pod, command, &params))
-            .await
-            .map_err(|error| failure(&error))
+            .stdin(pipes == Pipes::Input)
+            .stderr(pipes == Pipes::Errors);
+        let request = (Request::new(self.pods.resource_url()).exec(&self.pod, command, &params))
+            .map_err(|error| Reason::ExecFailed.because(error.to_string()))?;
+        let client = self.pods.clone().into_client();
+        match timeout(PATIENCE, ExecStream::open(&client, request)).await {
+            Ok(opened) => opened.map_err(|error| failure(&error)),
+            Err(_) => Err(Reason::ExecFailed
+                .because("no answer in time from the API server, or from the kubelet behind it")),
+        }
     }
 
-    /// Exec takes a pod's name, with no UID. If the name is still our pod's after a stream has
-    /// opened, the stream leads to our pod.
-    pub async fn confirm(&self) -> Result<(), Problem> {
+    async fn confirm(&self) -> Result<(), Problem> {
         let pod = with_deadline(self.pods.get_metadata(&self.pod))
             .await
             .map_err(|error| failure(&error))?;
@@ -73,12 +102,14 @@ pub enum End {
     Exited(i32),
     /// The program is missing, or cannot be executed.
     NotStarted(String),
+    /// The container has reached its limit on processes.
+    CannotFork,
     /// Nothing is known of the command.
     Lost(Problem),
 }
 
 impl End {
-    pub fn of(status: Option<Status>, program: &str) -> Self {
+    pub fn of(status: Option<Box<Status>>, program: &str) -> Self {
         let Some(status) = status else { return Self::Lost(cut()) };
         let mut causes = status.details.iter().flat_map(|details| details.causes.iter().flatten());
         let code = causes.find(|cause| cause.reason.as_deref() == Some("ExitCode"));
@@ -93,6 +124,11 @@ impl End {
         let signs = [format!("exec: {program:?}"), format!("executable file `{program}`")];
         match signs.iter().find_map(|sign| message.find(sign)) {
             Some(start) => Self::NotStarted(message[start..].trim_end_matches(": unknown").into()),
+            None if message.contains("OCI runtime")
+                && OUT_OF_PROCESSES.iter().any(|sign| message.contains(sign)) =>
+            {
+                Self::CannotFork
+            }
             None => Self::Lost(Reason::ExecFailed.because(message)),
         }
     }
@@ -133,6 +169,12 @@ mod tests {
             failed("dial unix /run/containerd.sock: no such file or directory"),
             End::Lost(_)
         ));
+        assert_eq!(
+            failed(
+                "OCI runtime exec failed: fork/exec /proc/self/exe: resource temporarily unavailable"
+            ),
+            End::CannotFork
+        );
         assert_eq!(End::of(None, "check"), End::Lost(cut()));
     }
 }

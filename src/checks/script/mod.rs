@@ -1,15 +1,21 @@
 //! Runs a script inside a container.
 //!
 //! ```text
-//! Script ─┬─▶ Shell: under a helper `sh`, which can kill the command, and is held for the next run
-//!         └─▶ Process: as it is, which nothing can kill
+//! Script ─┬─▶ Shell: under a helper `sh`, which can end the command, and is held for the next run
+//!         └─▶ Process: as it is, which nothing can end
 //! ```
+//!
+//! Either way, a run that has not ended is waited for, and no second one is started beside it.
 
 mod direct;
 mod exec;
 mod output;
+#[cfg(test)]
+mod runtime;
 mod shell;
+mod stream;
 mod streams;
+mod words;
 
 use std::{pin::pin, time::Duration};
 
@@ -17,23 +23,24 @@ pub use streams::Streams;
 use tokio::time::Instant;
 
 use self::{
-    direct::Process,
-    exec::Target,
+    direct::{Process, Progress},
+    exec::{Container, Target},
     shell::{Opened, Shell},
-    streams::Place,
+    streams::{Place, RunKey},
 };
+use super::shares::Share;
 use crate::{
     api::ExecMode,
     model::{
         job::{Job, Outcome},
-        problem::Problem,
+        problem::{Problem, Reason},
     },
 };
 
 /// At longer intervals, a held stream costs more than it saves, and proxies drop it for idling.
 const HOLD_UP_TO: Duration = Duration::from_mins(1);
-/// A shell is replaced after this long, or up to twice that. It bounds what a script that ignores
-/// SIGTERM can leave behind, and how long a right to exec outlives its revocation.
+/// A shell is replaced after this long, or up to twice that. It bounds how long a right to exec
+/// outlives its revocation.
 const HOLD_FOR: Duration = Duration::from_mins(30);
 const LONGEST_TURN: Duration = Duration::from_secs(30);
 
@@ -42,11 +49,14 @@ pub struct Script<'a> {
     command: &'a [String],
     streams: &'a Streams,
     target: Target,
-    /// Turns to `Direct` on finding that the image has no shell.
+    /// Turns to `Direct` on finding that the image has no shell, and to `Auto` on finding that the
+    /// command leaves children behind.
     mode: ExecMode,
     state: State,
     /// Kept while a shell is replaced, so that first come stays first served.
     place: Option<Place>,
+    /// The right to a stream that is not held, for as long as it is open.
+    share: Option<Share>,
 }
 
 /// What the last run left.
@@ -56,12 +66,12 @@ enum State {
     Cold,
     /// Its stream was closed in good order.
     Closed,
-    Held {
-        shell: Box<Shell>,
-        until: Instant,
-    },
+    /// A shell that is held for the next run, or that has yet to end its command.
+    Shell { shell: Box<Shell>, until: Instant },
     /// A process that has yet to end.
-    Overdue(Box<Process>),
+    Process(Box<Process>),
+    /// A process whose stream has gone. Unless it hangs, it has ended by this time.
+    Untracked { until: Instant, problem: Problem },
 }
 
 impl<'a> Script<'a> {
@@ -73,7 +83,8 @@ impl<'a> Script<'a> {
         mode: ExecMode,
     ) -> Self {
         let target = Target::new(client.clone(), job);
-        Self { job, command, streams, target, mode, state: State::Cold, place: None }
+        let state = streams.adopt(&RunKey::of(job, command)).map_or(State::Cold, State::Process);
+        Self { job, command, streams, target, mode, state, place: None, share: None }
     }
 
     /// The wait takes at most a quarter of the time that the last result has to spare.
@@ -86,44 +97,113 @@ impl<'a> Script<'a> {
     }
 
     pub async fn run(&mut self) -> Outcome {
-        let outcome = self.attempt().await;
-        if outcome.is_err() {
-            self.place = None;
-        }
+        let outcome = self.run_within_share().await;
+        self.settle(outcome.is_ok());
         outcome
     }
 
-    /// Watches a held shell until the next run, so that one that ends is known to be gone.
+    /// Watches a shell until the next run, so that one that ends is known to be gone.
     pub async fn idle_until<T>(&mut self, next: impl Future<Output = T>) -> T {
         let mut next = pin!(next);
-        if let State::Held { shell, .. } = &mut self.state {
+        while let State::Shell { shell, .. } = &mut self.state {
             tokio::select! {
                 due = &mut next => return due,
-                () = shell.ended() => self.state = State::Cold,
+                () = shell.changed() => {}
             }
+            let is_idle = shell.is_idle();
+            self.settle(is_idle);
         }
         next.await
     }
 
+    async fn run_within_share(&mut self) -> Outcome {
+        if self.place.is_some() {
+            return self.attempt().await;
+        }
+        let crowded = || {
+            Reason::ExecFailed.because(
+                "too many scripts of this namespace run at once for the controller's limit on open files",
+            )
+        };
+        let mut share = match self.share.take() {
+            Some(share) => share,
+            None => self.streams.share(self.job).granted().await.ok_or_else(crowded)?,
+        };
+        tokio::select! {
+            biased;
+            () = share.revoked() => {
+                self.state = State::Cold;
+                Err(crowded())
+            }
+            outcome = self.attempt() => {
+                self.share = Some(share);
+                outcome
+            }
+        }
+    }
+
+    /// Closes a shell that is not to be kept, and gives up what is no longer needed.
+    fn settle(&mut self, is_in_order: bool) {
+        if let State::Shell { shell, until } = &self.state {
+            if self.place.is_none() && self.job.check.interval <= HOLD_UP_TO {
+                self.place = self.streams.place();
+            }
+            let is_held = self.place.is_some() && shell.is_idle() && Instant::now() < *until;
+            if !is_held && !shell.is_ending() {
+                self.state = if is_in_order { State::Closed } else { State::Cold };
+            }
+        }
+        if !is_in_order {
+            self.place = None;
+        }
+        if self.place.is_some() || !matches!(self.state, State::Shell { .. } | State::Process(_)) {
+            self.share = None;
+        }
+    }
+
     async fn attempt(&mut self) -> Outcome {
-        match std::mem::replace(&mut self.state, State::Cold) {
-            State::Held { mut shell, until } => match shell.start().await {
-                Ok(()) => return self.finish(shell, until).await,
-                // The command has not begun, so nothing is lost by opening another.
-                Err(_) => self.await_turn().await,
-            },
-            State::Overdue(mut process) => {
-                if let Some(verdict) = process.still_running().await {
-                    self.state = State::Overdue(process);
-                    return self.target.confirm().await.map(|()| verdict);
+        let limit = self.job.check.timeout;
+        match &mut self.state {
+            State::Shell { shell, .. } => {
+                if let Some(verdict) = shell.still_running().await? {
+                    return Ok(verdict);
+                }
+                if shell.is_idle() {
+                    match shell.start().await {
+                        Ok(Some(verdict)) => return Ok(verdict),
+                        Ok(None) => return shell.finish(limit).await,
+                        // The command has not begun, so nothing is lost by opening another.
+                        Err(_) => {}
+                    }
+                }
+                self.state = State::Cold;
+                self.await_turn().await;
+            }
+            State::Process(process) => {
+                if !process.has_ended().await {
+                    return self.follow_process().await;
                 }
             }
-            State::Cold | State::Closed => {}
+            State::Untracked { until, problem } if Instant::now() < *until => {
+                return Err(problem.clone());
+            }
+            State::Cold | State::Closed | State::Untracked { .. } => {}
         }
-        let Some(mut shell) = self.open_shell().await? else { return self.run_directly().await };
+        self.state = State::Cold;
+        let Some(mut shell) = self.open_shell().await? else {
+            self.place = None;
+            let process = Process::start(&self.target, self.command, limit).await?;
+            self.state = State::Process(Box::new(process));
+            return self.follow_process().await;
+        };
         self.target.confirm().await?;
-        shell.start().await?;
-        self.finish(shell, Instant::now() + HOLD_FOR.mul_f32(1.0 + fastrand::f32())).await
+        let outcome = match shell.start().await? {
+            Some(verdict) => Ok(verdict),
+            None => shell.finish(limit).await,
+        };
+        let until = Instant::now() + HOLD_FOR.mul_f32(1.0 + fastrand::f32());
+        self.state = State::Shell { shell, until };
+        outcome
     }
 
     async fn open_shell(&mut self) -> Result<Option<Box<Shell>>, Problem> {
@@ -137,36 +217,48 @@ impl<'a> Script<'a> {
                 tracing::info!(%pod, container, "there is no sh, so scripts are executed directly");
                 self.mode = ExecMode::Direct;
             }
-            Opened::Failed(code) => {
-                tracing::debug!(%pod, code, "sh failed, so this run is executed directly");
-            }
+            Opened::Failed => tracing::debug!(%pod, "sh failed, so this run is executed directly"),
         }
         Ok(None)
     }
 
-    async fn finish(&mut self, mut shell: Box<Shell>, until: Instant) -> Outcome {
-        let outcome = shell.finish(self.job.check.timeout).await;
-        if self.place.is_none() && self.job.check.interval <= HOLD_UP_TO {
-            self.place = self.streams.place();
-        }
-        if self.place.is_some() && shell.is_reusable() && Instant::now() < until {
-            self.state = State::Held { shell, until };
-        } else {
-            shell.close();
-            self.state = if outcome.is_ok() { State::Closed } else { State::Cold };
-        }
-        outcome
+    /// The process stays in `state` meanwhile, where it is found if this runner is dropped.
+    async fn follow_process(&mut self) -> Outcome {
+        let State::Process(process) = &mut self.state else { return Err(exec::cut()) };
+        let verdict = match process.follow(&self.target, self.job.check.timeout).await {
+            Progress::Unfinished(outcome) => outcome?,
+            Progress::Ended(verdict) => {
+                self.state = State::Closed;
+                verdict
+            }
+            Progress::Lost(problem) => {
+                self.state = State::Untracked { until: process.due, problem: problem.clone() };
+                return Err(problem);
+            }
+            Progress::LeftAChild => {
+                (self.state, self.mode) = (State::Closed, ExecMode::Auto);
+                return Err(Reason::ExecFailed.because(
+                    "the command left a child that keeps its output open, which hides its exit code; \
+                     later runs use the helper shell",
+                ));
+            }
+        };
+        self.target.confirm().await.map(|()| verdict)
     }
+}
 
-    async fn run_directly(&mut self) -> Outcome {
-        self.place = None;
-        let mut process = Process::start(&self.target, self.command).await?;
-        let outcome = process.finish(&self.target, self.job.check.timeout).await;
-        if process.is_overdue() {
-            self.state = State::Overdue(Box::new(process));
-        } else if outcome.is_ok() {
-            self.state = State::Closed;
+impl Drop for Script<'_> {
+    /// A check gets a new runner when it is edited, and that one must know of a run under way.
+    fn drop(&mut self) {
+        if let State::Process(process) = std::mem::replace(&mut self.state, State::Closed) {
+            self.streams.hand_over(RunKey::of(self.job, self.command), process);
         }
-        outcome
     }
+}
+
+/// A shell script as it is sent to a container, whose shell may read it a byte at a time.
+fn without_comments(script: &str) -> String {
+    let code =
+        script.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+    code.flat_map(|line| [line, "\n"]).collect()
 }

@@ -53,6 +53,22 @@ impl Output {
         status.saying(self.followed_by(""))
     }
 
+    /// As [`Self::exited`], for a command that the runtime started with no shell. One that the kernel
+    /// then refuses, such as a program for another CPU, exits with 1 like a warning. Only the
+    /// runtime's single line of complaint tells the two apart.
+    pub fn exited_directly(&self, code: i32, program: &str) -> Verdict {
+        let verdict = self.exited(code);
+        let line = verdict.output.trim_end();
+        let path = line.strip_prefix("exec ").and_then(|rest| rest.rsplit_once(": "));
+        let is_refusal = path.is_some_and(|(path, _)| path.ends_with(program))
+            || line.contains(": exec user process caused")
+            || line.contains("exec container process");
+        if code == 1 && is_refusal && !line.contains('\n') {
+            return Status::Critical.saying(verdict.output);
+        }
+        verdict
+    }
+
     pub fn overran(&self, overrun: Overrun) -> Verdict {
         let remark = match overrun {
             Overrun::Time(timeout) => format!("the script timed out after {}", GoDuration(timeout)),
@@ -66,6 +82,10 @@ impl Output {
     fn followed_by(&self, remark: &str) -> String {
         tail(&(String::from_utf8_lossy(&self.end).into_owned() + remark), KEPT).to_owned()
     }
+}
+
+pub fn cannot_fork() -> Verdict {
+    Status::Critical.saying("the container cannot start another process; see its limit on PIDs")
 }
 
 #[cfg(test)]
@@ -83,6 +103,25 @@ mod tests {
             [Status::Passing, Status::Warning, Status::Critical, Status::Critical]
         );
         assert_eq!(Output::default().exited(2).output, "exit status 2, with no output");
+    }
+
+    #[test]
+    fn a_program_that_the_kernel_refuses_is_critical_and_no_warning() {
+        for (printed, status) in [
+            ("exec /bin/check: exec format error\n", Status::Critical),
+            ("exec /bin/check: no such file or directory\n", Status::Critical),
+            (
+                "standard_init_linux.go:228: exec user process caused: exec format error",
+                Status::Critical,
+            ),
+            ("exec container process `/bin/check`: Exec format error", Status::Critical),
+            ("exec time: slow\n", Status::Warning),
+            ("step 1\nexec /bin/check: skipped\n", Status::Warning),
+        ] {
+            let mut output = Output::default();
+            output.push(printed.as_bytes());
+            assert_eq!(output.exited_directly(1, "check").status, status, "{printed}");
+        }
     }
 
     #[test]

@@ -1,11 +1,12 @@
-//! A command under a helper `sh`, which kills it with its children on a timeout or a lost stream.
+//! A command under a helper `sh`, which ends it on a timeout or a lost stream. The helper is
+//! `helper.sh`.
 //!
 //! ```text
 //! we send          the helper prints, each behind a random marker
-//! the loop    ──▶  ready
-//! "run"       ──▶  started, then the command's output, then its exit code
-//! a blank line ─▶  stopping, if the command is still running
-//! end of input ─▶  nothing: it kills its whole process group
+//! the helper  ──▶  ready
+//! "run"       ──▶  started, then the command's output, then its exit code; or else cannot-fork
+//! a blank line ─▶  stopping, if the command is still running, which it then ends
+//! end of input ─▶  nothing: it ends the command, and exits
 //! ```
 //!
 //! A timeout is a result only once the helper has said `stopping`. Mere silence could as well be
@@ -13,100 +14,72 @@
 
 use std::time::Duration;
 
-use kube::api::{AttachParams, AttachedProcess};
-use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
-    time::timeout,
-};
+use tokio::time::timeout;
 
 use super::{
-    exec::{CHUNK, End, PATIENCE, Target, cut, stalled},
-    output::{Output, Overrun},
+    exec::{Container, End, PATIENCE, Pipes, cut, stalled},
+    output::{Output, Overrun, cannot_fork},
+    stream::{ExecStream, Frame},
+    without_comments,
+    words::{Word, Words},
 };
-use crate::model::{job::Outcome, problem::Problem};
+use crate::model::{health::Verdict, job::Outcome, problem::Problem};
 
-/// The time between SIGTERM and SIGKILL.
-const LAST_WORDS: Duration = Duration::from_secs(1);
-const SMALL_READ: usize = 512;
+/// bash tries to fork for 15 s before it gives up.
+const START_PATIENCE: Duration = Duration::from_secs(20);
+/// Time for the helper to end a command that ignores SIGTERM.
+const ENDING_TIME: Duration = Duration::from_secs(3);
 
 pub enum Opened {
     Shell(Box<Shell>),
     NoShell,
     /// It is there, and failed to start the helper.
-    Failed(i32),
+    Failed,
 }
 
 pub struct Shell {
-    stdin: Box<dyn AsyncWrite + Send + Unpin>,
-    stdout: Box<dyn AsyncRead + Send + Unpin>,
-    marker: String,
-    /// What has been read, and may be the start of a marker.
-    unread: Vec<u8>,
-    stream: Option<AttachedProcess>,
-    /// Whether its last command ended by itself. Of any other, only closing is sure to kill all.
-    reusable: bool,
+    stream: ExecStream,
+    words: Words,
+    /// Unset while a run is under way, and once the helper is of no more use.
+    state: Option<State>,
 }
 
-enum Heard {
-    Word(String),
-    TooMuch,
+enum State {
+    Idle,
+    /// The command has overrun, with this verdict, and has yet to end.
+    Ending(Verdict),
+}
+
+/// Why the helper's next word did not come.
+enum Mute {
+    TooMuchOutput,
+    Ended(End),
 }
 
 impl Shell {
-    pub async fn open(target: &Target, command: &[String]) -> Result<Opened, Problem> {
-        let streams = AttachParams::default().stdin(true).stderr(false).max_stdin_buf_size(CHUNK);
-        let mut stream = target.exec(&["sh".into(), "-s".into()], streams).await?;
-        let status = stream.take_status().ok_or_else(cut)?;
-        let (stdin, stdout) = stream.stdin().zip(stream.stdout()).ok_or_else(cut)?;
-        let mut shell = Self::over(stdin, stdout, Some(stream));
-        if timeout(PATIENCE, shell.install(command)).await.map_err(|_| stalled())?.is_ok() {
-            return Ok(Opened::Shell(Box::new(shell)));
-        }
-        match End::of(timeout(PATIENCE, status).await.map_err(|_| stalled())?, "sh") {
-            End::Lost(problem) => Err(problem),
-            // A signal says more about the container than about its shell.
-            End::Exited(129..) => Err(cut()),
-            End::Exited(126 | 127) | End::NotStarted(_) => Ok(Opened::NoShell),
-            End::Exited(code) => Ok(Opened::Failed(code)),
-        }
-    }
-
-    fn over(
-        stdin: impl AsyncWrite + Send + Unpin + 'static,
-        stdout: impl AsyncRead + Send + Unpin + 'static,
-        stream: Option<AttachedProcess>,
-    ) -> Self {
+    pub async fn open(container: &impl Container, command: &[String]) -> Result<Opened, Problem> {
+        let stream = container.exec(&["sh".into(), "-s".into()], Pipes::Input).await?;
         let marker = format!("proconsul-{:032x}:", fastrand::u128(..));
-        Self {
-            stdin: Box::new(stdin),
-            stdout: Box::new(stdout),
-            marker,
-            unread: Vec::new(),
-            stream,
-            reusable: false,
+        let script = helper(&marker, command);
+        let mut shell = Self { stream, words: Words::new(marker), state: Some(State::Idle) };
+        let greeting = timeout(PATIENCE, shell.ask(&script, &mut Output::default())).await;
+        match greeting.map_err(|_| stalled())? {
+            Ok(Word::Ready) => Ok(Opened::Shell(Box::new(shell))),
+            Err(Mute::Ended(End::Lost(problem))) => Err(problem),
+            // A signal says more about the container than about its shell.
+            Err(Mute::Ended(End::Exited(129..))) => Err(cut()),
+            Err(Mute::Ended(End::Exited(126 | 127) | End::NotStarted(_))) => Ok(Opened::NoShell),
+            _ => Ok(Opened::Failed),
         }
     }
 
-    async fn install(&mut self, command: &[String]) -> Result<(), Problem> {
-        let script = helper(&self.marker, command);
-        let Self { stdin, stdout, marker, unread, .. } = self;
-        let send = async {
-            // Where there is no shell, nothing takes the script in, and only reading finds that out.
-            let _ = stdin.write_all(script.as_bytes()).await;
-            std::future::pending().await
-        };
-        let mut greeting = Output::default();
-        tokio::select! {
-            heard = listen(stdout, marker, unread, &mut greeting) => heard.map(drop),
-            never = send => never,
-        }
-    }
-
-    /// Returns once the command has begun, which is where its timeout counts from.
-    pub async fn start(&mut self) -> Result<(), Problem> {
-        self.reusable = false;
-        match timeout(PATIENCE, self.ask("run\n", &mut Output::default())).await {
-            Ok(Ok(Heard::Word(word))) if word == "started" => Ok(()),
+    /// Returns once the command has begun, which is where its timeout counts from. A verdict says
+    /// why it cannot begin.
+    pub async fn start(&mut self) -> Result<Option<Verdict>, Problem> {
+        self.state = None;
+        match timeout(START_PATIENCE, self.ask("run\n", &mut Output::default())).await {
+            Ok(Ok(Word::Started)) => Ok(None),
+            Ok(Ok(Word::CannotFork)) => Ok(Some(cannot_fork())),
             Ok(_) => Err(cut()),
             Err(_) => Err(stalled()),
         }
@@ -115,122 +88,100 @@ impl Shell {
     pub async fn finish(&mut self, limit: Duration) -> Outcome {
         let mut output = Output::default();
         let overrun = match timeout(limit, self.ask("", &mut output)).await {
-            Ok(Ok(Heard::Word(code))) => {
-                return exit(&code, &output).inspect(|_| self.reusable = true);
-            }
-            Ok(Ok(Heard::TooMuch)) => Overrun::Output,
-            Ok(Err(problem)) => return Err(problem),
+            Ok(Ok(Word::Exited(code))) => return Ok(self.exited(code, &output)),
+            Ok(Err(Mute::TooMuchOutput)) => Overrun::Output,
+            Ok(_) => return Err(cut()),
             Err(_) => Overrun::Time(limit),
         };
-
-        // Output that is already excessive needs no confirming, nor keeping.
         let verdict = output.overran(overrun);
         let mut rest = if output.is_excessive() { Output::default() } else { output };
-        match (overrun, timeout(PATIENCE, self.ask("\n", &mut rest)).await) {
-            (Overrun::Time(_), Err(_)) => return Err(stalled()),
-            (Overrun::Time(_), Ok(Err(problem))) => return Err(problem),
-            (Overrun::Time(_), Ok(Ok(Heard::Word(word)))) if word != "stopping" => {
-                return exit(&word, &rest);
+        match (self.stop(&verdict, &mut rest).await?, overrun) {
+            // It ended in time, and the news was held up.
+            (Some(code), Overrun::Time(_)) => Ok(rest.exited(code)),
+            _ => Ok(verdict),
+        }
+    }
+
+    /// Gives the verdict on an overrun again if the command still runs, and tries again to end it.
+    pub async fn still_running(&mut self) -> Result<Option<Verdict>, Problem> {
+        if self.is_ending() {
+            let _ = timeout(ENDING_TIME, self.changed()).await;
+        }
+        let Some(State::Ending(verdict)) = self.state.take_if(|s| matches!(s, State::Ending(_)))
+        else {
+            return Ok(None);
+        };
+        Ok(self.stop(&verdict, &mut Output::default()).await?.is_none().then_some(verdict))
+    }
+
+    /// Has the helper end the command. Gives the exit code if it had ended already.
+    async fn stop(&mut self, verdict: &Verdict, rest: &mut Output) -> Result<Option<i32>, Problem> {
+        match timeout(PATIENCE, self.ask("\n", rest)).await.map_err(|_| stalled())? {
+            Ok(Word::Exited(code)) => {
+                self.state = Some(State::Idle);
+                Ok(Some(code))
             }
-            _ => {}
+            Ok(Word::Stopping) | Err(Mute::TooMuchOutput) => {
+                self.state = Some(State::Ending(verdict.clone()));
+                Ok(None)
+            }
+            _ => Err(cut()),
         }
-        let _ = timeout(LAST_WORDS, self.ask("", &mut rest)).await;
-        Ok(verdict)
     }
 
-    pub fn is_reusable(&self) -> bool {
-        self.reusable
+    fn exited(&mut self, code: i32, output: &Output) -> Verdict {
+        self.state = Some(State::Idle);
+        output.exited(code)
     }
 
-    /// Waits, between runs, for the shell to be of no more use. What a stray child prints meanwhile
-    /// belongs to no run. It is safe to cancel.
-    pub async fn ended(&mut self) {
-        let _ = self.ask("", &mut Output::default()).await;
+    pub fn is_idle(&self) -> bool {
+        matches!(self.state, Some(State::Idle))
     }
 
-    /// Sends a line, and reads up to the helper's next word.
-    async fn ask(&mut self, line: &str, output: &mut Output) -> Result<Heard, Problem> {
-        self.stdin.write_all(line.as_bytes()).await.map_err(|_| cut())?;
-        listen(&mut self.stdout, &self.marker, &mut self.unread, output).await
+    pub fn is_ending(&self) -> bool {
+        matches!(self.state, Some(State::Ending(_)))
     }
 
-    /// Ends the helper's input. The stream's own end is not waited for here, since a child that
-    /// left the process group can hold it open.
-    pub fn close(mut self: Box<Self>) {
-        tokio::spawn(timeout(LAST_WORDS, async move {
-            let _ = self.stdin.shutdown().await;
-            let _ = tokio::io::copy(&mut self.stdout, &mut tokio::io::sink()).await;
-            drop(self.stream);
-        }));
-    }
-}
-
-/// A marker may start in mid-line, and may be split between reads.
-async fn listen(
-    stdout: &mut (impl AsyncRead + Unpin),
-    marker: &str,
-    unread: &mut Vec<u8>,
-    output: &mut Output,
-) -> Result<Heard, Problem> {
-    loop {
-        let found = memchr::memmem::find(unread, marker.as_bytes());
-        let plain = found.unwrap_or_else(|| {
-            let started =
-                (1..marker.len()).rev().find(|&n| unread.ends_with(&marker.as_bytes()[..n]));
-            unread.len() - started.unwrap_or(0)
-        });
-        output.push(&unread[..plain]);
-        unread.drain(..plain);
-        if found.is_some()
-            && let Some(end) = memchr::memchr(b'\n', unread)
-        {
-            let word = String::from_utf8_lossy(&unread[marker.len()..end]).into_owned();
-            unread.drain(..=end);
-            return Ok(Heard::Word(word));
+    /// Waits, between runs, until an overrun command has ended, or the shell is of no more use.
+    /// What a stray child prints meanwhile belongs to no run. It is safe to cancel.
+    pub async fn changed(&mut self) {
+        loop {
+            self.state = match self.ask("", &mut Output::default()).await {
+                Ok(Word::Stopping) if self.is_ending() => continue,
+                Ok(Word::Exited(_)) if self.is_ending() => Some(State::Idle),
+                _ => None,
+            };
+            return;
         }
-        if output.is_excessive() {
-            return Ok(Heard::TooMuch);
+    }
+
+    /// Sends some text, and reads up to the helper's next word.
+    async fn ask(&mut self, text: &str, output: &mut Output) -> Result<Word, Mute> {
+        if !text.is_empty() {
+            self.stream.send(text).await;
         }
-        // Most scripts print little, and a held shell keeps its buffer.
-        unread.reserve(if plain > SMALL_READ / 2 { CHUNK } else { SMALL_READ });
-        if !matches!(stdout.read_buf(unread).await, Ok(1..)) {
-            return Err(cut());
+        loop {
+            if let Some(word) = self.words.next(output) {
+                return Ok(word);
+            }
+            if output.is_excessive() {
+                return Err(Mute::TooMuchOutput);
+            }
+            match self.stream.next().await {
+                Frame::Output(bytes) => self.words.push(&bytes),
+                Frame::Pong => {}
+                Frame::End(status) => return Err(Mute::Ended(End::of(status, "sh"))),
+            }
         }
     }
 }
 
-fn exit(code: &str, output: &Output) -> Outcome {
-    code.parse().map(|code| output.exited(code)).map_err(|_| cut())
-}
-
-/// The command is written into the loop, and not passed as arguments, where `pgrep -f` would find
-/// it. It runs in the foreground, since a background job starts with SIGINT ignored. The job in
-/// the background reads our input meanwhile. `-$$` is the helper's process group.
+/// The command is written into the helper, and not passed as arguments, where `pgrep -f` would find it.
 fn helper(marker: &str, command: &[String]) -> String {
     let quoted: Vec<_> =
         command.iter().map(|word| format!("'{}'", word.replace('\'', r"'\''"))).collect();
-    let command = quoted.join(" ");
-    format!(
-        r#"{{
-  exec 3<&0; trap : TERM
-  echo {marker}ready
-  while read -r REPLY; do
-    [ "$REPLY" = run ] || continue
-    echo {marker}started
-    {{
-      trap '' TERM
-      while read -r REPLY; do echo {marker}stopping; kill -TERM -$$; done
-      kill -KILL -$$
-    }} <&3 &
-    (exec {command}) </dev/null 2>&1 3<&-
-    set -- $?
-    kill -KILL $!; wait $!; kill -TERM -$$
-    echo {marker}"$1"
-  done
-  kill -KILL -$$
-}} 2>/dev/null
-"#
-    )
+    let script = without_comments(include_str!("helper.sh")).replace("@MARKER@", marker);
+    script.replace("@COMMAND@", &quoted.join(" "))
 }
 
 #[cfg(test)]

@@ -1,7 +1,8 @@
-//! The limits on exec streams: how many are held, and how fast new ones are opened.
+//! What the exec streams of all scripts share: how many are open, how fast new ones are opened, and
+//! those that have outlived their runner.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
@@ -11,7 +12,12 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use crate::telemetry::Metrics;
+use super::direct::Process;
+use crate::{
+    checks::shares::{Share, Shares},
+    model::job::Job,
+    telemetry::Metrics,
+};
 
 /// Fifty a second. It is a rate and not a number in flight, so that a slow exec delays no other.
 const GAP: Duration = Duration::from_millis(20);
@@ -19,7 +25,24 @@ const GAP: Duration = Duration::from_millis(20);
 pub struct Streams {
     places: Arc<Semaphore>,
     held: Gauge,
+    runs: Shares,
     next_turn: Mutex<Instant>,
+    unfinished: Mutex<Vec<(RunKey, Box<Process>)>>,
+}
+
+/// One command in one container.
+#[derive(PartialEq, Eq)]
+pub(super) struct RunKey {
+    pod_uid: String,
+    container: String,
+    command: Vec<String>,
+}
+
+impl RunKey {
+    pub fn of(job: &Job, command: &[String]) -> Self {
+        let (pod_uid, container) = (job.pod_uid.clone(), job.check.container.clone());
+        Self { pod_uid, container, command: command.into() }
+    }
 }
 
 /// The right to hold a shell between runs.
@@ -35,13 +58,35 @@ impl Drop for Place {
 }
 
 impl Streams {
-    pub fn new(max_held: u32, metrics: &Metrics) -> Self {
-        metrics.max_held_shells.set(max_held.into());
+    pub fn new(max_held: usize, max_runs: usize, metrics: &Metrics) -> Self {
+        metrics.max_held_shells.set(max_held.try_into().unwrap_or(i64::MAX));
         Self {
-            places: Arc::new(Semaphore::new(max_held as usize)),
+            places: Arc::new(Semaphore::new(max_held)),
             held: metrics.held_shells.clone(),
+            runs: Shares::new(max_runs),
             next_turn: Mutex::new(Instant::now()),
+            unfinished: Mutex::default(),
         }
+    }
+
+    pub(super) fn share(&self, job: &Job) -> Share {
+        self.runs.claim(&job.pod.namespace, job.check.timeout)
+    }
+
+    /// Keeps track of a direct run until it ends, or another runner adopts it.
+    pub(super) fn hand_over(&self, key: RunKey, process: Box<Process>) {
+        self.unfinished().push((key, process));
+    }
+
+    pub(super) fn adopt(&self, key: &RunKey) -> Option<Box<Process>> {
+        let mut unfinished = self.unfinished();
+        unfinished.retain_mut(|(_, process)| !process.is_over());
+        let found = unfinished.iter().position(|(other, _)| other == key)?;
+        Some(unfinished.swap_remove(found).1)
+    }
+
+    fn unfinished(&self) -> MutexGuard<'_, Vec<(RunKey, Box<Process>)>> {
+        self.unfinished.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn place(&self) -> Option<Place> {
@@ -76,7 +121,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_crowd_is_let_through_at_a_steady_rate_and_nobody_waits_past_their_patience() {
-        let (streams, start) = (Streams::new(0, &Metrics::default()), Instant::now());
+        let (streams, start) = (Streams::new(0, 0, &Metrics::default()), Instant::now());
         let wait = async |_| {
             streams.await_turn(GAP * 99).await;
             start.elapsed()
@@ -89,7 +134,7 @@ mod tests {
     #[test]
     fn places_go_first_come_and_come_back() {
         let metrics = Metrics::default();
-        let streams = Streams::new(2, &metrics);
+        let streams = Streams::new(2, 0, &metrics);
         let places = [streams.place(), streams.place(), streams.place()];
         assert_eq!(places.each_ref().map(Option::is_some), [true, true, false]);
         assert_eq!(metrics.held_shells.get(), 2);

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use crate::model::{
     health::{Status, Verdict},
     instance::{Kind, Service, ServiceId},
-    ledger::{Basis, Depth, Inventory, ListedCheck, Reading, Snapshot, Write, Written},
+    ledger::{
+        Basis, CatalogView, Depth, Inventory, ListedCheck, Reading, Snapshot, Write, Written,
+    },
     problem::{Problem, Reason},
 };
 
@@ -17,33 +19,55 @@ pub struct Agent {
     /// By service, and by the check's ID.
     pub checks: BTreeMap<(ServiceId, String), Reading>,
     pub is_down: bool,
+    pub is_rate_limited: bool,
     pub in_maintenance: bool,
     /// Refuses every registration with this.
     pub refusal: Option<Reason>,
     pub has_restarted: bool,
     /// It stands for the catalog, where a registration replaces what its checks show.
     pub is_catalog: bool,
+    /// What the catalog has had of it since it was cut off from the servers.
+    pub cut_off: Option<CatalogView>,
 }
 
 impl Agent {
     pub fn read(&mut self, depth: Depth) -> Result<Snapshot, Problem> {
         self.reach()?;
+        let CatalogView { inventory, checks, .. } = self.view();
+        Ok(Snapshot {
+            checks,
+            inventory: (depth == Depth::Everything).then_some(inventory),
+            services_in_maintenance: [].into(),
+            node_in_maintenance: self.in_maintenance,
+            reconnected: std::mem::take(&mut self.has_restarted),
+        })
+    }
+
+    /// While it is cut off, the answer is another agent's.
+    pub fn read_catalog(&self) -> Result<CatalogView, Problem> {
+        self.reach()?;
+        Ok(self.cut_off.clone().unwrap_or_else(|| self.view()))
+    }
+
+    pub fn cut_off(&mut self, is_cut_off: bool) {
+        let cut_off = Some(Reason::ConsulError.because("No known Consul servers"));
+        self.cut_off = is_cut_off.then(|| CatalogView { cut_off, ..self.view() });
+    }
+
+    fn view(&self) -> CatalogView {
         let listed = |((service, id), reading): (&(ServiceId, String), &Reading)| ListedCheck {
             service: service.clone(),
             id: id.clone(),
             reading: reading.clone(),
         };
-        let inventory = || Inventory {
-            agent: Some(self.name.clone()),
-            services: self.services.values().cloned().collect(),
-        };
-        Ok(Snapshot {
+        CatalogView {
+            inventory: Inventory {
+                identity: [self.name.clone()].into(),
+                services: self.services.values().cloned().collect(),
+            },
             checks: self.checks.iter().map(listed).collect(),
-            inventory: (depth == Depth::Everything).then(inventory),
-            services_in_maintenance: [].into(),
-            node_in_maintenance: self.in_maintenance,
-            reconnected: std::mem::take(&mut self.has_restarted),
-        })
+            ..CatalogView::default()
+        }
     }
 
     pub fn write(&mut self, id: &ServiceId, write: Write) -> Result<Written, Problem> {
@@ -70,6 +94,13 @@ impl Agent {
             Write::Deregister => {
                 self.checks.retain(|(service, _), _| service != id);
                 self.services.remove(id).is_some()
+            }
+            Write::Unpublish => {
+                for view in self.cut_off.iter_mut() {
+                    view.inventory.services.retain(|service| service.id != *id);
+                    view.checks.retain(|check| check.service != *id);
+                }
+                true
             }
             Write::UpdateCheck { name, verdict } => {
                 let check = self.check(id, &name).filter(|check| check.kind == Some(Kind::Ttl));
@@ -104,6 +135,8 @@ impl Agent {
     fn reach(&self) -> Result<(), Problem> {
         if self.is_down {
             Err(Reason::ConsulUnreachable.because("connection refused"))
+        } else if self.is_rate_limited {
+            Err(Reason::ConsulRateLimited.because("429"))
         } else {
             Ok(())
         }

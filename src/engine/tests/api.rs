@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    api::Action,
+    api::{Action, CheckRestartStatus},
     engine::{Event, Input, Live, Request, SaveError},
     model::{
         index::{Change, Update},
@@ -111,6 +111,12 @@ impl Api {
                 let saved =
                     stored.map(|stored| Box::new(self.put_policy(Policy { status, ..stored })));
                 Input::SavedPolicy(meta.key, saved.ok_or(SaveError::Outdated))
+            }
+            Request::SetPolicyConditions(meta, conditions) => {
+                let status = self.policies[&meta.key].status.clone();
+                let observed_generation = meta.generation;
+                let status = CheckRestartStatus { conditions, observed_generation, ..status };
+                return self.perform(Request::SetPolicyStatus(meta, status), now);
             }
             Request::RemovePod { pod, uid, action, policy } => {
                 let record = &self.policies[&policy.meta.key].status.in_progress;

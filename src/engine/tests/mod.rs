@@ -2,7 +2,10 @@
 
 mod agent;
 mod api;
+mod catalog;
+mod former;
 mod gates;
+mod isolation;
 mod oracle;
 mod scenarios;
 mod simulation;

@@ -19,7 +19,7 @@ use crate::{
     },
 };
 
-fn scripts(names: &[&str]) -> Value {
+pub fn scripts(names: &[&str]) -> Value {
     let checks: Vec<_> =
         names.iter().map(|name| json!({"name": name, "script": {"command": [name]}})).collect();
     json!({"checks": checks})
@@ -29,7 +29,7 @@ fn one_script(policy: Value) -> World {
     World::with_one_pod(scripts(&["up"]), policy)
 }
 
-fn run_all(world: &mut World, status: Status) {
+pub fn run_all(world: &mut World, status: Status) {
     for runner in world.runners.keys().copied().collect::<Vec<_>>() {
         world.ran(runner, Ok(status.saying("output")));
     }
@@ -40,15 +40,20 @@ fn stall_watches(world: &mut World) {
     world.watches_stalled_until = world.now + Duration::from_secs(25);
 }
 
+pub fn problem_reasons(world: &World) -> Vec<&str> {
+    let problems = &world.api.registration.as_ref().unwrap().status.problems;
+    problems.iter().map(|problem| &*problem.reason).collect()
+}
+
 fn is_registered(world: &mut World) -> bool {
     world.agent(0).services.contains_key(&World::first_id())
 }
 
-fn ready_reason(world: &World) -> &str {
+pub fn ready_reason(world: &World) -> &str {
     &world.api.registration.as_ref().unwrap().status.conditions[0].reason
 }
 
-fn throttled_reason(world: &World) -> &str {
+pub fn throttled_reason(world: &World) -> &str {
     &world.api.policy("web").status.conditions[1].reason
 }
 

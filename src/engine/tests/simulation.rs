@@ -92,7 +92,10 @@ impl History {
     fn calm_down(&mut self) {
         self.sick.clear();
         (self.world.trouble, self.world.api.refuses_removal) = (0.0, false);
-        self.world.agents.values_mut().for_each(|agent| agent.is_down = false);
+        self.world
+            .agents
+            .values_mut()
+            .for_each(|agent| (agent.is_down, agent.cut_off) = (false, None));
         self.world.api.apply_registration(registration(self.fields.clone()));
         if !self.world.has_leader() {
             self.world.change_leader();
@@ -143,7 +146,8 @@ impl History {
             (21, _) => self.world.change_leader(),
             (22, _) => self.world.watches_stalled_until = now + LATEST * 2,
             (23, _) => self.world.api.refuses_removal = flip,
-            (24.., _) if !self.world.has_leader() => self.world.change_leader(),
+            (24, _) => self.world.agent(agent % 3).cut_off(flip),
+            (25.., _) if !self.world.has_leader() => self.world.change_leader(),
             _ => {}
         }
     }

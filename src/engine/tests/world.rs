@@ -13,7 +13,7 @@ use crate::{
     api::Action,
     engine::{Effect, Engine, Input, Request, SaveError},
     model::{
-        address::{Address, AddressTemplate},
+        address::{Address, AddressTemplate, Registries},
         fixtures::{at, node, origin, pod, policy, registration, settings},
         index::{Index, Update},
         instance::ServiceId,
@@ -36,6 +36,8 @@ pub struct World {
     pub runners: BTreeMap<RunnerId, (Job, Moment)>,
     /// The share of calls that are lost, and of those that are late.
     pub trouble: f32,
+    /// How long every call takes.
+    pub slowness: Duration,
     pub watches_stalled_until: Moment,
     pub rng: fastrand::Rng,
     /// Every write to an agent, as it was decided.
@@ -43,7 +45,9 @@ pub struct World {
     pub kubernetes_writes: usize,
     pub reads: Vec<(Moment, Address, Depth)>,
 
-    settings: Arc<Settings>,
+    /// What the Lease lists.
+    pub recorded: Registries,
+    pub settings: Arc<Settings>,
     role: Role,
     term: u32,
     in_transit: BTreeMap<(Moment, u64), Message>,
@@ -101,11 +105,13 @@ impl World {
             agents,
             runners: BTreeMap::new(),
             trouble: 0.0,
+            slowness: Duration::ZERO,
             watches_stalled_until: at(0.0),
             rng: fastrand::Rng::with_seed(seed),
             writes: Vec::new(),
             kubernetes_writes: 0,
             reads: Vec::new(),
+            recorded: Registries::new(),
             settings,
             role: Role::Standby(Index::default()),
             term: 0,
@@ -148,7 +154,12 @@ impl World {
         self.resign();
         self.wait(0.0);
         let index = self.take_index();
-        self.role = Role::Leader(Box::new(Engine::new(self.settings.clone(), index, self.now)));
+        self.role = Role::Leader(Box::new(Engine::new(
+            self.settings.clone(),
+            index,
+            self.recorded.clone(),
+            self.now,
+        )));
     }
 
     pub fn has_leader(&self) -> bool {
@@ -223,6 +234,7 @@ impl World {
             }
             Effect::StopRunner(id) => return drop(self.runners.remove(id)),
             Effect::Show(_) | Effect::Restarted(Action::Report) => return,
+            Effect::Record(registries) => return self.recorded.clone_from(registries),
             Effect::Restarted(_) => return self.uncounted -= 1,
             Effect::Write(address, id, _, write) => {
                 assert!(
@@ -233,11 +245,12 @@ impl World {
             }
             Effect::Read(address, depth) => self.reads.push((self.now, address.clone(), *depth)),
             Effect::Kubernetes(Request::Look { .. })
+            | Effect::ReadCatalog(_)
             | Effect::Retain(..)
             | Effect::Disconnect(_) => {}
             Effect::Kubernetes(_) => self.kubernetes_writes += 1,
         }
-        let arrival = self.now + self.delay();
+        let arrival = self.now + self.slowness + self.delay();
         if self.rng.f32() >= self.trouble {
             return self.post(arrival, Message::Call(Some(self.term), effect));
         }
@@ -278,16 +291,25 @@ impl World {
     fn serve(&mut self, call: Effect) -> Option<Input> {
         match call {
             Effect::Read(address, depth) => {
-                let snapshot = self.agents.get_mut(&address)?.read(depth);
+                let snapshot = self.agent_at(&address)?.read(depth);
                 Some(Input::Read(address, snapshot))
             }
+            Effect::ReadCatalog(address) => {
+                let view = self.agent_at(&address)?.read_catalog();
+                Some(Input::ReadCatalog(address, view))
+            }
             Effect::Write(address, id, _, write) => {
-                let outcome = self.agents.get_mut(&address)?.write(&id, write);
+                let outcome = self.agent_at(&address)?.write(&id, write);
                 Some(Input::Written(address, id, outcome))
             }
             Effect::Kubernetes(request) => self.api.perform(request, self.now),
             _ => None,
         }
+    }
+
+    fn agent_at(&mut self, address: &Address) -> Option<&mut Agent> {
+        let mut agents = self.agents.iter_mut();
+        agents.find(|(other, _)| other.url == address.url).map(|(_, agent)| agent)
     }
 
     fn delay(&mut self) -> Duration {
@@ -305,13 +327,16 @@ fn timed_out(call: &Effect) -> Option<Input> {
         (Reason::ConsulUnreachable.because("timed out"), SaveError::Failed("timed out".into()));
     Some(match call {
         Effect::Read(address, _) => Input::Read(address.clone(), Err(problem)),
+        Effect::ReadCatalog(address) => Input::ReadCatalog(address.clone(), Err(problem)),
         Effect::Write(address, id, ..) => Input::Written(address.clone(), id.clone(), Err(problem)),
         Effect::Kubernetes(request) => match request {
             Request::Look { purpose, .. } => Input::Looked(purpose.clone(), Err(problem)),
             Request::SetFinalizers(meta, _) | Request::SetRegistrationStatus(meta, _) => {
                 Input::SavedRegistration(meta.key.clone(), Err(failed))
             }
-            Request::SetPolicyStatus(meta, _) => Input::SavedPolicy(meta.key.clone(), Err(failed)),
+            Request::SetPolicyStatus(meta, _) | Request::SetPolicyConditions(meta, _) => {
+                Input::SavedPolicy(meta.key.clone(), Err(failed))
+            }
             Request::RemovePod { uid, .. } => Input::Removed(uid.clone(), Err(problem)),
             Request::SetGate { pod, .. } => Input::SavedGate(pod.clone(), Err(failed)),
             Request::Emit(_) => return None,

@@ -1,20 +1,28 @@
 //! Which entries need a write, in the order that they get one.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::{
-    Write,
-    entry::{Entry, Want},
-    writes::Next,
-};
-use crate::model::{instance::ServiceId, time::Moment};
+use super::{Write, entry::Entry, writes::Next};
+use crate::model::{instance::ServiceId, queue::FairQueue, time::Moment};
+
+#[derive(Clone, Copy)]
+enum Class {
+    /// A removal or a changed status, which keeps a dead pod out of Consul or lets a live one in.
+    News,
+    Registration,
+    /// A result that only starts a TTL again, or rewords a check.
+    Refresh,
+}
+
+/// The classes take turns, so that however slow Consul is, none of them starves.
+const TURNS: [Class; 4] = [Class::News, Class::Registration, Class::News, Class::Refresh];
 
 /// Holds IDs and not writes, so what is sent is always what is wanted at that moment.
 #[derive(Debug, Default)]
 pub(super) struct Agenda {
-    /// Removals and results, which keep dead pods out of Consul and live ones in.
-    urgent: Queue,
-    registrations: Queue,
+    /// One for each class.
+    queues: [FairQueue<ServiceId>; 3],
+    turn: usize,
     retries: BTreeSet<(Moment, ServiceId)>,
     /// Entries whose applied instance changed, for the owner to collect.
     pub applied: BTreeSet<ServiceId>,
@@ -23,19 +31,30 @@ pub(super) struct Agenda {
 impl Agenda {
     /// Looks at an entry after any change to it.
     pub fn review(&mut self, id: &ServiceId, entry: &mut Entry, now: Moment) {
-        if let Want::Registered(instance, _) = &entry.want
-            && entry.applied.as_ref() != Some(instance)
-            && entry.is_in_sync()
-        {
-            entry.applied = Some(instance.clone());
+        if entry.settle_applied() {
             self.applied.insert(id.clone());
         }
-        match entry.next(id, now) {
-            Next::Write(Write::Register(_)) => self.registrations.push(id),
-            Next::Write(_) => self.urgent.push(id),
-            Next::RetryAt(at) => drop(self.retries.insert((at, id.clone()))),
-            Next::Nothing => {}
-        }
+        let class = match entry.next(id, now) {
+            Next::Write(Write::Register(_)) => Class::Registration,
+            Next::Write(Write::UpdateCheck { name, verdict })
+                if entry
+                    .reading(&name)
+                    .is_some_and(|shown| shown.verdict.status == verdict.status) =>
+            {
+                Class::Refresh
+            }
+            Next::Write(_) => Class::News,
+            Next::RetryAt(at) => {
+                self.retries.insert((at, id.clone()));
+                return;
+            }
+            Next::Nothing => return,
+        };
+        self.queues[class as usize].push(&entry.origin.pod.namespace, id);
+    }
+
+    pub fn has_registrations(&self) -> bool {
+        !self.queues[Class::Registration as usize].is_empty()
     }
 
     pub fn next_retry(&self) -> Option<Moment> {
@@ -53,25 +72,10 @@ impl Agenda {
     }
 
     pub fn pop(&mut self) -> Option<ServiceId> {
-        self.urgent.pop().or_else(|| self.registrations.pop())
-    }
-}
-
-/// First in, first out, with each ID once.
-#[derive(Debug, Default)]
-struct Queue {
-    order: VecDeque<ServiceId>,
-    members: HashSet<ServiceId>,
-}
-
-impl Queue {
-    fn push(&mut self, id: &ServiceId) {
-        if self.members.insert(id.clone()) {
-            self.order.push_back(id.clone());
-        }
-    }
-
-    fn pop(&mut self) -> Option<ServiceId> {
-        self.members.take(&self.order.pop_front()?)
+        (0..TURNS.len()).find_map(|_| {
+            let class = TURNS[self.turn];
+            self.turn = (self.turn + 1) % TURNS.len();
+            self.queues[class as usize].pop()
+        })
     }
 }

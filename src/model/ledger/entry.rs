@@ -7,16 +7,18 @@ use std::{
 
 use litemap::LiteMap;
 
-use super::{Basis, Reading, Write, retry::Retry};
+use super::{Basis, Reading, Write, published::Publication, retry::Retry};
 use crate::model::{
     address::Backend,
     health::{Status, Verdict},
     instance::{Check, Instance, Kind, Origin, Service},
+    plan::Salvage,
     problem::{Problem, Reason},
     time::Moment,
 };
 
 #[derive(Debug)]
+#[allow(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Entry {
     pub origin: Arc<Origin>,
     pub(super) backend: Backend,
@@ -24,6 +26,9 @@ pub struct Entry {
     pub(super) have: Have,
     /// The last instance that the registry is known to have accepted.
     pub(super) applied: Option<Arc<Instance>>,
+    /// `applied` is only what could be salvaged for an instance that an earlier leader registered.
+    pub(super) is_salvaged: bool,
+    pub(super) publication: Publication,
     /// By name. A check that vanishes stays here, so that its repair can carry its status.
     pub(super) checks: LiteMap<String, Seen>,
     /// The IDs of checks that someone else attached to the service.
@@ -34,6 +39,8 @@ pub struct Entry {
     /// Its checks' statuses are a guess from before this leader, and have yet to be registered.
     pub(super) presumed: bool,
     pub(super) in_flight: Option<Write>,
+    /// The last write was a result, so a write to the service now goes first.
+    pub(super) wrote_result: bool,
     /// The last read that began before the service was last written, and so cannot be trusted.
     pub(super) overtaken_read: u64,
     /// The read that this entry last took in.
@@ -51,7 +58,7 @@ pub struct Entry {
 pub(super) enum Want {
     Registered(Arc<Instance>, Fingerprint),
     /// No instance can be built, so whatever is there stays.
-    Kept,
+    Kept(Box<Salvage>),
     Gone {
         since: Moment,
     },
@@ -87,6 +94,8 @@ pub(super) struct Seen {
     pub polled: bool,
     /// As [`Entry::overtaken_read`], for this check's status alone.
     pub overtaken_read: u64,
+    /// Its status in the catalog, at the last look.
+    pub published: Option<Status>,
     /// When we last wrote its status, or else first saw it.
     pub since: Moment,
 }
@@ -94,7 +103,14 @@ pub(super) struct Seen {
 impl Seen {
     /// A check that the registry was found to have.
     pub fn found(reading: Reading, now: Moment) -> Self {
-        Self { reading, present: true, polled: true, overtaken_read: 0, since: now }
+        Self {
+            reading,
+            present: true,
+            polled: true,
+            overtaken_read: 0,
+            published: None,
+            since: now,
+        }
     }
 }
 
@@ -120,6 +136,8 @@ impl Entry {
             want: Want::Unclaimed,
             have,
             applied: None,
+            is_salvaged: false,
+            publication: Publication::default(),
             checks: LiteMap::new(),
             strangers: Vec::new(),
             // Most have just `pod-ready`, and a first push would make room for four.
@@ -127,6 +145,7 @@ impl Entry {
             in_maintenance: false,
             presumed: false,
             in_flight: None,
+            wrote_result: false,
             overtaken_read: 0,
             last_read: 0,
             disturbed: None,
@@ -147,13 +166,53 @@ impl Entry {
         self.applied.as_ref()
     }
 
+    /// Works out which instance's checks are to be run, and answers whether that has changed.
+    ///
+    /// If a new leader cannot build or cannot register the instance that it finds, it runs those of
+    /// the spec's checks that the registry has.
+    pub(super) fn settle_applied(&mut self) -> bool {
+        let fallback = match &self.want {
+            Want::Registered(instance, _) if self.is_in_sync() => {
+                let is_new = self.applied.as_ref() != Some(instance);
+                (self.applied, self.is_salvaged) = (Some(instance.clone()), false);
+                return is_new;
+            }
+            Want::Registered(instance, _) if self.service_retry.is_some() => Some(instance),
+            Want::Kept(salvage) => salvage.instance.as_ref(),
+            _ => None,
+        };
+        let may_salvage = self.is_salvaged || self.applied.is_none();
+        let Some(Instance { service, checks }) =
+            fallback.map(|it| &**it).filter(|_| may_salvage && self.is_listed())
+        else {
+            return false;
+        };
+        let listed =
+            || checks.iter().filter(|c| self.reading(&c.name).is_some() && !self.changed_kind(c));
+        if self.applied.as_ref().is_some_and(|applied| applied.checks.iter().eq(listed())) {
+            return false;
+        }
+        let salvaged = Instance::unbuilt(&service.id, listed().cloned().collect());
+        (self.applied, self.is_salvaged) = (Some(salvaged.into()), true);
+        true
+    }
+
     /// Whether it was found in the registry, and not written by this leader.
     pub fn is_adopted(&self) -> bool {
         self.overtaken_read == 0
     }
 
+    /// Whether the registry has it, though this leader has not written it.
+    pub fn was_found(&self) -> bool {
+        self.is_adopted() && self.in_flight.is_none() && matches!(self.have, Have::Service(_))
+    }
+
     pub fn is_presumed(&self) -> bool {
         self.presumed && matches!(self.want, Want::Registered(..))
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        matches!(self.want, Want::Registered(..) | Want::Kept(_))
     }
 
     pub fn is_unclaimed(&self) -> bool {
@@ -165,8 +224,13 @@ impl Entry {
         matches!(self.want, Want::Gone { .. }) && self.may_exist()
     }
 
+    /// Whether it has gone, from the catalog too.
     pub fn has_left(&self) -> bool {
-        matches!(self.want, Want::Gone { .. }) && !self.may_exist()
+        self.is_unwanted() && !self.may_exist() && self.is_published()
+    }
+
+    pub fn is_unwanted(&self) -> bool {
+        matches!(self.want, Want::Gone { .. })
     }
 
     /// The status that we ourselves last gave a check that we run.
@@ -211,6 +275,7 @@ impl Entry {
     pub fn can_take_over(&self) -> bool {
         let mut checks = self.applied.iter().flat_map(|instance| &instance.checks);
         self.is_in_sync()
+            && self.is_published()
             && checks.all(|check| {
                 self.reading(&check.name).is_some_and(|reading| {
                     reading.verdict.status == Status::Passing

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use crate::model::{
     health::{Status, Verdict},
     instance::{Instance, Kind, Service, ServiceId},
+    problem::Problem,
     text::excerpt,
 };
 
@@ -30,9 +31,22 @@ pub struct Snapshot {
 
 #[derive(Clone, Debug, Default)]
 pub struct Inventory {
-    /// The agent's own name, if we may read it. Two addresses can lead to one agent.
-    pub agent: Option<String>,
+    /// The agent's name, or the servers' addresses, if we may read them. Two addresses can lead to
+    /// one registry.
+    pub identity: BTreeSet<String>,
     pub services: Vec<Service>,
+}
+
+/// What the catalog holds of one registry: an agent's node, or all our synthetic nodes.
+#[derive(Clone, Debug, Default)]
+pub struct CatalogView {
+    pub inventory: Inventory,
+    /// Of an agent's node only, since the catalog as a registry is polled for its checks.
+    pub checks: Vec<ListedCheck>,
+    /// Our token may not see the agent's node, so the lists say nothing.
+    pub is_hidden: bool,
+    /// Why the agent could not ask the servers itself, if another agent had to.
+    pub cut_off: Option<Problem>,
 }
 
 #[derive(Clone, Debug)]
@@ -83,6 +97,8 @@ pub enum Write {
     /// The service and all its checks, in one step.
     Register(Enrolment),
     Deregister,
+    /// Takes out of the catalog what an agent has let go of, and has failed to pass on.
+    Unpublish,
     UpdateCheck {
         name: String,
         verdict: Verdict,
@@ -117,4 +133,6 @@ pub struct InUse {
     pub accounts: BTreeSet<(String, Option<String>)>,
     /// Kubernetes nodes.
     pub nodes: BTreeSet<String>,
+    /// The Kubernetes nodes that exist and have no instance.
+    pub idle_nodes: BTreeSet<String>,
 }

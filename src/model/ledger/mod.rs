@@ -13,7 +13,10 @@
 
 mod agenda;
 mod entry;
+mod identity;
+mod looks;
 mod messages;
+mod published;
 mod reads;
 mod retry;
 mod stand_in;
@@ -26,28 +29,38 @@ use std::{
 };
 
 pub use entry::Entry;
+pub use identity::Identity;
 pub use messages::{
-    Basis, Depth, Enrolment, InUse, Inventory, ListedCheck, Reading, Snapshot, Write, Written,
+    Basis, CatalogView, Depth, Enrolment, InUse, Inventory, ListedCheck, Reading, Snapshot, Write,
+    Written,
 };
 pub use reads::Contact;
 
 use self::{
     agenda::Agenda,
     entry::{Have, OwnResult, Want},
+    looks::Looks,
+    published::Publication,
     writes::Next,
 };
 use super::{
     address::Backend,
     health::Verdict,
     instance::{Instance, Origin, ServiceId},
-    problem::Problem,
+    plan::Salvage,
+    problem::{Problem, Reason},
     settings::Settings,
     time::Moment,
 };
 
+/// About how long an agent takes to pass a write on to the catalog.
+const SYNC_TIME: Duration = Duration::from_millis(25);
 const WRITES_IN_FLIGHT: usize = 8;
+/// How long no write begins after Consul's rate limit has refused one.
+const REST_AT_RATE_LIMIT: Duration = Duration::from_millis(500);
 
 #[derive(Debug)]
+#[allow(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Ledger {
     settings: Arc<Settings>,
     backend: Backend,
@@ -56,15 +69,20 @@ pub struct Ledger {
     others: HashSet<ServiceId>,
     agenda: Agenda,
     writes_in_flight: usize,
+    writes_rest_until: Option<Moment>,
 
     contact: Contact,
     /// Nothing is written before the first full list, so that what is there is adopted.
     has_inventory: bool,
-    agent: Option<String>,
+    identity: Identity,
+    looks: Looks,
+    is_catalog_hidden: bool,
     node_in_maintenance: bool,
     /// How many reads have begun, which also numbers the latest.
     reads: u64,
     reading: bool,
+    /// Reads in a row that Consul's rate limit has refused.
+    refusals: u32,
     asked: Moment,
     /// When the latest read that succeeded was begun.
     answered_as_of: Moment,
@@ -83,12 +101,16 @@ impl Ledger {
             others: HashSet::new(),
             agenda: Agenda::default(),
             writes_in_flight: 0,
+            writes_rest_until: None,
             contact: Contact::NotYet,
             has_inventory: false,
-            agent: None,
+            identity: Identity::default(),
+            looks: Looks::default(),
+            is_catalog_hidden: false,
             node_in_maintenance: false,
             reads: 0,
             reading: false,
+            refusals: 0,
             asked: now,
             answered_as_of: now,
             resync_at: now,
@@ -109,10 +131,10 @@ impl Ledger {
     }
 
     /// Leaves an instance as it is, or as it was last wanted.
-    pub fn keep(&mut self, id: &ServiceId, origin: &Arc<Origin>, now: Moment) {
+    pub fn keep(&mut self, id: &ServiceId, origin: &Arc<Origin>, salvage: Salvage, now: Moment) {
         self.change(id, origin, now, |entry| {
             if !matches!(entry.want, Want::Registered(..)) {
-                entry.want = Want::Kept;
+                entry.want = Want::Kept(salvage.into());
             }
         });
     }
@@ -166,7 +188,7 @@ impl Ledger {
 
     fn hold(&mut self, id: &ServiceId, name: &str, result: OwnResult, now: Moment) {
         if let Some(entry) = self.entries.get_mut(id)
-            && matches!(entry.want, Want::Registered(..) | Want::Kept)
+            && entry.is_wanted()
         {
             entry.results.insert(name.into(), result);
             self.agenda.review(id, entry, now);
@@ -205,7 +227,11 @@ impl Ledger {
     /// Begins a write, if one is wanted and there is room for it.
     pub fn begin_write(&mut self, now: Moment) -> Option<(ServiceId, Write)> {
         self.agenda.wake_retries(&mut self.entries, now);
-        while self.has_inventory && self.writes_in_flight < WRITES_IN_FLIGHT {
+        self.writes_rest_until.take_if(|end| *end <= now);
+        while self.has_inventory
+            && self.writes_in_flight < WRITES_IN_FLIGHT
+            && self.writes_rest_until.is_none()
+        {
             let id = self.agenda.pop()?;
             let partner = self.entry(&partner(&id));
             // A sidecar comes after its service, and goes before it, unless it is stuck.
@@ -236,8 +262,19 @@ impl Ledger {
     pub fn finish_write(&mut self, id: &ServiceId, outcome: Result<Written, Problem>, now: Moment) {
         self.writes_in_flight = self.writes_in_flight.saturating_sub(1);
         let Some(entry) = self.entries.get_mut(id) else { return };
-        let before = entry.applied.clone();
+        if outcome.as_ref().is_err_and(|problem| problem.reason == Reason::ConsulRateLimited) {
+            self.writes_rest_until = Some(now + REST_AT_RATE_LIMIT);
+        }
+        let (before, is_done) = (entry.applied.clone(), outcome.is_ok());
+        if is_done && entry.is_writing_service() {
+            entry.publication = Publication::after_write(self.looks.begun);
+        }
+        let was_published = entry.is_published();
+        let was_writing_service = entry.is_writing_service();
         entry.finish(id, outcome, self.reads, now);
+        if is_done && !entry.is_published() && (was_published || was_writing_service) {
+            self.looks.want_soon(now + SYNC_TIME);
+        }
         if entry.applied != before {
             self.agenda.applied.insert(id.clone());
         }
@@ -249,9 +286,15 @@ impl Ledger {
         }
     }
 
-    /// When a read or a retry is next due.
+    /// When a read, a look or a retry is next due.
     pub fn wake_at(&self) -> Option<Moment> {
-        self.next_read_at().into_iter().chain(self.agenda.next_retry()).min()
+        let times = [
+            self.next_read_at(),
+            self.next_look_at(),
+            self.agenda.next_retry(),
+            self.writes_rest_until,
+        ];
+        times.into_iter().flatten().min()
     }
 
     /// The entries whose applied instance has changed since the last call.
@@ -274,15 +317,15 @@ impl Ledger {
 
     /// Whether it holds nothing, and awaits no answer.
     pub fn is_at_rest(&self) -> bool {
-        self.entries.is_empty() && !self.reading
+        self.entries.is_empty() && !self.reading && !self.looks.is_in_flight()
     }
 
     pub fn contact(&self) -> &Contact {
         &self.contact
     }
 
-    pub fn agent(&self) -> Option<&str> {
-        self.agent.as_deref()
+    pub fn identity(&self) -> &Identity {
+        &self.identity
     }
 
     pub fn node_in_maintenance(&self) -> bool {

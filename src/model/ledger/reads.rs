@@ -9,7 +9,8 @@ use super::{
 use crate::model::{
     health::{Status, Verdict},
     instance::{Check, Kind, OWNER_META, Probe, ServiceId},
-    problem::Problem,
+    problem::{Problem, Reason},
+    settings::Settings,
     time::{Moment, spread},
 };
 
@@ -26,8 +27,13 @@ pub enum Contact {
 
 impl Ledger {
     pub(super) fn next_read_at(&self) -> Option<Moment> {
-        let idle = self.entries.is_empty() && self.reads > 0;
-        let pause = if idle { self.settings.resync_interval } else { self.settings.poll_interval };
+        let Settings { poll_interval, resync_interval, .. } = *self.settings;
+        let pause = if self.entries.is_empty() && self.reads > 0 {
+            resync_interval
+        } else {
+            // Under a rate limit, the pause doubles with each refusal, to eight intervals.
+            poll_interval * 2_u32.pow(self.refusals.saturating_sub(1).min(3))
+        };
         (!self.reading).then(|| if self.reads == 0 { self.asked } else { self.after(pause) })
     }
 
@@ -42,11 +48,15 @@ impl Ledger {
         self.next_read_at().filter(|&at| at <= now)?;
         (self.reading, self.asked) = (true, now);
         self.reads += 1;
-        Some(if self.resync_at <= now { Depth::Everything } else { Depth::Checks })
+        let is_resync =
+            if self.backend.lists_slowly() { !self.has_inventory } else { self.resync_at <= now };
+        Some(if is_resync { Depth::Everything } else { Depth::Checks })
     }
 
     pub fn finish_read(&mut self, outcome: Result<Snapshot, Problem>, now: Moment) {
         self.reading = false;
+        let is_refused = outcome.as_ref().is_err_and(|p| p.reason == Reason::ConsulRateLimited);
+        self.refusals = if is_refused { self.refusals.saturating_add(1) } else { 0 };
         match outcome {
             Ok(snapshot) => self.take_in(snapshot, now),
             Err(problem) => self.lose_contact(problem, now),
@@ -56,12 +66,15 @@ impl Ledger {
     fn lose_contact(&mut self, problem: Problem, now: Moment) {
         let since = if let Contact::Lost { since, .. } = self.contact { since } else { now };
         self.contact = Contact::Lost { since, problem };
-        self.resync_at = now;
+        // An agent may come back as another, or without its data. The catalog stays as it was.
+        if !self.backend.lists_slowly() {
+            self.resync_at = now;
+        }
         self.entries.retain(|_, entry| match entry.want {
             _ if entry.in_flight.is_some() => true,
             Want::Gone { since: gone } => now.since(since.max(gone)) < FORGET_AFTER,
             Want::Unclaimed => now.since(since) < FORGET_AFTER,
-            Want::Registered(..) | Want::Kept => true,
+            Want::Registered(..) | Want::Kept(_) => true,
         });
     }
 
@@ -72,7 +85,9 @@ impl Ledger {
         self.node_in_maintenance = snapshot.node_in_maintenance;
         let is_resync = snapshot.inventory.is_some();
         if let Some(inventory) = snapshot.inventory {
-            self.take_in_services(inventory);
+            self.resync_at = self.after(self.settings.resync_interval);
+            self.take_in_services(inventory, self.reads, self.asked, now);
+            self.looks.want(now);
         }
 
         let mut checks = HashMap::<_, Vec<_>>::new();
@@ -96,9 +111,15 @@ impl Ledger {
             entry.reconnected |= snapshot.reconnected;
             if entry.trusts(read) {
                 entry.in_maintenance = snapshot.services_in_maintenance.contains(id);
+                let was_published = entry.is_published();
                 entry.take_in(id, checks.remove(id).unwrap_or_default(), read, now);
+                match (was_published, entry.is_published()) {
+                    (_, true) => {}
+                    (true, false) => self.looks.want_soon(now),
+                    (false, false) => self.looks.want(now),
+                }
                 // Until now it stayed, lest a read from before its removal bring it back.
-                if matches!(entry.want, Want::Gone { .. }) && !entry.may_exist() {
+                if entry.has_left() {
                     return false;
                 }
             }
@@ -108,9 +129,16 @@ impl Ledger {
         self.follow_aliases(now);
     }
 
-    fn take_in_services(&mut self, inventory: Inventory) {
-        self.resync_at = self.after(self.settings.resync_interval);
-        (self.agent, self.has_inventory) = (inventory.agent, true);
+    /// `read` is the latest read to have begun when the list did, which was at `began`.
+    pub(super) fn take_in_services(
+        &mut self,
+        inventory: Inventory,
+        read: u64,
+        began: Moment,
+        now: Moment,
+    ) {
+        self.identity.observe(inventory.identity, began, now);
+        self.has_inventory = true;
         self.others.clear();
         let mut listed = HashMap::new();
         for service in inventory.services {
@@ -133,7 +161,7 @@ impl Ledger {
             listed.insert(id, have);
         }
         self.entries.retain(|id, entry| {
-            if entry.trusts(self.reads) {
+            if entry.trusts(read) {
                 let absent =
                     if entry.have == Have::Nothing { Have::Nothing } else { Have::Unknown };
                 entry.have = listed.remove(id).unwrap_or(absent);
@@ -141,6 +169,7 @@ impl Ledger {
             !matches!(entry.want, Want::Unclaimed)
                 || entry.in_flight.is_some()
                 || matches!(entry.have, Have::Service(_))
+                || entry.publication.is_listed()
         });
     }
 
@@ -168,8 +197,11 @@ impl Ledger {
 impl Entry {
     /// Whether no write to the service overlapped this read.
     fn trusts(&self, read: u64) -> bool {
-        read > self.overtaken_read
-            && matches!(self.in_flight, None | Some(Write::UpdateCheck { .. }))
+        read > self.overtaken_read && !self.is_writing_service()
+    }
+
+    pub(super) fn is_writing_service(&self) -> bool {
+        !matches!(self.in_flight, None | Some(Write::UpdateCheck { .. }))
     }
 
     fn take_in(&mut self, id: &ServiceId, listed: Vec<ListedCheck>, read: u64, now: Moment) {

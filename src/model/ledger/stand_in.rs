@@ -9,10 +9,10 @@ use super::{
     messages::TTL_EXPIRED,
 };
 use crate::{
-    api::SIDECAR_ALIAS,
+    api::{POD_READY, SIDECAR_ALIAS},
     model::{
         health::{Status, Verdict},
-        instance::ServiceId,
+        instance::{ServiceId, TTL_SLACK},
         text::excerpt,
         time::Moment,
     },
@@ -68,19 +68,32 @@ impl Entry {
     /// The write for a check that has gone without a result for its whole TTL. A new leader cannot
     /// know how old a status is, and counts from when it first saw it.
     pub(super) fn expiry(&self, now: Moment) -> Option<Write> {
-        if self.backend.runs_checks() || !matches!(self.want, Want::Registered(..) | Want::Kept) {
+        if self.backend.runs_checks() || !self.is_wanted() {
             return None;
         }
-        let expired = self.applied.as_ref()?.checks.iter().find(|check| {
-            let seen = self.checks.get(&check.name).filter(|seen| seen.present);
-            seen.zip(check.ttl()).is_some_and(|(seen, ttl)| {
-                let own = self.results.get(&check.name);
-                seen.reading.basis != Basis::Expired
-                    && own.map_or(now >= seen.since + ttl, |own| !own.stands(now))
-            })
+        let (name, _) = self.checks.iter().find(|(name, seen)| {
+            let has_run_out = |ttl| match self.results.get(*name) {
+                Some(own) => !own.stands(now),
+                None => now >= seen.since + ttl,
+            };
+            seen.present
+                && seen.reading.basis != Basis::Expired
+                && self.ttl(name).is_some_and(has_run_out)
         })?;
         let verdict = Status::Critical.saying(TTL_EXPIRED);
-        Some(Write::UpdateCheck { name: expired.name.clone(), verdict })
+        Some(Write::UpdateCheck { name: name.clone(), verdict })
+    }
+
+    /// A check of an instance that this leader could not register has a TTL too, even if nothing
+    /// but its name is known.
+    fn ttl(&self, name: &str) -> Option<Duration> {
+        match (self.applied.as_ref().and_then(|applied| applied.check(name)), &self.want) {
+            (Some(check), _) => check.ttl(),
+            _ if [POD_READY, SIDECAR_ALIAS].contains(&name) => None,
+            _ if self.applied.is_some() && !self.is_salvaged => None,
+            (None, Want::Kept(salvage)) => Some(*salvage.ttls.get(name).unwrap_or(&TTL_SLACK)),
+            (None, _) => Some(TTL_SLACK),
+        }
     }
 }
 

@@ -27,8 +27,10 @@ impl Entry {
         }
         let (result_write, service_write) = (self.result_write(now), self.service_write(id, now));
         let mut soonest = None;
-        let pending =
+        let mut pending =
             [(result_write, &mut self.result_retry), (service_write, &mut self.service_retry)];
+        // They take turns, or results that come faster than they are written would starve an edit.
+        pending.rotate_left(self.wrote_result.into());
         for (write, retry) in pending {
             match (write, &retry) {
                 (None, _) => *retry = None,
@@ -63,9 +65,10 @@ impl Entry {
 
     fn service_write(&self, id: &ServiceId, now: Moment) -> Option<Write> {
         match (&self.want, &self.have) {
-            (_, Have::Foreign { .. })
-            | (Want::Kept | Want::Unclaimed, _)
-            | (Want::Gone { .. }, Have::Nothing) => None,
+            (_, Have::Foreign { .. }) | (Want::Kept(_) | Want::Unclaimed, _) => None,
+            (Want::Gone { .. }, Have::Nothing) => {
+                self.publication.lingers(now).then_some(Write::Unpublish)
+            }
             (Want::Gone { .. }, _) => Some(Write::Deregister),
             (Want::Registered(instance, _), _) if self.is_in_sync() => {
                 let dropped = self.readings().find(|(name, _)| instance.check(name).is_none());
@@ -103,6 +106,7 @@ impl Entry {
         {
             result.unsent = false;
         }
+        self.wrote_result = matches!(write, Write::UpdateCheck { .. });
         self.in_flight = Some(write);
     }
 
@@ -126,7 +130,9 @@ impl Entry {
             let refused =
                 [Reason::ConsulRejected, Reason::ConsulUnsupported, Reason::ConsulLoginFailed];
             // A write that timed out may have applied.
-            if !refused.contains(&problem.reason) && !matches!(write, Write::RemoveCheck { .. }) {
+            if !refused.contains(&problem.reason)
+                && matches!(write, Write::Register(_) | Write::Deregister)
+            {
                 self.have = Have::Unknown;
             }
             let problem = match &write {
@@ -143,6 +149,9 @@ impl Entry {
             Write::RemoveCheck { id: check_id } => {
                 self.strangers.retain(|stranger| *stranger != check_id);
                 self.checks.retain(|name, _| id.check_name(&check_id) != Some(name));
+            }
+            Write::Unpublish => {
+                tracing::info!(pod = %self.origin.pod, %id, "removed from the catalog for its agent");
             }
             Write::Deregister | Write::UpdateCheck { .. } => {
                 tracing::info!(pod = %self.origin.pod, %id, "deregistered");
@@ -178,7 +187,7 @@ impl Entry {
         }
         self.checks.retain(|_, seen| seen.present);
         self.have = Have::Service((&instance.service).into());
-        (self.applied, self.presumed) = (Some(instance), false);
+        (self.applied, self.is_salvaged, self.presumed) = (Some(instance), false, false);
     }
 
     fn finish_update(

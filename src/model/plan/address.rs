@@ -83,6 +83,7 @@ impl Planner<'_> {
         let mut addresses = BTreeMap::new();
         for (name, template) in &self.inputs.spec.tagged_addresses {
             let field = format!("spec.taggedAddresses.{name}");
+            self.room.take(name.len()).map_err(|problem| problem.at(&field))?;
             let text = self.text(&field, template)?;
             let endpoint = endpoint(&text, port)
                 .ok_or_else(|| invalid(&field, &text, "host, host:port or [IPv6]:port"))?;

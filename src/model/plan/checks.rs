@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 
+use http::uri::Authority;
+
 use super::{Planner, container};
 use crate::{
     api::{self, OnUpdate, POD_READY, Port, Scheme},
@@ -22,7 +24,7 @@ impl Planner<'_> {
         checks.iter().map(plan).collect()
     }
 
-    fn check(&self, check: &api::Check) -> Result<Check, Problem> {
+    pub(super) fn check(&self, check: &api::Check) -> Result<Check, Problem> {
         for (field, duration) in [("interval", check.interval), ("timeout", check.timeout)] {
             if duration.0 < Duration::from_secs(1) {
                 return Err(Reason::InvalidSpec.because("must be at least 1s").at(field));
@@ -94,8 +96,7 @@ impl Planner<'_> {
                 "script.command: must start with a program's name or path, and hold no NUL",
             ));
         }
-        let ttl = check.ttl.map_or(check.interval.0 + check.timeout.0 + TTL_SLACK, |ttl| ttl.0);
-        Ok(Probe::Script { ttl, command, mode: script.exec })
+        Ok(Probe::Script { ttl: ttl(check), command, mode: script.exec })
     }
 
     fn http(&self, http: &api::Http) -> Result<Probe, Problem> {
@@ -105,13 +106,29 @@ impl Planner<'_> {
             let message = format!("http.path: {path:?} must start with / and be on one line");
             return Err(Reason::InvalidValue.because(message));
         }
+        // An agent would report a request that it cannot make as the pod's failure.
+        if !has_valid_escapes(&path) {
+            let message = format!("http.path: {path:?} has a % that starts no escape; write %25");
+            return Err(Reason::InvalidValue.because(message));
+        }
         let mut headers = BTreeMap::new();
         for (name, templates) in &http.headers {
             let field = format!("http.headers.{name}");
             let values = templates.iter().map(|value| self.text(&field, &value.0));
             let values: Vec<_> = values.collect::<Result<_, _>>()?;
-            if values.iter().any(|value| value.contains(['\r', '\n', '\0'])) {
-                return Err(Reason::InvalidValue.because("must be on one line").at(field));
+            self.room.take(name.len()).map_err(|problem| problem.at(&field))?;
+            if values
+                .iter()
+                .any(|value| value.contains(|c: char| c.is_ascii_control() && c != '\t'))
+            {
+                let message = "must be on one line, with no control character";
+                return Err(Reason::InvalidValue.because(message).at(field));
+            }
+            let is_host =
+                |value: &String| value.is_empty() || value.trim().parse::<Authority>().is_ok();
+            if name.eq_ignore_ascii_case("host") && !values.iter().all(is_host) {
+                let message = "must be a host, with or without a port";
+                return Err(Reason::InvalidValue.because(message).at(field));
             }
             headers.insert(name.clone(), values);
         }
@@ -151,4 +168,18 @@ impl Planner<'_> {
             .ok_or_else(|| Reason::InvalidSpec.because("set it, or spec.port").at(&field))?;
         Ok(SocketAddr::new(self.ip, self.port(&field, port)?))
     }
+}
+
+/// How long a result of the check stands, if it is one that we run.
+pub(super) fn ttl(check: &api::Check) -> Duration {
+    check.ttl.map_or(check.interval.0 + check.timeout.0 + TTL_SLACK, |ttl| ttl.0)
+}
+
+/// Go's parser, which an agent uses, checks the path and the fragment, and passes the query on as it is.
+fn has_valid_escapes(target: &str) -> bool {
+    let (rest, fragment) = target.split_once('#').unwrap_or((target, ""));
+    let path = rest.split_once('?').map_or(rest, |(path, _)| path);
+    let is_escape =
+        |after: &str| after.get(..2).is_some_and(|hex| hex.bytes().all(|b| b.is_ascii_hexdigit()));
+    [path, fragment].iter().all(|part| part.split('%').skip(1).all(is_escape))
 }

@@ -2,13 +2,16 @@
 
 mod address;
 mod checks;
+mod salvage;
 mod sidecar;
 
 use std::net::IpAddr;
 
+pub use salvage::{Salvage, salvage};
+
 use super::{
     instance::{Instance, Mesh, OWNER_META, Origin, Service},
-    interpolate::{Context, Scope},
+    interpolate::{Context, Room, Scope},
     pairs::Pairs,
     pod::{Container, Node, Pod},
     problem::{Problem, Reason},
@@ -32,19 +35,8 @@ pub struct Planned {
 }
 
 pub fn plan(inputs: &Inputs<'_>) -> Result<Planned, Problem> {
-    let Inputs { spec, pod, .. } = inputs;
-    let container = match &spec.container {
-        Some(name) => container(pod, name),
-        None => pod.default_container().ok_or_else(|| no_container(pod, "")),
-    };
-    let container = container.map_err(|p| p.at("spec.container"))?;
-    let planner = Planner {
-        inputs,
-        ip: address::pod_ip(pod, spec.ip_family)?,
-        main: container,
-        container,
-        port: spec.port.as_ref(),
-    };
+    let (spec, room) = (inputs.spec, Room::default());
+    let planner = Planner::new(inputs, &room)?;
     let service = planner.service()?;
     let sidecar = spec.sidecar().map(|sidecar| planner.sidecar(sidecar, &service)).transpose()?;
     let mut checks = planner.checks("spec.checks", &spec.checks)?;
@@ -61,20 +53,38 @@ struct Planner<'a> {
     /// What a check defaults to, which for a sidecar's checks is the sidecar's own.
     container: &'a Container,
     port: Option<&'a Port>,
+    room: &'a Room,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
+    fn new(inputs: &'a Inputs<'a>, room: &'a Room) -> Result<Self, Problem> {
+        let Inputs { spec, pod, .. } = inputs;
+        let container = match &spec.container {
+            Some(name) => container(pod, name),
+            None => pod.default_container().ok_or_else(|| no_container(pod, "")),
+        };
+        let container = container.map_err(|p| p.at("spec.container"))?;
+        let ip = address::pod_ip(pod, spec.ip_family)?;
+        Ok(Self { inputs, ip, main: container, container, port: spec.port.as_ref(), room })
+    }
+
     fn service(&self) -> Result<Service, Problem> {
         let Inputs { origin, spec, pod, .. } = self.inputs;
         let name =
             self.text("spec.name", spec.name.as_deref().unwrap_or(&origin.registration.name))?;
-        if !is_dns_label(&name) {
+        if !is_service_name(&name) {
             return Err(Reason::InvalidValue.because(format!(
-                "spec.name: {name:?} is not a DNS label of at most 63 letters, digits and inner hyphens"
+                "spec.name: {name:?} must be at most 63 letters, digits and _, with any - and . inside"
             )));
         }
         let canary = spec.canary.as_ref().filter(|canary| pod.is_selected_by(&canary.selector));
         let advertised = self.advertised()?;
+        let is_native = spec.connect.as_ref().is_some_and(|connect| connect.native);
+        if is_native && advertised.port.is_none() {
+            return Err(Reason::InvalidSpec.because(
+                "spec.port: must be set with connect.native, since the mesh dials the service itself",
+            ));
+        }
         Ok(Service {
             id: origin.service_id(),
             name,
@@ -91,11 +101,7 @@ impl Planner<'_> {
             port: advertised.port,
             weights: spec.weights,
             tag_override: spec.enable_tag_override,
-            mesh: if spec.connect.as_ref().is_some_and(|connect| connect.native) {
-                Mesh::Native
-            } else {
-                Mesh::Outside
-            },
+            mesh: if is_native { Mesh::Native } else { Mesh::Outside },
         })
     }
 
@@ -149,6 +155,7 @@ impl Planner<'_> {
             node: self.inputs.node,
             like: Some(self.ip),
             pod: Some((self.inputs.pod, self.main)),
+            room: self.room,
         }
     }
 }
@@ -163,11 +170,10 @@ fn no_container(pod: &Pod, name: &str) -> Problem {
         .because(format!("the pod has no container {name:?}; it has {}", names.join(", ")))
 }
 
-fn is_dns_label(name: &str) -> bool {
+fn is_service_name(name: &str) -> bool {
     (1..=63).contains(&name.len())
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
-        && !name.starts_with('-')
-        && !name.ends_with('-')
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte))
+        && name.trim_matches(['-', '.']) == name
 }
 
 #[cfg(test)]

@@ -5,16 +5,21 @@
 
 use std::net::SocketAddr;
 
+use serde_json::{Map, Value};
+
 use super::{Planner, container};
 use crate::{
     api::{SIDECAR_ALIAS, SIDECAR_LISTENING, Sidecar},
     model::{
-        instance::{Endpoint, Instance, Mesh, Probe, Proxy, SIDECAR_SUFFIX, Service, Upstream},
-        problem::Problem,
+        instance::{
+            Check, Endpoint, Instance, Mesh, Probe, Proxy, SIDECAR_SUFFIX, Service, Upstream,
+        },
+        problem::{Problem, Reason},
     },
 };
 
 const FIELD: &str = "spec.connect.sidecarService";
+const MAX_CONFIG_DEPTH: usize = 32;
 
 impl<'a> Planner<'a> {
     pub(super) fn sidecar(
@@ -23,17 +28,9 @@ impl<'a> Planner<'a> {
         service: &Service,
     ) -> Result<Instance, Problem> {
         let field = |name| format!("{FIELD}.{name}");
-        let container = match &sidecar.container {
-            Some(name) => container(self.inputs.pod, name).map_err(|p| p.at(field("container")))?,
-            None => self.container,
-        };
-        let own = Planner { container, port: Some(&sidecar.port), ..*self };
-
+        let own = self.within(sidecar)?;
         let mut checks = own.checks(&field("checks"), &sidecar.checks)?;
-        if sidecar.has_default_check() {
-            let address = SocketAddr::new(self.ip, own.port(&field("port"), &sidecar.port)?);
-            checks.push(own.built_in(SIDECAR_LISTENING, Probe::Tcp { address }));
-        }
+        checks.extend(own.listening_check(sidecar)?);
         checks.push(own.built_in(SIDECAR_ALIAS, Probe::Alias { of: service.id.clone() }));
 
         // An address whose ports are mapped would not lead to the sidecar's.
@@ -59,6 +56,50 @@ impl<'a> Planner<'a> {
         Ok(Instance::sealed(proxy, checks))
     }
 
+    /// The planner of the sidecar's own checks.
+    pub(super) fn within(&self, sidecar: &'a Sidecar) -> Result<Self, Problem> {
+        let container = match &sidecar.container {
+            Some(name) => container(self.inputs.pod, name)
+                .map_err(|problem| problem.at(format!("{FIELD}.container")))?,
+            None => self.container,
+        };
+        Ok(Planner { container, port: Some(&sidecar.port), ..*self })
+    }
+
+    pub(super) fn listening_check(&self, sidecar: &Sidecar) -> Result<Option<Check>, Problem> {
+        if !sidecar.has_default_check() {
+            return Ok(None);
+        }
+        let address = SocketAddr::new(self.ip, self.port(&format!("{FIELD}.port"), &sidecar.port)?);
+        Ok(Some(self.built_in(SIDECAR_LISTENING, Probe::Tcp { address })))
+    }
+
+    /// Every instance on an agent comes back in one reply, which one deep value could make unreadable.
+    fn config(&self, config: &Map<String, Value>) -> Result<Map<String, Value>, Problem> {
+        config
+            .iter()
+            .try_for_each(|(key, value)| self.weigh(key, value, 1))
+            .map_err(|problem| problem.at(format!("{FIELD}.proxy.config")))?;
+        Ok(config.clone())
+    }
+
+    fn weigh(&self, key: &str, value: &Value, depth: usize) -> Result<(), Problem> {
+        if depth > MAX_CONFIG_DEPTH {
+            let message = format!("may be nested at most {MAX_CONFIG_DEPTH} levels deep");
+            return Err(Reason::InvalidSpec.because(message));
+        }
+        self.room.take(size_of::<Value>() + key.len() + value.as_str().map_or(0, str::len))?;
+        match value {
+            Value::Array(items) => {
+                items.iter().try_for_each(|item| self.weigh("", item, depth + 1))
+            }
+            Value::Object(fields) => {
+                fields.iter().try_for_each(|(key, value)| self.weigh(key, value, depth + 1))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn proxy(&self, Sidecar { proxy, .. }: &Sidecar, service: &Service) -> Result<Proxy, Problem> {
         let local_port = match (&proxy.local_service_port, self.port) {
             (Some(port), _) => Some(self.port(&format!("{FIELD}.proxy.localServicePort"), port)?),
@@ -82,7 +123,7 @@ impl<'a> Planner<'a> {
                 host: proxy.local_service_address.as_deref().unwrap_or("127.0.0.1").into(),
                 port: local_port,
             },
-            config: proxy.config.clone(),
+            config: self.config(&proxy.config)?,
             upstreams: upstreams.collect::<Result<_, Problem>>()?,
         })
     }

@@ -66,7 +66,25 @@ fn what_cannot_be_built_names_its_field() {
     pod.annotations.set("host", "@elsewhere");
     let check = |kind: &str, body| json!({"checks": [{"name": "a", kind: body}]});
     for (fields, reason, field) in [
-        (json!({"name": "${pod.ip}"}), Reason::InvalidValue, "spec.name:"),
+        (json!({"name": "${pod.annotations.host}"}), Reason::InvalidValue, "spec.name:"),
+        (json!({"name": "${pod.name}."}), Reason::InvalidValue, "spec.name:"),
+        (json!({"port": null, "connect": {"native": true}}), Reason::InvalidSpec, "spec.port:"),
+        (check("http", json!({"path": "/50%"})), Reason::InvalidValue, "spec.checks[a].http.path:"),
+        (
+            check("http", json!({"path": "/?a#%z1"})),
+            Reason::InvalidValue,
+            "spec.checks[a].http.path:",
+        ),
+        (
+            check("http", json!({"headers": {"X": ["a\u{7}"]}})),
+            Reason::InvalidValue,
+            "spec.checks[a].http.headers.X:",
+        ),
+        (
+            check("http", json!({"headers": {"host": ["a b"]}})),
+            Reason::InvalidValue,
+            "spec.checks[a].http.headers.host:",
+        ),
         (json!({"tags": ["a", "${pod.labels.no}"]}), Reason::MissingValue, "spec.tags[1]:"),
         (json!({"meta": {"k": "${pod.annotations.long}"}}), Reason::InvalidValue, "spec.meta.k:"),
         (json!({"port": "grpc"}), Reason::PortNotFound, "spec.port:"),
@@ -90,6 +108,41 @@ fn what_cannot_be_built_names_its_field() {
     ] {
         let problem = instance(&pod, fields).unwrap_err();
         assert!(problem.reason == reason && problem.message.starts_with(field), "{problem:?}");
+    }
+}
+
+#[test]
+fn names_and_paths_that_consul_takes_are_taken() {
+    for name in ["order_queue", "shop.v1.Cart", "_x", "${pod.ip}"] {
+        let check = json!({"name": "a", "http": {"path": "/a%2Fb c?rate=50%"}});
+        instance(&pod("web-1"), json!({"name": name, "checks": [check]})).expect(name);
+    }
+}
+
+#[test]
+fn a_spec_that_comes_to_too_much_is_refused_in_a_short_message_that_names_the_field() {
+    let mut pod = pod("web-1");
+    pod.containers[0].env.set("A", &"x".repeat(100_000));
+    let http = |http| json!({"checks": [{"name": "a", "http": http}]});
+    let config =
+        |config| json!({"connect": {"sidecarService": {"port": 1, "proxy": {"config": config}}}});
+    let deep = (0..40).fold(json!(1), |inner, _| json!({"a": inner}));
+    instance(&pod, json!({"tags": ["${env.A}", "${env.A}"]})).unwrap();
+    for (fields, words) in [
+        (
+            json!({"tags": ["${env.A}", "${env.A}", "${env.A}"]}),
+            "spec.tags[2]: with ${...} filled in",
+        ),
+        (http(json!({"headers": {"X": ["${env.A}".repeat(400)]}})), "over 256 KiB"),
+        (http(json!({"headers": {"X": vec![""; 9000]}})), "over 256 KiB"),
+        (config(json!({"a": vec![0; 9000]})), "proxy.config: with"),
+        (config(deep), "proxy.config: may be nested"),
+        (json!({"name": "${env.A}"}), "must be at most 63"),
+        (json!({"address": "${env.A}:1"}), "with no port"),
+    ] {
+        let message = instance(&pod, fields).unwrap_err().message;
+        assert!(message.starts_with("spec.") && message.contains(words), "{message}");
+        assert!(message.len() <= 1000);
     }
 }
 

@@ -2,10 +2,14 @@
 
 use std::{
     path::PathBuf,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, Instant},
 };
 
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::tls::{TlsFiles, TlsMaterial};
@@ -43,11 +47,30 @@ pub struct Session {
 
 #[derive(Clone)]
 pub struct Pools {
-    /// One connection to each agent, whose loss is a sign that the agent restarted.
-    pub reads: reqwest::Client,
-    pub writes: reqwest::Client,
-    /// A new connection for every call, which a load balancer sends somewhere new.
+    /// By how many idle connections each keeps to an address: one, eight, one and none.
+    pub polls: reqwest::Client,
+    pub wide: reqwest::Client,
+    pub narrow: reqwest::Client,
     pub fresh: reqwest::Client,
+    /// Which of a name's addresses is dialled first.
+    turn: usize,
+    is_spent: Arc<AtomicBool>,
+}
+
+/// Resolves a name that lists several servers, as a headless Service does, to each in turn.
+struct Rotation(usize);
+
+impl Resolve for Rotation {
+    fn resolve(&self, name: Name) -> Resolving {
+        let turn = self.0;
+        Box::pin(async move {
+            let mut found: Vec<_> = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
+            found.sort();
+            let first = turn.checked_rem(found.len()).unwrap_or(0);
+            found.rotate_left(first);
+            Ok(Box::new(found.into_iter()) as Addrs)
+        })
+    }
 }
 
 pub struct Access {
@@ -82,8 +105,13 @@ impl Access {
         let load = || -> Result<_, String> {
             let (token, material) = (self.credentials.token.read()?, self.credentials.tls.read()?);
             let pools = match &old_session {
-                Some(old) if old_material.as_ref() == Some(&material) => old.pools.clone(),
-                _ => Pools::new(&material.config(&self.credentials.tls)?)?,
+                Some(old) if old_material.as_ref() == Some(&material) && !old.pools.is_spent() => {
+                    old.pools.clone()
+                }
+                old => {
+                    let turn = old.as_ref().map_or(0, |old| old.pools.turn + 1);
+                    Pools::new(&material.config(&self.credentials.tls)?, turn)?
+                }
             };
             Ok((Some(material), Ok(Arc::new(Session { token, pools, fault: None }))))
         };
@@ -123,7 +151,16 @@ impl TokenSource {
 }
 
 impl Pools {
-    fn new(tls: &rustls::ClientConfig) -> Result<Self, String> {
+    /// Has later calls dial anew, starting at the next server.
+    pub fn spend(&self) {
+        self.is_spent.store(true, Ordering::Relaxed);
+    }
+
+    fn is_spent(&self) -> bool {
+        self.is_spent.load(Ordering::Relaxed)
+    }
+
+    fn new(tls: &rustls::ClientConfig, turn: usize) -> Result<Self, String> {
         let build = |idle| {
             reqwest::Client::builder()
                 .tls_backend_preconfigured(tls.clone())
@@ -131,13 +168,15 @@ impl Pools {
                 .no_proxy()
                 .redirect(reqwest::redirect::Policy::none())
                 .user_agent(concat!("proconsul/", env!("CARGO_PKG_VERSION")))
+                .dns_resolver(Rotation(turn))
                 .connect_timeout(CONNECT_TIMEOUT)
                 .timeout(CALL_TIMEOUT)
                 .pool_max_idle_per_host(idle)
                 .build()
                 .map_err(|error| with_causes(&error))
         };
-        Ok(Self { reads: build(1)?, writes: build(8)?, fresh: build(0)? })
+        let (polls, wide, narrow, fresh) = (build(1)?, build(8)?, build(1)?, build(0)?);
+        Ok(Self { polls, wide, narrow, fresh, turn, is_spent: Arc::default() })
     }
 }
 

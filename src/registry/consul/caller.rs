@@ -1,11 +1,13 @@
 //! Which token each call to one address takes.
 
-use std::sync::{Arc, PoisonError};
+use std::sync::{Arc, MutexGuard, PoisonError};
 
 use super::{
     Datacenter,
     client::{Calls, is_unknown_token},
+    lanes::Lane,
     login::Logins,
+    rights::{ANY_SERVICE, Right, may},
 };
 use crate::model::{
     address::Address,
@@ -16,16 +18,34 @@ use crate::model::{
 
 pub struct Caller {
     address: Address,
+    lane: Lane,
     datacenter: Arc<Datacenter>,
 }
 
 impl Caller {
-    pub(super) fn new(address: Address, datacenter: Arc<Datacenter>) -> Self {
-        Self { address, datacenter }
+    pub(super) fn new(address: Address, lane: Lane, datacenter: Arc<Datacenter>) -> Self {
+        Self { address, lane, datacenter }
+    }
+
+    /// Calls with the static token. A former address comes from the Lease, which others may be able
+    /// to write, so it gets no token of any kind.
+    fn plain(&self) -> Result<Calls<'_>, Problem> {
+        let calls = self.datacenter.calls(&self.address, &self.lane)?;
+        Ok(if self.address.is_former { calls.with(None) } else { calls })
+    }
+
+    /// Fails for a former address that would show an empty list for lack of a token.
+    pub async fn confirm_sight(&self, calls: &Calls<'_>) -> Result<(), Problem> {
+        if self.address.is_former && !may(calls, Right::WriteService(ANY_SERVICE)).await? {
+            return Err(Reason::ConsulForbidden.because(
+                "its ACLs need a token, and the controller sends none to a former address",
+            ));
+        }
+        Ok(())
     }
 
     pub fn logins(&self) -> Option<&Logins> {
-        self.datacenter.logins.as_ref()
+        self.datacenter.logins.as_ref().filter(|_| !self.address.is_former)
     }
 
     pub fn workload_logins(&self) -> Option<&Logins> {
@@ -33,7 +53,7 @@ impl Caller {
     }
 
     pub async fn as_controller(&self) -> Result<Calls<'_>, Problem> {
-        let plain = self.datacenter.calls(&self.address)?;
+        let plain = self.plain()?;
         match self.logins() {
             Some(logins) => logins.as_controller(plain).await,
             None => Ok(plain),
@@ -46,7 +66,7 @@ impl Caller {
         let unknown =
             || Reason::ConsulLoginFailed.because("the pod's service account is not known");
         let account = origin.pod.sibling(origin.service_account.as_ref().ok_or_else(unknown)?);
-        logins.as_workload(&self.datacenter.calls(&self.address)?, account).await
+        logins.as_workload(&self.plain()?, account).await
     }
 
     pub async fn is_revoked(&self, calls: &Calls<'_>) -> bool {
@@ -81,17 +101,39 @@ impl Caller {
 
     /// Marks this address as the one to log out through when the process ends.
     pub fn note_answer(&self) {
+        if self.address.is_former {
+            return;
+        }
         *self.datacenter.contact.lock().unwrap_or_else(PoisonError::into_inner) =
             Some(self.address.clone());
     }
 
+    /// Notes whether this agent reaches the servers, and so can do it for another.
+    pub fn note_in_touch(&self, is_in_touch: bool) {
+        let mut agents = self.in_touch();
+        agents.retain(|agent| *agent != self.address);
+        if is_in_touch && !self.address.is_former {
+            agents.insert(0, self.address.clone());
+            agents.truncate(8);
+        }
+    }
+
+    /// Another agent of the cluster, which reached the servers when it last tried.
+    pub fn peer(&self) -> Option<Address> {
+        self.in_touch().iter().find(|agent| **agent != self.address).cloned()
+    }
+
+    fn in_touch(&self) -> MutexGuard<'_, Vec<Address>> {
+        self.datacenter.in_touch.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub async fn forget_tokens(&self) -> Result<(), Problem> {
         let Some(logins) = self.logins() else { return Ok(()) };
-        logins.forget_all(&self.datacenter.calls(&self.address)?).await
+        logins.forget_all(&self.plain()?).await
     }
 
     pub async fn retain_tokens(&self, in_use: &InUse) -> Result<(), Problem> {
         let Some(logins) = self.logins() else { return Ok(()) };
-        logins.retain(&self.datacenter.calls(&self.address)?, in_use).await
+        logins.retain(&self.plain()?, in_use).await
     }
 }

@@ -7,7 +7,10 @@ use reqwest::{Method, RequestBuilder, StatusCode, Url, header::HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::access::Session;
+use super::{
+    access::Session,
+    lanes::{Connection, Lane},
+};
 use crate::model::{
     address::Address,
     ledger::Written,
@@ -19,63 +22,90 @@ use crate::model::{
 #[derive(Clone)]
 pub struct Calls<'a> {
     address: &'a Address,
-    pub session: Arc<Session>,
+    lane: &'a Lane,
+    session: Arc<Session>,
     pub token: Option<SecretString>,
+    /// The lane is another address's, so no connection may be kept.
+    is_detour: bool,
 }
 
-/// A reply's content, and our end of the connection that it came over.
-pub type Reply<T> = (T, Option<SocketAddr>);
+pub struct Reply<T> {
+    pub content: T,
+    /// Our end of the connection that it came over.
+    pub connection: Option<SocketAddr>,
+    /// Consul says that it has left out what the token may not read. Old versions never say so.
+    pub is_filtered: bool,
+}
 
 impl<'a> Calls<'a> {
-    pub fn new(address: &'a Address, session: Arc<Session>) -> Self {
-        Self { address, token: session.token.clone(), session }
+    pub fn new(address: &'a Address, lane: &'a Lane, session: Arc<Session>) -> Self {
+        Self { address, lane, token: session.token.clone(), session, is_detour: false }
     }
 
     pub fn with(&self, token: Option<SecretString>) -> Self {
-        Self { address: self.address, session: self.session.clone(), token }
+        Self { token, ..self.clone() }
+    }
+
+    /// The same calls, to another address of the cluster.
+    pub fn via(&self, address: &'a Address) -> Self {
+        Self { address, is_detour: true, ..self.clone() }
     }
 
     pub fn uses(&self, token: &SecretString) -> bool {
         self.token.as_ref().is_some_and(|own| own.expose_secret() == token.expose_secret())
     }
 
-    /// Gives nothing if there is no such service or check. `path` follows `/v1`.
+    /// Gives nothing if there is no such thing. `path` follows `/v1`.
     pub async fn find<T: DeserializeOwned>(
         &self,
-        pool: &reqwest::Client,
+        connection: Connection,
         path: &[&str],
+        query: &[(&str, Option<&str>)],
     ) -> Result<Option<Reply<T>>, Problem> {
-        let Some((body, connection)) = self.send(self.request(pool, Method::GET, path)?).await?
-        else {
-            return Ok(None);
-        };
-        let content = serde_json::from_slice(&body).map_err(|error| self.not_an_agent(&error))?;
-        Ok(Some((content, connection)))
+        let reply = self.send(connection, Method::GET, path, |request| request.query(query)).await;
+        // Each server answers for the catalog, and one that has lost its leader may be alone in that.
+        if self.address.backend.lists_slowly()
+            && !self.address.is_former
+            && let Err(problem) = &reply
+            && matches!(problem.reason, Reason::ConsulError | Reason::ConsulUnreachable)
+        {
+            self.session.pools.spend();
+        }
+        let Some(Reply { content, connection, is_filtered }) = reply? else { return Ok(None) };
+        let content =
+            serde_json::from_slice(&content).map_err(|error| self.not_an_agent(&error))?;
+        Ok(Some(Reply { content, connection, is_filtered }))
     }
 
     pub async fn get<T: DeserializeOwned>(
         &self,
-        pool: &reqwest::Client,
+        connection: Connection,
         path: &[&str],
     ) -> Result<Reply<T>, Problem> {
-        self.find(pool, path).await?.ok_or_else(|| self.not_an_agent(&"404 Not Found"))
+        self.found(self.find(connection, path, &[]).await?)
     }
 
     /// Reads the catalog as its leader has it, whatever staleness the agent would allow.
+    pub async fn ask_leader<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        filter: Option<&str>,
+    ) -> Result<Option<Reply<T>>, Problem> {
+        self.find(Connection::Any, path, &[("leader", Some("")), ("filter", filter)]).await
+    }
+
+    /// As [`Self::ask_leader`], for a path that every Consul has.
     pub async fn query<T: DeserializeOwned>(
         &self,
         path: &[&str],
         filter: Option<&str>,
     ) -> Result<T, Problem> {
-        let request = self.request(&self.session.pools.writes, Method::GET, path)?;
-        let reply = self.send(request.query(&[("leader", Some("")), ("filter", filter)])).await?;
-        let (body, _) = reply.ok_or_else(|| self.not_an_agent(&"404 Not Found"))?;
-        serde_json::from_slice(&body).map_err(|error| self.not_an_agent(&error))
+        Ok(self.found(self.ask_leader(path, filter).await?)?.content)
     }
 
     pub async fn put(&self, path: &[&str], body: &impl Serialize) -> Result<Written, Problem> {
-        let request = self.request(&self.session.pools.writes, Method::PUT, path)?.json(body);
-        Ok(self.send(request).await?.map_or(Written::Missing, |_| Written::Done))
+        let reply = self.send(Connection::Any, Method::PUT, path, |request| request.json(body));
+        Ok(reply.await?.map_or(Written::Missing, |_| Written::Done))
     }
 
     pub async fn post<T: DeserializeOwned>(
@@ -83,12 +113,14 @@ impl<'a> Calls<'a> {
         path: &[&str],
         body: &impl Serialize,
     ) -> Result<T, Problem> {
-        let request = self.request(&self.session.pools.writes, Method::POST, path)?.json(body);
-        let (body, _) =
-            self.send(request).await?.ok_or_else(|| self.not_an_agent(&"404 Not Found"))?;
+        let reply = self.send(Connection::Any, Method::POST, path, |request| request.json(body));
         // The error could quote the reply, which holds a token.
-        serde_json::from_slice(&body)
+        serde_json::from_slice(&self.found(reply.await?)?.content)
             .map_err(|_| self.not_an_agent(&"its reply is not the expected JSON"))
+    }
+
+    pub fn found<T>(&self, reply: Option<T>) -> Result<T, Problem> {
+        reply.ok_or_else(|| self.not_an_agent(&"404 Not Found"))
     }
 
     pub fn not_an_agent(&self, why: &dyn std::fmt::Display) -> Problem {
@@ -96,28 +128,31 @@ impl<'a> Calls<'a> {
             .because(format!("{} does not answer as a Consul agent does: {why}", self.address))
     }
 
-    fn request(
+    async fn send(
         &self,
-        pool: &reqwest::Client,
+        connection: Connection,
         method: Method,
         path: &[&str],
-    ) -> Result<RequestBuilder, Problem> {
+        complete: impl FnOnce(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Option<Reply<Vec<u8>>>, Problem> {
         let mut url: Url =
             self.address.to_string().parse().map_err(|error| self.not_an_agent(&error))?;
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().push("v1").extend(path);
         }
-        let mut request = pool.request(method, url);
+        let connection = if self.is_detour { Connection::Fresh } else { connection };
+        let (client, _room) = self.lane.enter(&self.session.pools, connection).await;
+        let mut request = complete(client.request(method, url));
         if let Some(Ok(mut token)) =
             self.token.as_ref().map(|t| HeaderValue::from_str(t.expose_secret()))
         {
             token.set_sensitive(true);
             request = request.header("X-Consul-Token", token);
         }
-        Ok(request)
+        self.exchange(request).await
     }
 
-    async fn send(&self, request: RequestBuilder) -> Result<Option<Reply<Vec<u8>>>, Problem> {
+    async fn exchange(&self, request: RequestBuilder) -> Result<Option<Reply<Vec<u8>>>, Problem> {
         let at = |problem: Problem| match (&self.session.fault, problem.reason) {
             (Some(fault), Reason::ConsulTlsFailed | Reason::ConsulForbidden) => {
                 Reason::ConsulCredentialsInvalid.because(fault)
@@ -127,15 +162,16 @@ impl<'a> Calls<'a> {
         let mut response = request.send().await.map_err(|error| at(transport_problem(error)))?;
         let (status, connection) =
             (response.status(), response.extensions().get().map(HttpInfo::local_addr));
+        let is_filtered = response.headers().contains_key("X-Consul-Results-Filtered-By-ACLs");
         // Chunk by chunk, since each one that is kept makes the connection allocate another buffer.
-        let mut body = Vec::new();
+        let mut content = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(|e| at(transport_problem(e)))? {
-            body.extend_from_slice(&chunk);
+            content.extend_from_slice(&chunk);
         }
         if status.is_success() {
-            return Ok(Some((body, connection)));
+            return Ok(Some(Reply { content, connection, is_filtered }));
         }
-        let mut text = String::from_utf8_lossy(&body).into_owned();
+        let mut text = String::from_utf8_lossy(&content).into_owned();
         if let Some(token) = &self.token {
             text = text.replace(token.expose_secret(), "<token>");
         }
@@ -182,6 +218,8 @@ fn refusal(status: StatusCode, text: &str) -> Option<Problem> {
         }
         400 if says(&["unknown field"]) => Reason::ConsulUnsupported
             .because(format!("this version lacks a field that the spec uses; upgrade it, or remove the field ({text})")),
+        429 => Reason::ConsulRateLimited.because(format!("{status}: {text}")),
+        500 | 503 if says(&["rate limit exceeded"]) => Reason::ConsulRateLimited.because(text),
         400 => Reason::ConsulRejected.because(text),
         _ => Reason::ConsulError.because(format!("{status}: {text}")),
     })
@@ -222,7 +260,17 @@ mod tests {
             ),
             (400, "Invalid Service Meta: Value is too long", Some(Reason::ConsulRejected)),
             (400, "Client sent an HTTP request to an HTTPS server.", Some(Reason::ConsulTlsFailed)),
-            (429, "Your IP is issuing too many concurrent connections", Some(Reason::ConsulError)),
+            (
+                429,
+                "Your IP is issuing too many concurrent connections",
+                Some(Reason::ConsulRateLimited),
+            ),
+            (429, "", Some(Reason::ConsulRateLimited)),
+            (
+                503,
+                "rate limit exceeded for operation that can only be performed by the leader",
+                Some(Reason::ConsulRateLimited),
+            ),
             (500, "No cluster leader", Some(Reason::ConsulError)),
         ] {
             let meaning = refusal(StatusCode::from_u16(status).unwrap(), text);

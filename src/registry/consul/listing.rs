@@ -6,7 +6,7 @@ use serde::{
     Deserialize, Deserializer,
     de::{IgnoredAny, MapAccess, Visitor},
 };
-use serde_json::{Map, Value};
+use serde_json::value::RawValue;
 
 use crate::{
     api::Weights,
@@ -73,8 +73,8 @@ struct AgentAddress {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 struct AgentWeights {
-    passing: u16,
-    warning: u16,
+    passing: i64,
+    warning: i64,
 }
 
 #[derive(Default, Deserialize)]
@@ -91,7 +91,8 @@ struct AgentProxy {
     destination_service_id: String,
     local_service_address: String,
     local_service_port: i64,
-    config: Option<Map<String, Value>>,
+    /// Text, since someone else's may be nested deeper than can be parsed.
+    config: Option<Box<RawValue>>,
     upstreams: Option<Vec<AgentUpstream>>,
 }
 
@@ -107,6 +108,10 @@ struct AgentUpstream {
 /// Someone else's service may have any number here, and must not spoil the list.
 fn port(number: i64) -> Option<u16> {
     number.try_into().ok().filter(|&port| port > 0)
+}
+
+fn weight(number: i64) -> u16 {
+    number.try_into().unwrap_or(u16::MAX)
 }
 
 impl From<AgentAddress> for Endpoint {
@@ -137,7 +142,10 @@ impl From<AgentService> for Service {
                 .collect(),
             weights: listed
                 .weights
-                .map(|AgentWeights { passing, warning }| Weights { passing, warning })
+                .map(|AgentWeights { passing, warning }| Weights {
+                    passing: weight(passing),
+                    warning: weight(warning),
+                })
                 .unwrap_or_default(),
             tag_override: listed.enable_tag_override,
             mesh,
@@ -161,10 +169,28 @@ impl From<AgentProxy> for Proxy {
                 host: listed.local_service_address,
                 port: port(listed.local_service_port),
             },
-            config: listed.config.unwrap_or_default(),
+            config: (listed.config.and_then(|text| serde_json::from_str(text.get()).ok()))
+                .unwrap_or_default(),
             upstreams: listed.upstreams.into_iter().flatten().map(upstream).collect(),
         }
     }
+}
+
+/// A node of the catalog.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct NodeRow {
+    /// An agent always has one, and we never give one.
+    #[serde(rename = "ID", default)]
+    pub id: String,
+    pub node: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct NodeServices {
+    pub node: Option<NodeRow>,
+    pub services: Option<Values<AgentService, Service>>,
 }
 
 /// A check as both an agent and the catalog list it.
@@ -219,7 +245,7 @@ pub struct AgentSelf {
     pub config: AgentConfig,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct AgentConfig {
     pub node_name: String,
@@ -234,6 +260,19 @@ mod tests {
 
     use super::*;
     use crate::model::ledger::Basis;
+
+    #[test]
+    fn no_value_in_one_service_spoils_the_list() {
+        let deep = format!("{}1{}", "[".repeat(500), "]".repeat(500));
+        let list = format!(
+            r#"{{"a": {{"ID": "a", "Service": "a", "Port": -1, "Weights": {{"Passing": 99999}},
+                      "Kind": "connect-proxy", "Proxy": {{"Config": {{"deep": {deep}}}}}}}}}"#
+        );
+        assert_eq!(
+            serde_json::from_str::<Values<AgentService, Service>>(&list).unwrap().0.len(),
+            1
+        );
+    }
 
     #[test]
     fn a_current_agents_lists_are_read() {

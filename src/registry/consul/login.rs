@@ -4,18 +4,21 @@
 use std::{
     collections::BTreeMap,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicU64, Ordering},
     },
     time::{Duration, Instant},
 };
 
+use k8s_openapi::jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
     client::{Calls, is_unknown_token},
+    lanes::Connection,
+    token::{Token, await_replication},
     vault::{Holder, Vault},
 };
 use crate::{
@@ -42,22 +45,27 @@ type Turn = Arc<tokio::sync::Mutex<Option<(Instant, Problem)>>>;
 pub struct Logins {
     methods: AuthMethods,
     keyring: Arc<Keyring>,
-    pub vault: Vault,
+    vault: Vault,
     turns: Mutex<BTreeMap<Holder, Turn>>,
-    /// Counts the tokens that were lost while instances may have depended on them.
+    /// When each token that expires is to be replaced.
+    renewals: Mutex<BTreeMap<Holder, Instant>>,
+    /// Counts the tokens that were lost or replaced while instances may have depended on them.
     losses: AtomicU64,
 }
 
 #[derive(Deserialize)]
-struct Token {
+struct Login {
     #[serde(rename = "SecretID")]
     secret: String,
+    #[serde(flatten)]
+    token: Token,
 }
 
 impl Logins {
     pub fn new(cluster: &str, methods: AuthMethods, keyring: Arc<Keyring>) -> Self {
         let vault = Vault::new(cluster, methods.workload.is_some().then(|| keyring.clone()));
-        Self { methods, keyring, vault, turns: Mutex::default(), losses: AtomicU64::new(0) }
+        let (turns, renewals) = (Mutex::default(), Mutex::default());
+        Self { methods, keyring, vault, turns, renewals, losses: AtomicU64::new(0) }
     }
 
     pub fn losses(&self) -> u64 {
@@ -110,9 +118,8 @@ impl Logins {
         if let Some(token) = self.vault.get(&holder) {
             return Ok(plain.with(Some(token)));
         }
-        let anonymous = plain.with(None);
         // Before taking a turn, so that a dead agent keeps no other waiting.
-        anonymous.get::<Value>(&anonymous.session.pools.writes, &["status", "leader"]).await?;
+        plain.with(None).get::<Value>(Connection::Any, &["status", "leader"]).await?;
         let turn = self.turn(&holder);
         let mut failure = turn.lock().await;
         if let Some(token) = self.vault.get(&holder) {
@@ -127,7 +134,7 @@ impl Logins {
             .account
             .as_ref()
             .map_or("the controller".into(), |account| format!("service account {account}"));
-        match self.exchange(&anonymous, &holder).await {
+        match self.exchange(plain, &holder).await {
             Ok(token) => {
                 tracing::info!(method = holder.method, "logged in to Consul as {who}");
                 *failure = None;
@@ -146,26 +153,65 @@ impl Logins {
         }
     }
 
-    async fn exchange(
-        &self,
-        anonymous: &Calls<'_>,
-        holder: &Holder,
-    ) -> Result<SecretString, String> {
+    async fn exchange(&self, plain: &Calls<'_>, holder: &Holder) -> Result<SecretString, String> {
         let proof = match &holder.account {
             Some(account) => self.keyring.proof_for(account).await?,
             None => self.keyring.own_proof()?,
         };
         let proof = proof.expose_secret();
         let login = json!({"AuthMethod": holder.method, "BearerToken": proof, "Meta": {"client": "proconsul"}});
-        let reply = anonymous.post::<Token>(&["acl", "login"], &login).await;
-        let token = SecretString::from(
-            reply.map_err(|problem| problem.message.replace(proof, "<token>"))?.secret,
-        );
-        if let Err(why) = self.vault.put(holder, token.clone()).await {
-            let _ = log_out(&anonymous.with(Some(token))).await;
+        let reply = plain.with(None).post(&["acl", "login"], &login).await;
+        let Login { secret, token } =
+            reply.map_err(|problem| problem.message.replace(proof, "<token>"))?;
+        let (secret, renew_in) =
+            (SecretString::from(secret), token.renew_in(true, Timestamp::now()));
+        let calls = plain.with(Some(secret.clone()));
+        await_replication(&calls).await;
+        let kept = async {
+            if let Some(why) =
+                self.misplacement(plain, holder, &token).await.map_err(|p| p.message)?
+            {
+                return Err(why);
+            }
+            self.vault.put(holder, secret.clone()).await
+        };
+        if let Err(why) = kept.await {
+            let _ = log_out(&calls).await;
             return Err(why);
         }
-        Ok(token)
+        self.renewals().remove(holder);
+        self.renewals().extend(renew_in.map(|time| (holder.clone(), Instant::now() + time)));
+        Ok(secret)
+    }
+
+    /// What one token registers in another Enterprise namespace, the others neither see nor remove.
+    async fn misplacement(
+        &self,
+        plain: &Calls<'_>,
+        holder: &Holder,
+        token: &Token,
+    ) -> Result<Option<String>, Problem> {
+        let own = self.methods.controller.clone().map(|method| Holder { method, account: None });
+        let own = own.filter(|own| own != holder).and_then(|own| self.vault.get(&own));
+        let home = match own.or(plain.token.clone()) {
+            _ if !token.is_of_enterprise() => return Ok(None),
+            None if holder.account.is_none() => return Ok(None),
+            None => Token::default().home(),
+            Some(other) => match Token::of(&plain.with(Some(other))).await {
+                // A fallback that Consul does not know can register nothing.
+                Err(problem) if holder.account.is_none() && is_unknown_token(&problem) => {
+                    return Ok(None);
+                }
+                other => other?.home(),
+            },
+        };
+        Ok((token.home() != home).then(|| {
+            format!(
+                "its token is in {}, and the controller looks only in {home}, so it would never \
+                 remove those instances; switch off the method's namespace rules and MapNamespaces",
+                token.home()
+            )
+        }))
     }
 
     /// Asks the servers, since an agent trusts its cache, and forgets the token if they have.
@@ -175,29 +221,78 @@ impl Logins {
         else {
             return false;
         };
-        let reply =
-            calls.get::<Value>(&calls.session.pools.writes, &["acl", "token", "self"]).await;
-        if !reply.is_err_and(|problem| is_unknown_token(&problem)) {
-            return false;
+        let is_revoked = Token::of(calls).await.is_err_and(|problem| is_unknown_token(&problem));
+        if is_revoked {
+            self.forget(&holder, calls, "Consul has revoked a token").await;
         }
-        let turn = self.turn(&holder);
-        let _turn = turn.lock().await;
-        if self.vault.get(&holder).is_some_and(|token| calls.uses(&token)) {
-            tracing::warn!(
-                method = holder.method,
-                account = holder.account.as_ref().map(tracing::field::display),
-                "Consul has revoked a token"
-            );
-            self.vault.discard(&holder).await;
-            self.losses.fetch_add(1, Ordering::Relaxed);
-        }
-        true
+        is_revoked
     }
 
-    /// Logs out the tokens that no instance needs, and finds those that were revoked. An agent
+    async fn forget(&self, holder: &Holder, calls: &Calls<'_>, why: &str) {
+        let turn = self.turn(holder);
+        let _turn = turn.lock().await;
+        if self.vault.get(holder).is_some_and(|token| calls.uses(&token)) {
+            let account = holder.account.as_ref().map(tracing::field::display);
+            tracing::warn!(method = holder.method, account, "{why}");
+            self.vault.discard(holder).await;
+            self.renewals().remove(holder);
+            self.losses.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    /// Checks a token that is in use, which an earlier leader may have stored, and replaces it before
+    /// it expires. The old one is left to run out, so its services sync until they are registered again.
+    async fn look_after(&self, plain: &Calls<'_>, holder: &Holder, secret: SecretString) {
+        let calls = plain.with(Some(secret));
+        match Token::of(&calls).await {
+            Err(problem) if is_unknown_token(&problem) => {
+                return self.forget(holder, &calls, "Consul has revoked a token").await;
+            }
+            Err(_) => {}
+            Ok(token) => {
+                if let Ok(Some(why)) = self.misplacement(plain, holder, &token).await {
+                    let _ = log_out(&calls).await;
+                    return self.forget(holder, &calls, &why).await;
+                }
+                if let Some(time) = token.renew_in(false, Timestamp::now()) {
+                    self.renewals().entry(holder.clone()).or_insert(Instant::now() + time);
+                }
+            }
+        }
+        let turn = self.turn(holder);
+        let _turn = turn.lock().await;
+        if self.renewals().get(holder).is_none_or(|&at| Instant::now() < at) {
+            return;
+        }
+        let account = holder.account.as_ref().map(tracing::field::display);
+        match self.exchange(plain, holder).await {
+            Ok(_) => {
+                tracing::info!(method = holder.method, account, "renewed a token");
+                self.losses.fetch_add(1, Ordering::Relaxed);
+            }
+            Err(why) => {
+                tracing::warn!(method = holder.method, account, "cannot renew a token: {why}")
+            }
+        }
+    }
+
+    /// This process is about to lead, and another may have replaced the stored tokens meanwhile.
+    pub async fn begin_term(&self) {
+        self.vault.expire().await;
+        if self.vault.is_durable() {
+            self.renewals().clear();
+        }
+    }
+
+    fn renewals(&self) -> MutexGuard<'_, BTreeMap<Holder, Instant>> {
+        self.renewals.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Logs out the tokens that no instance needs, and looks after the rest. An agent
     /// whose token is revoked stops syncing a service, and says nothing.
     pub async fn retain(&self, plain: &Calls<'_>, in_use: &InUse) -> Result<(), Problem> {
         self.vault.load().await.map_err(|why| Reason::ConsulLoginFailed.because(why))?;
+        let mut outcome = Ok(());
         for (holder, token) in self.vault.all() {
             let is_needed = match &holder.account {
                 None => self.methods.controller.as_ref() == Some(&holder.method),
@@ -208,13 +303,16 @@ impl Logins {
                             .any(|name| in_use.accounts.contains(&(namespace.clone(), name)))
                 }
             };
-            let calls = plain.with(Some(token));
             if is_needed {
-                self.is_revoked(&calls).await;
+                self.look_after(plain, &holder, token).await;
             } else {
                 let turn = self.turn(&holder);
                 let _turn = turn.lock().await;
-                log_out(&calls).await?;
+                if let Err(problem) = log_out(&plain.with(Some(token))).await {
+                    outcome = Err(problem);
+                    continue;
+                }
+                self.renewals().remove(&holder);
                 tracing::info!(
                     method = holder.method,
                     account = holder.account.as_ref().map(tracing::field::display),
@@ -230,7 +328,7 @@ impl Logins {
                 in_use.accounts.contains(&(key.namespace.clone(), Some(key.name.clone())))
             })
         });
-        Ok(())
+        outcome
     }
 
     /// Logs out the tokens that the next leader could not find.

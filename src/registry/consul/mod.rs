@@ -12,10 +12,13 @@ mod agent;
 mod caller;
 mod catalog;
 mod client;
+mod lanes;
 mod listing;
 mod login;
 mod overview;
+mod rights;
 mod tls;
+mod token;
 mod vault;
 mod wire;
 
@@ -28,20 +31,31 @@ use std::{
 };
 
 pub use access::{Credentials, TokenSource};
+pub use catalog::node_prefix;
 use futures::future::join_all;
 pub use login::AuthMethods;
 pub use overview::{Host, Overview};
+pub use rights::{ANY_SERVICE, Right};
 pub use tls::TlsFiles;
 
 use self::{
-    access::Access, agent::Agent, caller::Caller, catalog::Catalog, client::Calls, login::Logins,
+    access::Access,
+    agent::Agent,
+    caller::Caller,
+    catalog::Catalog,
+    client::Calls,
+    lanes::{Lane, Lanes},
+    login::Logins,
 };
 use crate::{
     cluster::Keyring,
     model::{address::Address, problem::Problem},
 };
 
-pub struct Clusters(BTreeMap<String, Arc<Datacenter>>);
+pub struct Clusters {
+    datacenters: BTreeMap<String, Arc<Datacenter>>,
+    lanes: Lanes,
+}
 
 /// What all the addresses of one cluster share.
 struct Datacenter {
@@ -49,13 +63,16 @@ struct Datacenter {
     logins: Option<Logins>,
     /// The address that answered last.
     contact: Mutex<Option<Address>>,
+    /// The last few agents that reached the servers, the latest first.
+    in_touch: Mutex<Vec<Address>>,
 }
 
 impl Clusters {
-    /// With no keyring, there is no logging in.
+    /// With no keyring, there is no logging in. `files` bounds the connections to all clusters.
     pub fn new(
         clusters: impl IntoIterator<Item = (String, (Credentials, AuthMethods))>,
         keyring: Option<Keyring>,
+        files: usize,
     ) -> Self {
         let keyring = keyring.map(Arc::new);
         let datacenter = |(name, (credentials, methods)): (String, (_, AuthMethods))| {
@@ -63,9 +80,13 @@ impl Clusters {
             let keyring = keyring.clone().filter(|_| logs_in);
             let logins = keyring.map(|keyring| Logins::new(&name, methods, keyring));
             let access = Access::new(credentials);
-            (name, Arc::new(Datacenter { access, logins, contact: Mutex::default() }))
+            let (contact, in_touch) = (Mutex::default(), Mutex::default());
+            (name, Arc::new(Datacenter { access, logins, contact, in_touch }))
         };
-        Self(clusters.into_iter().map(datacenter).collect())
+        Self {
+            datacenters: clusters.into_iter().map(datacenter).collect(),
+            lanes: Lanes::new(files),
+        }
     }
 
     pub(super) fn agent(&self, address: &Address) -> Option<Agent> {
@@ -81,19 +102,20 @@ impl Clusters {
     }
 
     fn caller(&self, address: &Address) -> Option<Caller> {
-        Some(Caller::new(address.clone(), self.0.get(&*address.cluster)?.clone()))
+        let datacenter = self.datacenters.get(&*address.cluster)?.clone();
+        Some(Caller::new(address.clone(), self.lanes.open(), datacenter))
     }
 
     /// This process is about to lead, and another may have since it last did.
     pub async fn begin_term(&self) {
-        let logins = self.0.values().filter_map(|datacenter| datacenter.logins.as_ref());
-        join_all(logins.map(|logins| logins.vault.expire())).await;
+        let logins = self.datacenters.values().filter_map(|datacenter| datacenter.logins.as_ref());
+        join_all(logins.map(Logins::begin_term)).await;
     }
 
     /// This process is about to end.
     pub async fn close(&self) {
-        let closings = self.0.iter().map(async |(cluster, datacenter)| {
-            if let Err(problem) = datacenter.close().await {
+        let closings = self.datacenters.iter().map(async |(cluster, datacenter)| {
+            if let Err(problem) = datacenter.close(&self.lanes.open()).await {
                 tracing::warn!(cluster, "cannot log out: {problem}");
             }
         });
@@ -103,14 +125,14 @@ impl Clusters {
 
 impl Datacenter {
     /// Calls with the static token, if there is one.
-    fn calls<'a>(&self, address: &'a Address) -> Result<Calls<'a>, Problem> {
-        Ok(Calls::new(address, self.access.session()?))
+    fn calls<'a>(&self, address: &'a Address, lane: &'a Lane) -> Result<Calls<'a>, Problem> {
+        Ok(Calls::new(address, lane, self.access.session()?))
     }
 
-    async fn close(&self) -> Result<(), Problem> {
+    async fn close(&self, lane: &Lane) -> Result<(), Problem> {
         let contact = self.contact.lock().unwrap_or_else(PoisonError::into_inner).clone();
         match (&self.logins, &contact) {
-            (Some(logins), Some(address)) => logins.close(&self.calls(address)?).await,
+            (Some(logins), Some(address)) => logins.close(&self.calls(address, lane)?).await,
             _ => Ok(()),
         }
     }

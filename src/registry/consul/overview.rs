@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use super::{
     caller::Caller,
     listing::{AGENT_CHECK, AgentService, CheckRow},
+    rights::{self, Right},
 };
 use crate::model::{
     health::Status,
@@ -75,6 +76,14 @@ impl Overview {
             .put(&["catalog", "deregister"], &json!({"Node": node, "ServiceID": id}))
             .await
             .map(drop)
+    }
+
+    pub async fn may(&self, right: Right<'_>) -> Result<bool, Problem> {
+        rights::may(&self.0.as_controller().await?, right).await
+    }
+
+    pub async fn has_token(&self) -> Result<bool, Problem> {
+        Ok(self.0.as_controller().await?.token.is_some())
     }
 
     pub async fn log_out_all(&self) -> Result<(), Problem> {

@@ -58,6 +58,10 @@ impl TlsFiles {
         };
         let (ca, cert, key) =
             (read(&self.ca, "ca.crt")?, read(&self.cert, "tls.crt")?, read(&self.key, "tls.key")?);
+        // A certificate with no key cannot be ours. Consul's own chart keeps its CA under that name.
+        if ca.is_none() && key.is_none() && self.cert.is_none() && cert.is_some() {
+            return Ok(TlsMaterial { ca: cert, cert: None, key });
+        }
         match &self.dir {
             Some(dir) if ca.is_none() && cert.is_none() => {
                 Err(format!("{} holds neither ca.crt nor tls.crt", dir.display()))

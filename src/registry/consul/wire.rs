@@ -84,6 +84,8 @@ pub fn check(id: &ServiceId, check: &Check, status: Status) -> Value {
         Probe::Script { ttl, .. } => only_set([common, json!({"TTL": go(*ttl)})]),
         Probe::Http { url, method, headers, body, tls } => {
             let headers = Some(headers).filter(|headers| !headers.is_empty());
+            // An agent would send a space in the query as it is, which no server can parse.
+            let url = url.replace(' ', "%20");
             only_set([
                 common,
                 schedule,

@@ -29,8 +29,8 @@ async fn a_body_without_end_is_left_long_before_the_timeout_whether_fast_or_slow
                 sleep(Duration::from_millis(pause)).await;
             }
         });
-        let (prober, probe) = (Prober::default(), get(server.await, "/"));
-        let verdict = timeout(TIMEOUT, prober.run(&probe, FOREVER)).await.unwrap();
+        let (prober, probe) = (Prober::new(99), get(server.await, "/"));
+        let verdict = timeout(TIMEOUT, prober.run("shop", &probe, FOREVER)).await.unwrap();
         assert_eq!(verdict.unwrap().status, Status::Passing);
     }
 }
@@ -38,7 +38,7 @@ async fn a_body_without_end_is_left_long_before_the_timeout_whether_fast_or_slow
 #[tokio::test]
 async fn headers_beyond_what_we_read_are_no_result() {
     let server = saying(format!("HTTP/1.1 200 OK\r\nX-Long: {}\r\n\r\n", "x".repeat(1 << 18)));
-    let problem = Prober::default().run(&get(server.await, "/"), TIMEOUT).await.unwrap_err();
+    let problem = Prober::new(99).run("shop", &get(server.await, "/"), TIMEOUT).await.unwrap_err();
     assert_eq!(problem.reason, Reason::ProbeFailed);
     assert!(problem.message.contains("headers"), "{problem}");
 }
@@ -47,13 +47,13 @@ async fn headers_beyond_what_we_read_are_no_result() {
 async fn a_long_url_leaves_room_for_the_end_of_the_body() {
     let server = saying(format!("HTTP/1.1 500 Oops\r\n\r\n{}the end", "x".repeat(9000))).await;
     let probe = get(server, &"/é".repeat(2000));
-    let output = Prober::default().run(&probe, TIMEOUT).await.unwrap().output;
+    let output = Prober::new(99).run("shop", &probe, TIMEOUT).await.unwrap().output;
     assert!(output.len() <= 4096 && output.ends_with("the end"), "{output}");
 }
 
 #[tokio::test]
 async fn a_run_that_is_dropped_closes_its_socket() {
-    let (prober, listener) = (Prober::default(), TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let (prober, listener) = (Prober::new(99), TcpListener::bind("127.0.0.1:0").await.unwrap());
     let address = listener.local_addr().unwrap();
     for probe in [get(address, "/"), grpc(address, None, None)] {
         let asked = async {
@@ -62,7 +62,7 @@ async fn a_run_that_is_dropped_closes_its_socket() {
             socket
         };
         let mut socket = tokio::select! {
-            result = prober.run(&probe, FOREVER) => panic!("nothing answers, yet: {result:?}"),
+            result = prober.run("shop", &probe, FOREVER) => panic!("nothing answers, yet: {result:?}"),
             socket = asked => socket,
         };
         timeout(TIMEOUT, copy(&mut socket, &mut sink())).await.unwrap().unwrap();
@@ -75,9 +75,9 @@ async fn a_server_that_replies_before_it_is_asked_passes() {
         socket.write_all(b"HTTP/1.1 204 No Content\r\n\r\n").await.unwrap();
         read_head(&mut socket).await;
     });
-    let (prober, probe) = (Prober::default(), get(server.await, "/"));
+    let (prober, probe) = (Prober::new(99), get(server.await, "/"));
     for _ in 0..200 {
-        let verdict = prober.run(&probe, TIMEOUT).await.unwrap();
+        let verdict = prober.run("shop", &probe, TIMEOUT).await.unwrap();
         assert_eq!(verdict.status, Status::Passing, "{verdict:?}");
     }
 }

@@ -1,6 +1,7 @@
 //! The controller's probes and a real Consul agent, aimed at the same servers on loopback.
 
 mod bounds;
+mod garbage;
 mod requests;
 mod servers;
 mod thresholds;
@@ -85,7 +86,7 @@ async fn consuls_verdicts(consul: &DevAgent, probes: &[(&str, &Probe)]) -> Vec<V
 /// A busy machine can make this process stand still too, which rightly gives no result.
 async fn run(prober: &Prober, probe: &Probe) -> Result<Verdict, Problem> {
     loop {
-        match prober.run(probe, TIMEOUT).await {
+        match prober.run("shop", probe, TIMEOUT).await {
             Err(problem) if problem.message.contains("stood still") => {}
             result => return result,
         }

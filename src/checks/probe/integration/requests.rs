@@ -56,7 +56,7 @@ async fn the_method_path_headers_and_body_are_consuls_after_a_redirect_too() {
     ];
     let consuls = consuls_verdicts(&DevAgent::start().await, &probes).await;
     for ((name, probe), consuls) in probes.into_iter().zip(consuls) {
-        let ours = our_verdict(&Prober::default(), probe).await;
+        let ours = our_verdict(&Prober::new(99), probe).await;
         let [ours, consuls] =
             [&ours, &consuls].map(|it| it.output.split_once("Output: ").unwrap().1);
         assert_eq!(ours, consuls, "{name}");

@@ -56,10 +56,10 @@ async fn consuls(consul: &DevAgent, thresholds: Thresholds, results: &str) -> Ve
 
 async fn ours(thresholds: Thresholds, results: &str) -> Vec<Status> {
     let (probe, mut requests) = prompted().await;
-    let (prober, mut damper, mut statuses) = (Prober::default(), Damper::default(), Vec::new());
+    let (prober, mut damper, mut statuses) = (Prober::new(99), Damper::default(), Vec::new());
     for result in results.chars() {
         let reply = async { requests.recv().await.unwrap().send(code(result)).unwrap() };
-        let (verdict, ()) = tokio::join!(prober.run(&probe, TIMEOUT), reply);
+        let (verdict, ()) = tokio::join!(prober.run("shop", &probe, TIMEOUT), reply);
         statuses.push(damper.fold(thresholds, verdict.unwrap()).status);
     }
     statuses

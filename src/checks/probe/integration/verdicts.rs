@@ -36,7 +36,10 @@ async fn assert_agreed(consul: &DevAgent, prober: &Prober, cases: &[Case]) {
 }
 
 fn trusting(authority: &Authority) -> Prober {
-    Prober(Arc::new(Shared { tls: Tls::trusting(authority.roots()), ..Shared::default() }))
+    Prober(Arc::new(Shared {
+        tls: Tls::trusting(authority.roots()),
+        places: super::super::Places::new(99),
+    }))
 }
 
 #[tokio::test]
@@ -75,7 +78,7 @@ async fn http_and_tcp_verdicts_are_consuls() {
         ("tcp", Probe::Tcp { address: silent().await }, Passing, "Success"),
         ("tcp-refused", Probe::Tcp { address: closed }, Critical, "connection refused"),
     ];
-    assert_agreed(&DevAgent::start().await, &Prober::default(), &cases).await;
+    assert_agreed(&DevAgent::start().await, &Prober::new(99), &cases).await;
 }
 
 #[tokio::test]
@@ -93,7 +96,7 @@ async fn grpc_verdicts_are_consuls() {
         ("reset", plain(resetting().await), Critical, "closed without a reply"),
         ("refused", plain(closed), Critical, "connection refused"),
     ];
-    assert_agreed(&DevAgent::start().await, &Prober::default(), &cases).await;
+    assert_agreed(&DevAgent::start().await, &Prober::new(99), &cases).await;
 }
 
 #[tokio::test]
@@ -142,7 +145,7 @@ async fn a_server_name_is_verified_in_place_of_the_ip_and_https_may_be_http2() {
 
 #[tokio::test]
 async fn unlike_consul_we_stay_on_the_pod_and_keep_no_passing_body() {
-    let (consul, prober) = (DevAgent::start().await, Prober::default());
+    let (consul, prober) = (DevAgent::start().await, Prober::new(99));
     let web = serve(web(), Http1, None).await;
     let away =
         format!("HTTP/1.1 302 Found\r\nLocation: http://localhost:{}/200\r\n\r\n", web.port());

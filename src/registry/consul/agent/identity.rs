@@ -6,7 +6,11 @@ use std::collections::BTreeSet;
 
 use crate::{
     model::problem::{Problem, Reason},
-    registry::consul::{client::Calls, listing::AgentSelf},
+    registry::consul::{
+        client::Calls,
+        lanes::Connection,
+        listing::{AgentConfig, AgentSelf},
+    },
 };
 
 /// A random choice between two agents escapes this many probes once in 128 times, and is then
@@ -17,7 +21,7 @@ const PROBES: usize = 8;
 pub enum Identity {
     #[default]
     Unknown,
-    One(String),
+    One(AgentConfig),
     Several,
 }
 
@@ -28,10 +32,8 @@ impl Identity {
         let probes = if matches!(self, Self::Several) { PROBES * 4 } else { PROBES };
         let mut names = BTreeSet::new();
         for _ in 0..probes {
-            match calls.get::<AgentSelf>(&calls.session.pools.fresh, &["agent", "self"]).await {
-                Ok((agent, _)) => {
-                    names.insert(format!("{}/{}", agent.config.node_name, agent.config.node_id))
-                }
+            match calls.get::<AgentSelf>(Connection::Fresh, &["agent", "self"]).await {
+                Ok(reply) => names.insert(reply.content.config),
                 // Without `agent:read`, all else still works.
                 Err(problem) if problem.reason == Reason::ConsulForbidden => {
                     return Ok(Self::Unknown);
@@ -48,10 +50,10 @@ impl Identity {
         Ok(names.pop_first().map_or(Self::Unknown, Self::One))
     }
 
-    pub fn name(&self) -> Result<Option<String>, Problem> {
+    pub fn agent(&self) -> Result<Option<&AgentConfig>, Problem> {
         match self {
             Self::Unknown => Ok(None),
-            Self::One(name) => Ok(Some(name.clone())),
+            Self::One(agent) => Ok(Some(agent)),
             Self::Several => Err(Reason::ConsulLoadBalanced.because(
                 "several agents answer at the Consul address, as behind a load balancer; \
                  point --consul-address at one agent, use ${node.ip}, or set --consul-mode catalog",

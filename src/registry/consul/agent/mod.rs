@@ -1,6 +1,7 @@
 //! One Consul agent as a registry.
 
 mod identity;
+mod published;
 mod stamp;
 mod writes;
 
@@ -14,14 +15,15 @@ use futures::{FutureExt, future::BoxFuture};
 use self::identity::Identity;
 use super::{
     caller::Caller,
-    client::Calls,
+    client::{Calls, Reply},
+    lanes::Connection,
     listing::{self, AgentService, CheckRow, Values},
     login::Logins,
 };
 use crate::{
     model::{
         instance::{Origin, Service, ServiceId},
-        ledger::{Depth, InUse, Inventory, Snapshot, Write, Written},
+        ledger::{CatalogView, Depth, InUse, Inventory, Snapshot, Write, Written},
         problem::{Problem, Reason},
     },
     registry::Registry,
@@ -36,6 +38,9 @@ pub struct Agent {
 #[derive(Default)]
 struct Memory {
     identity: Identity,
+    /// The agent's name in the catalog. Without `agent:read`, only its checks give it.
+    node: Option<String>,
+    is_cut_off: bool,
     connection: Option<SocketAddr>,
     /// Changes with the tokens, which calls for a look at whose stamp each service bears.
     tokens: (String, u64),
@@ -48,6 +53,10 @@ impl Registry for Agent {
             .boxed()
     }
 
+    fn read_catalog(&self) -> BoxFuture<'_, Result<CatalogView, Problem>> {
+        self.published().boxed()
+    }
+
     fn write<'a>(
         &'a self,
         id: &'a ServiceId,
@@ -55,8 +64,10 @@ impl Registry for Agent {
         write: Write,
     ) -> BoxFuture<'a, Result<Written, Problem>> {
         async move {
-            if write == Write::Deregister {
-                return self.deregister(id, origin).await;
+            match write {
+                Write::Deregister => return self.deregister(id, origin).await,
+                Write::Unpublish => return self.unpublish(id).await,
+                _ => {}
             }
             let write = &write;
             let change = |calls| async move { self.change(&calls, id, write).await };
@@ -65,7 +76,7 @@ impl Registry for Agent {
         .boxed()
     }
 
-    fn retain<'a>(&'a self, in_use: &'a InUse) -> BoxFuture<'a, Result<(), Problem>> {
+    fn retain_tokens<'a>(&'a self, in_use: &'a InUse) -> BoxFuture<'a, Result<(), Problem>> {
         self.caller.retain_tokens(in_use).boxed()
     }
 }
@@ -87,7 +98,7 @@ impl Agent {
     ) -> Result<Written, Problem> {
         match write {
             Write::Register(enrolment) => {
-                self.memory().identity.name()?;
+                self.memory().identity.agent()?;
                 writes::register(calls, enrolment).await?;
                 // Polls would take what the controller may not read for missing, and say nothing.
                 if self.caller.workload_logins().is_some() {
@@ -103,6 +114,7 @@ impl Agent {
             }
             Write::RemoveCheck { id } => writes::remove_check(calls, id).await,
             Write::Deregister => writes::deregister(calls, id, None).await,
+            Write::Unpublish => self.unpublish(id).await,
         }
     }
 
@@ -153,12 +165,16 @@ impl Agent {
         } else {
             None
         };
-        let (checks, connection): (Values<CheckRow>, _) =
-            calls.get(&calls.session.pools.reads, &["agent", "checks"]).await?;
+        let Reply { content: checks, connection, .. } =
+            calls.get::<Values<CheckRow>>(Connection::Poll, &["agent", "checks"]).await?;
         self.caller.note_answer();
         let mut memory = self.memory();
         let reconnected = connection.is_none() || memory.connection != connection;
         (memory.connection, memory.tokens) = (connection, tokens);
+        let of_itself = memory.identity.agent().ok().flatten().map(|agent| &agent.node_name);
+        if let Some(node) = of_itself.or(checks.0.first().map(|check| &check.node)).cloned() {
+            memory.node = Some(node);
+        }
         Ok(Snapshot { inventory, reconnected, ..listing::snapshot(checks.0) })
     }
 
@@ -166,10 +182,11 @@ impl Agent {
         let known = self.memory().identity.clone();
         let identity = known.refresh(calls).await?;
         self.memory().identity = identity.clone();
-        let agent = identity.name()?;
-        let (listed, _): (Values<AgentService, Service>, _) =
-            calls.get(&calls.session.pools.reads, &["agent", "services"]).await?;
-        let mut services = listed.0;
+        let name = identity.agent()?.map(|agent| format!("{}/{}", agent.node_name, agent.node_id));
+        self.caller.confirm_sight(calls).await?;
+        let listed =
+            calls.get::<Values<AgentService, Service>>(Connection::Poll, &["agent", "services"]);
+        let mut services = listed.await?.content.0;
         let workload_tokens = self.caller.workload_logins().map(Logins::workload_tokens);
         for service in &mut services {
             let is_current = match (&workload_tokens, Origin::from_meta(&service.meta)) {
@@ -182,6 +199,6 @@ impl Agent {
             };
             stamp::resolve(service, is_current);
         }
-        Ok(Inventory { agent, services })
+        Ok(Inventory { identity: name.into_iter().collect(), services })
     }
 }

@@ -10,14 +10,13 @@ use crate::{
         ledger::{Enrolment, Written},
         problem::Problem,
     },
-    registry::consul::{client::Calls, listing::AgentService, wire},
+    registry::consul::{client::Calls, lanes::Connection, listing::AgentService, wire},
 };
 
 pub async fn find(calls: &Calls<'_>, id: &ServiceId) -> Result<Option<Service>, Problem> {
-    let found = calls
-        .find::<AgentService>(&calls.session.pools.writes, &["agent", "service", &id.to_string()])
-        .await?;
-    Ok(found.map(|(listed, _)| listed.into()))
+    let path = ["agent", "service", &id.to_string()];
+    let found = calls.find::<AgentService>(Connection::Any, &path, &[]).await?;
+    Ok(found.map(|reply| reply.content.into()))
 }
 
 pub async fn register(

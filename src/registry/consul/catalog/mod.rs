@@ -4,6 +4,7 @@
 //! stores: nothing in it probes, expires or follows an alias.
 
 mod nodes;
+mod pace;
 mod reads;
 mod writes;
 
@@ -19,7 +20,7 @@ use super::caller::Caller;
 use crate::{
     model::{
         instance::{Origin, ServiceId},
-        ledger::{Depth, InUse, Snapshot, Write, Written},
+        ledger::{CatalogView, Depth, InUse, Snapshot, Write, Written},
         problem::Problem,
     },
     registry::Registry,
@@ -27,6 +28,7 @@ use crate::{
 
 pub struct Catalog {
     caller: Caller,
+    owner: String,
     /// How the name of each of our nodes begins. It is stored in Consul.
     prefix: String,
     memory: Mutex<Memory>,
@@ -38,7 +40,12 @@ pub struct Catalog {
 struct Memory {
     /// The node of each service in the last full list. Nothing else says where an orphan is.
     homes: HashMap<ServiceId, Arc<str>>,
+    /// Nodes of an owner whose ID begins like ours, as `prod-eu` does for `prod`.
+    foreign: BTreeSet<String>,
+    /// Nodes that we have written to, and that may have nothing left.
     maybe_empty: BTreeSet<String>,
+    /// Nodes that looked empty in the last full list. Only their names say whose they are.
+    found_empty: BTreeSet<String>,
 }
 
 impl Registry for Catalog {
@@ -46,6 +53,13 @@ impl Registry for Catalog {
         self.caller
             .attempt(None, move |calls| async move { self.snapshot(&calls, depth).await })
             .boxed()
+    }
+
+    fn read_catalog(&self) -> BoxFuture<'_, Result<CatalogView, Problem>> {
+        let list = move |calls| async move {
+            Ok(CatalogView { inventory: self.inventory(&calls).await?, ..CatalogView::default() })
+        };
+        self.caller.attempt(None, list).boxed()
     }
 
     fn write<'a>(
@@ -63,7 +77,7 @@ impl Registry for Catalog {
             let place = writes::Place { catalog: self, node: &node, id, origin };
             match &write {
                 Write::Register(enrolment) => place.register(enrolment).await,
-                Write::Deregister => place.deregister().await,
+                Write::Deregister | Write::Unpublish => place.deregister().await,
                 Write::UpdateCheck { name, verdict } => place.update_check(name, verdict).await,
                 Write::RemoveCheck { id } => place.remove_check(id).await,
             }
@@ -71,19 +85,28 @@ impl Registry for Catalog {
         .boxed()
     }
 
-    fn retain<'a>(&'a self, in_use: &'a InUse) -> BoxFuture<'a, Result<(), Problem>> {
-        async move {
-            let pruned = self.remove_empty_nodes(in_use).await;
-            self.caller.retain_tokens(in_use).await.and(pruned)
-        }
-        .boxed()
+    fn retain_tokens<'a>(&'a self, in_use: &'a InUse) -> BoxFuture<'a, Result<(), Problem>> {
+        self.caller.retain_tokens(in_use).boxed()
     }
+
+    fn remove_empty_nodes<'a>(&'a self, in_use: &'a InUse) -> BoxFuture<'a, Result<(), Problem>> {
+        self.prune(in_use).boxed()
+    }
+}
+
+pub fn node_prefix(owner: &str) -> String {
+    format!("proconsul-{owner}-")
 }
 
 impl Catalog {
     pub(super) fn new(caller: Caller, owner: &str) -> Self {
-        let prefix = format!("proconsul-{owner}-");
-        Self { caller, prefix, memory: Mutex::default(), nodes: RwLock::default() }
+        Self {
+            caller,
+            owner: owner.into(),
+            prefix: node_prefix(owner),
+            memory: Mutex::default(),
+            nodes: RwLock::default(),
+        }
     }
 
     fn node_for(&self, kubernetes_node: &str) -> String {

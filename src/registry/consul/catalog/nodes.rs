@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Catalog;
@@ -14,7 +13,8 @@ use crate::{
     },
     registry::consul::{
         client::Calls,
-        listing::{AgentService, Values},
+        listing::NodeServices,
+        rights::{ANY_SERVICE, Right, may},
     },
 };
 
@@ -22,23 +22,7 @@ use crate::{
 pub enum Found {
     Nothing,
     Agent,
-    Synthetic(Vec<Service>),
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct NodeRow {
-    /// An agent always has one, and we never give one.
-    #[serde(rename = "ID", default)]
-    pub id: String,
-    pub node: String,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct NodeServices {
-    node: Option<NodeRow>,
-    services: Option<Values<AgentService, Service>>,
+    Synthetic { on_it: Vec<Service>, is_filtered: bool },
 }
 
 /// Looks at a node, with one of its services or with all.
@@ -48,12 +32,14 @@ pub async fn look(
     only: Option<&ServiceId>,
 ) -> Result<Found, Problem> {
     let filter = only.map(|id| format!("ID == `{id}`"));
-    let found = calls.query(&["catalog", "node", node], filter.as_deref()).await?;
-    Ok(match found {
+    let reply =
+        calls.found(calls.ask_leader(&["catalog", "node", node], filter.as_deref()).await?)?;
+    Ok(match reply.content {
         None | Some(NodeServices { node: None, .. }) => Found::Nothing,
         Some(NodeServices { node: Some(node), .. }) if !node.id.is_empty() => Found::Agent,
         Some(NodeServices { services, .. }) => {
-            Found::Synthetic(services.map(|services| services.0).unwrap_or_default())
+            let on_it = services.map(|services| services.0).unwrap_or_default();
+            Found::Synthetic { on_it, is_filtered: reply.is_filtered }
         }
     })
 }
@@ -73,19 +59,39 @@ pub fn taken(node: &str) -> Problem {
 }
 
 impl Catalog {
-    /// A node that is in use stays, even if it looks empty. A token may have lost its sight.
-    pub(super) async fn remove_empty_nodes(&self, in_use: &InUse) -> Result<(), Problem> {
-        let needed: BTreeSet<_> = in_use.nodes.iter().map(|node| self.node_for(node)).collect();
-        let candidates: Vec<_> = self.memory().maybe_empty.difference(&needed).cloned().collect();
+    /// Removing a node takes its services along, so it must be provably ours and provably empty.
+    ///
+    /// It is ours if we have written to it, or if it is named after one of this cluster's nodes. A
+    /// prefix proves nothing, since another owner's ID may begin with ours. It is empty only to a
+    /// token that reads every service, since installations of one owner share their nodes.
+    pub(super) async fn prune(&self, in_use: &InUse) -> Result<(), Problem> {
+        let named = |nodes: &BTreeSet<String>| -> BTreeSet<_> {
+            nodes.iter().map(|node| self.node_for(node)).collect()
+        };
+        let (needed, idle) = (named(&in_use.nodes), named(&in_use.idle_nodes));
+        let candidates: BTreeSet<_> = {
+            let memory = self.memory();
+            let written = memory.maybe_empty.difference(&needed);
+            written.chain(memory.found_empty.intersection(&idle)).cloned().collect()
+        };
+        if candidates.is_empty() {
+            return Ok(());
+        }
+        let calls = self.caller.as_controller().await?;
+        let sees_all = may(&calls, Right::ReadService(ANY_SERVICE)).await?;
         for node in candidates {
-            let calls = self.caller.as_controller().await?;
             let _alone = self.nodes.write().await;
-            if matches!(look(&calls, &node, None).await?, Found::Synthetic(on_it) if on_it.is_empty())
+            if sees_all
+                && let Found::Synthetic { on_it, is_filtered: false } =
+                    look(&calls, &node, None).await?
+                && on_it.is_empty()
             {
                 calls.put(&["catalog", "deregister"], &json!({"Node": node})).await?;
                 tracing::info!(node, "removed an empty node");
             }
-            self.memory().maybe_empty.remove(&node);
+            let mut memory = self.memory();
+            memory.maybe_empty.remove(&node);
+            memory.found_empty.remove(&node);
         }
         Ok(())
     }

@@ -6,19 +6,25 @@ use std::{
 };
 
 use super::{
-    Catalog,
-    nodes::{self, Found, NodeRow},
+    Catalog, node_prefix,
+    nodes::{self, Found},
+    pace::Pace,
 };
 use crate::{
     model::{
+        instance::{OWNER_META, Service, ServiceId},
         ledger::{Depth, Inventory, Snapshot},
         problem::Problem,
     },
     registry::consul::{
         client::Calls,
-        listing::{self, AGENT_CHECK, CheckRow, NODE_MAINTENANCE},
+        listing::{self, AGENT_CHECK, CheckRow, NODE_MAINTENANCE, NodeRow},
     },
 };
+
+/// Tries under a rate limit. A poll has a second at most, and a resync about ten for each read.
+const POLL_TRIES: u32 = 4;
+const RESYNC_TRIES: u32 = 12;
 
 impl Catalog {
     pub(super) async fn snapshot(
@@ -30,9 +36,19 @@ impl Catalog {
             Depth::Everything => Some(self.inventory(calls).await?),
             Depth::Checks => None,
         };
-        let mut rows: Vec<CheckRow> =
-            calls.query(&["health", "state", "any"], Some(&self.filter())).await?;
+        let filter = self.filter();
+        let poll = || calls.query(&["health", "state", "any"], Some(&filter));
+        // A poll that follows a whole list must not throw that away.
+        let tries = if inventory.is_some() { RESYNC_TRIES } else { POLL_TRIES };
+        let mut rows: Vec<CheckRow> = Pace::default().read(tries, poll).await?;
         self.caller.note_answer();
+        {
+            let memory = self.memory();
+            rows.retain(|row| match memory.homes.get(&ServiceId::from(&*row.service_id)) {
+                Some(home) => **home == row.node,
+                None => !memory.foreign.contains(&row.node),
+            });
+        }
 
         let nodes_with = |check: &str| -> BTreeSet<_> {
             rows.iter().filter(|row| row.id == check).map(|row| row.node.clone()).collect()
@@ -49,22 +65,37 @@ impl Catalog {
         Ok(snapshot)
     }
 
-    async fn inventory(&self, calls: &Calls<'_>) -> Result<Inventory, Problem> {
-        let mut servers: Vec<String> = calls.query(&["status", "peers"], None).await?;
-        servers.sort();
-        let listed: Vec<NodeRow> = calls.query(&["catalog", "nodes"], Some(&self.filter())).await?;
+    pub(super) async fn inventory(&self, calls: &Calls<'_>) -> Result<Inventory, Problem> {
+        self.caller.confirm_sight(calls).await?;
+        let (mut pace, filter) = (Pace::default(), self.filter());
+        let servers = pace.read(RESYNC_TRIES, || calls.query(&["status", "peers"], None)).await?;
+        let listed: Vec<NodeRow> =
+            pace.read(RESYNC_TRIES, || calls.query(&["catalog", "nodes"], Some(&filter))).await?;
         let (mut services, mut homes) = (Vec::new(), HashMap::new());
+        let (mut foreign, mut empty) = (BTreeSet::new(), BTreeSet::new());
         for NodeRow { node, .. } in listed {
-            let Found::Synthetic(on_it) = nodes::look(calls, &node, None).await? else { continue };
-            let home = Arc::<str>::from(node.as_str());
-            homes.extend(on_it.iter().map(|service| (service.id.clone(), home.clone())));
+            let found = pace.read(RESYNC_TRIES, || nodes::look(calls, &node, None)).await?;
+            let Found::Synthetic { on_it, .. } = found else { continue };
             if on_it.is_empty() {
-                self.memory().maybe_empty.insert(node);
+                empty.insert(node);
+            } else if self.is_anothers(&node, &on_it) {
+                foreign.insert(node);
+            } else {
+                let home = Arc::<str>::from(node);
+                homes.extend(on_it.iter().map(|service| (service.id.clone(), home.clone())));
+                services.extend(on_it);
             }
-            services.extend(on_it);
         }
-        self.memory().homes = homes;
-        Ok(Inventory { agent: Some(format!("the catalog of {}", servers.join(" "))), services })
+        let mut memory = self.memory();
+        (memory.homes, memory.foreign, memory.found_empty) = (homes, foreign, empty);
+        Ok(Inventory { identity: servers, services })
+    }
+
+    /// Whether a node has none of our instances, and is named after the owner of one that it has.
+    fn is_anothers(&self, node: &str, on_it: &[Service]) -> bool {
+        let owners = || on_it.iter().filter_map(|service| service.meta.get(OWNER_META));
+        owners().all(|owner| owner != self.owner)
+            && owners().any(|owner| node.starts_with(&node_prefix(owner)))
     }
 
     /// Of an owner's characters, only the dot means something in a pattern.

@@ -55,6 +55,7 @@ impl Place<'_> {
         if self.put_as_owner("register", &body).await? == Written::Missing {
             return Err(controller.not_an_agent(&"404 Not Found"));
         }
+        self.catalog.memory().homes.insert(self.id.clone(), self.node.into());
         // Polls would take what the controller may not read for missing, and say nothing.
         if self.catalog.caller.workload_logins().is_some()
             && self.find(&controller).await?.is_none()
@@ -77,7 +78,7 @@ impl Place<'_> {
             found = nodes::look(controller, self.node, Some(self.id)).await?;
         }
         match found {
-            Found::Synthetic(mut services) => Ok(services.pop()),
+            Found::Synthetic { on_it: mut services, .. } => Ok(services.pop()),
             Found::Agent => Err(nodes::taken(self.node)),
             Found::Nothing => Err(Reason::ConsulForbidden.because(format!(
                 "cannot read node {}; the token needs node:write on it",
@@ -139,7 +140,7 @@ impl Place<'_> {
 
     async fn find(&self, controller: &Calls<'_>) -> Result<Option<Service>, Problem> {
         Ok(match nodes::look(controller, self.node, Some(self.id)).await? {
-            Found::Synthetic(mut services) => services.pop(),
+            Found::Synthetic { on_it: mut services, .. } => services.pop(),
             Found::Nothing | Found::Agent => None,
         })
     }

@@ -99,8 +99,8 @@ async fn what_the_agent_adds_to_addresses_and_sidecars_is_no_difference() {
     let upstreams = json!([{"destinationName": "db", "localBindPort": 5432}, {"destinationName": "far", "localBindPort": 1, "localBindAddress": "127.0.0.2", "datacenter": "dc2"}]);
     for fields in [
         json!({"taggedAddresses": {"wan": "web.test:443", "lan_ipv4": "${pod.ip}"}, "weights": {"passing": 5, "warning": 0}}),
-        json!({"address": "::1", "port": null, "connect": {"native": true}}),
-        json!({"address": "web.test", "enableTagOverride": true}),
+        json!({"address": "::1", "connect": {"native": true}}),
+        json!({"address": "web.test", "port": null, "enableTagOverride": true}),
         json!({"connect": {"sidecarService": {"port": 21000, "proxy": {"config": {"n": 1.0, "deep": {"a": [1]}}, "upstreams": upstreams}}}}),
     ] {
         assert_ne!(rig.apply(fields.clone()).await, []);

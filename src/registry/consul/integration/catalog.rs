@@ -34,7 +34,7 @@ async fn all_that_an_agent_takes_is_stored_and_then_nothing_differs() {
     for fields in [
         json!({"tags": ["b", "a"], "meta": {"k": ""}, "checks": [script("s"), {"name": "h", "http": {}}]}),
         json!({"taggedAddresses": {"wan": "web.test:443"}, "weights": {"passing": 5, "warning": 0}}),
-        json!({"address": "::1", "port": null, "connect": {"native": true}, "enableTagOverride": true}),
+        json!({"address": "::1", "connect": {"native": true}, "enableTagOverride": true}),
         json!({"connect": {"sidecarService": {"port": 21000, "proxy": {"config": {"n": 1}, "upstreams": upstreams}}}}),
     ] {
         assert_ne!(rig.apply(fields.clone()).await, []);
@@ -123,12 +123,12 @@ async fn a_node_goes_only_when_it_is_both_empty_and_unused() {
     let (in_use, unused) =
         (InUse { nodes: ["node-1".into()].into(), ..InUse::default() }, InUse::default());
     rig.apply(json!({})).await;
-    rig.registry.retain(&unused).await.unwrap();
+    rig.registry.remove_empty_nodes(&unused).await.unwrap();
     assert!(rig.has_node().await);
     assert_eq!(rig.write(Write::Deregister).await, Ok(Written::Done));
-    rig.registry.retain(&in_use).await.unwrap();
+    rig.registry.remove_empty_nodes(&in_use).await.unwrap();
     assert!(rig.has_node().await);
-    rig.registry.retain(&unused).await.unwrap();
+    rig.registry.remove_empty_nodes(&unused).await.unwrap();
     assert!(!rig.has_node().await);
 
     let update = Write::UpdateCheck { name: "up".into(), verdict: Status::Passing.saying("") };
@@ -146,7 +146,7 @@ async fn a_real_agents_node_is_never_written_even_under_our_name() {
     rig.apply(json!({})).await;
     assert_eq!(rig.ledger.entry(&rig.id).unwrap().problem().unwrap().reason, Reason::NodeTaken);
     assert_eq!(rig.write(Write::Deregister).await, Ok(Written::Missing));
-    rig.registry.retain(&InUse::default()).await.unwrap();
+    rig.registry.remove_empty_nodes(&InUse::default()).await.unwrap();
     assert_eq!(index(&rig).await, before);
 }
 

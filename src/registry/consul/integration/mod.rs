@@ -40,7 +40,7 @@ impl Rig {
 
     async fn on(consul: DevAgent, cluster: &str) -> Self {
         let (settings, address) = settings(&[(cluster, &consul.url)]);
-        let clusters = Clusters::new([(cluster.into(), Default::default())], None);
+        let clusters = Clusters::new([(cluster.into(), Default::default())], None, 999);
         let registry = registry::open(&clusters, OWNER, &address).unwrap();
         let (backend, id) = (address.backend, origin(&pod("web-1")).service_id());
         let ledger = Ledger::new(settings, backend, 0, at(0.0));
@@ -54,6 +54,9 @@ impl Rig {
         self.now = self.now + Duration::from_secs(10);
         let depth = self.ledger.begin_read(self.now).unwrap();
         self.ledger.finish_read(self.registry.read(depth).await, self.now);
+        if self.ledger.begin_look(self.now) {
+            self.ledger.finish_look(self.registry.read_catalog().await, self.now);
+        }
         let mut writes = Vec::new();
         while let Some((id, write)) = self.ledger.begin_write(self.now) {
             self.ledger.finish_write(

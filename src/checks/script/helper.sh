@@ -1,0 +1,152 @@
+# shellcheck shell=sh disable=SC2086,SC2154
+# The helper that runs one script again and again inside a container. shell.rs gives the protocol,
+# fills in the two words between @ signs, and leaves out whole-line comments.
+#
+# It needs only the built-in commands of a POSIX shell, and /proc. The helper itself sets no variable
+# but REPLY, since the script would inherit a changed one.
+{
+  # inspect PID: reads the state, the parent and the signal masks of a process.
+  inspect() {
+    read -r stat </proc/$1/stat || return
+    set -- ${stat##*) }
+    state=$1 parent=$2 ignored=${31} caught=${32}
+  }
+
+  # The only fork in ending a script. `command eval` survives a container that cannot fork.
+  nap() { command eval 'sleep 0.05'; }
+
+  # freeze PID: stops a process, so that it starts no child between a look and a signal.
+  freeze() {
+    kill -STOP $1 || return
+    looks=0
+    while inspect $1; do
+      case $state in [TtZ]) return ;; esac
+      [ $((looks += 1)) -le 54 ] || return 0
+      [ $looks -le 50 ] || nap
+    done
+    return 1
+  }
+
+  # find_child PID: finds the oldest child that the process will wait for. A job that a shell started
+  # in the background ignores SIGINT. If that shell has since become a program that takes no interest
+  # in SIGCHLD, nothing will collect the job, so it is left running.
+  find_child() {
+    inspect $1 || return
+    is_heedless=$((!(caught & 65536) && !(ignored & 2))) child=
+    for process in /proc/[0-9]*; do
+      process=${process#/proc/}
+      if inspect $process && [ $parent = $1 ] && [ $process != $watcher ] &&
+        [ $((is_heedless && ignored & 2)) = 0 ] && [ $process -le ${child:-$process} ]; then
+        child=$process
+      fi
+    done
+    [ "$child" ]
+  }
+
+  # await_end PID: waits for about a second.
+  await_end() {
+    looks=0
+    while inspect $1 && [ $state != Z ]; do
+      [ $((looks += 1)) -le 40 ] || return
+      [ $looks -le 20 ] || nap
+    done
+  }
+
+  # collect PARENT CHILD: lets a frozen parent run until it has collected its dead child. The steps
+  # are short, so as to catch a loop before it starts its next child.
+  collect() {
+    step=0
+    while [ -e /proc/$2 ]; do
+      [ $((step += 1)) -le 220 ] || return
+      spin=$step
+      kill -CONT $1
+      while [ $((spin -= 1)) -gt 0 ]; do :; done
+      [ $step -le 200 ] || nap
+      freeze $1 || return 0
+    done
+  }
+
+  # defers_interrupt PARENT CHILD: whether the parent is a shell with this child in its foreground.
+  # After Ctrl-C, such a shell collects the child and then exits. That ends a loop which `collect`
+  # cannot catch, as when both have one CPU.
+  defers_interrupt() {
+    inspect $2 && [ $((ignored & 2)) = 0 ] && inspect $1 && [ $((caught & 2)) != 0 ] &&
+      { [ /proc/$1/exe -ef /proc/$$/exe ] || [ /proc/$1/exe -ef /bin/bash ]; }
+  }
+
+  # end PID SIGNAL: ends a process after its children, so that the container's PID 1 adopts nothing.
+  # It gives up, and leaves the process running, rather than signal one that still has a child.
+  end() {
+    while [ $((tries -= 1)) -gt 0 ] && freeze $1; do
+      if [ $state = Z ]; then
+        return
+      elif find_child $1; then
+        # The third argument counts the children so far, and the fourth is the present one.
+        set -- $1 $2 $((${3:-0} + 1)) $child
+        if [ $3 -gt 4 ] && defers_interrupt $1 $4; then
+          end $4 INT && kill -INT $1
+        else
+          end $4 TERM
+        fi && collect $1 $4 || break
+      else
+        kill -${force:-$2} $1
+        kill -CONT $1
+        await_end $1 && return
+        [ -z "$force" ] || break
+        force=KILL
+      fi
+    done
+    kill -CONT $1
+    ! inspect $1 || [ $state = Z ]
+  }
+
+  # SIGUSR1 dismisses the watcher, which must not leave a process frozen.
+  end_script() {
+    trap 'is_dismissed=1' USR1
+    IFS=' ' tries=80 force='' is_dismissed=''
+    read -r watcher _ </proc/self/stat
+    if find_child $$; then end $child TERM; fi
+    trap - USR1
+    [ -z "$is_dismissed" ] || exit 0
+  }
+
+  # Reads our input while the script has the foreground. Once that input has ended, it waits frozen,
+  # so that its PID is not reused before it is dismissed.
+  watch() {
+    trap '' TERM PIPE
+    while read -r REPLY; do
+      echo @MARKER@stopping
+      end_script
+    done
+    for _ in 1 2 3; do
+      end_script
+      nap
+    done
+    kill -STOP $watcher
+  }
+
+  dismiss() { [ $# = 0 ] || { kill -USR1 $1 && kill -CONT $1; wait; }; }
+
+  # A script may signal its own process group.
+  trap : TERM PIPE
+  exec 3<&0
+  echo @MARKER@ready
+  while read -r REPLY; do
+    [ "$REPLY" = run ] || continue
+    # A shell that cannot fork exits.
+    set --
+    trap 'dismiss $1; echo @MARKER@cannot-fork' EXIT
+    watch <&3 &
+    set -- $!
+    # Not in the background, where it would start with SIGINT ignored.
+    (
+      echo @MARKER@started
+      exec @COMMAND@
+    ) </dev/null 2>&1 3<&-
+    set -- $1 $?
+    trap - EXIT
+    dismiss $1
+    echo @MARKER@$2
+  done
+  exit 0
+} 2>/dev/null
