@@ -366,7 +366,7 @@ spec:
                           type: string
                         exec:
                           default: Auto
-                          description: Auto runs the command under a helper sh, if the image has one, which kills it and its children on a timeout. Direct never starts a helper.
+                          description: Auto runs the command under a helper sh, if the image has one, which ends it and its children on a timeout. Direct runs it as it is, so nothing can end it.
                           enum:
                           - Auto
                           - Direct
@@ -659,7 +659,7 @@ spec:
                                   type: string
                                 exec:
                                   default: Auto
-                                  description: Auto runs the command under a helper sh, if the image has one, which kills it and its children on a timeout. Direct never starts a helper.
+                                  description: Auto runs the command under a helper sh, if the image has one, which ends it and its children on a timeout. Direct runs it as it is, so nothing can end it.
                                   enum:
                                   - Auto
                                   - Direct

@@ -23,6 +23,8 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          # The upgrade tests build the last release.
+          fetch-depth: 0
       # The scripts take whatever the runner lacks from conda-forge.
       - uses: mamba-org/setup-micromamba@v2
         with:

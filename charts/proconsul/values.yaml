@@ -13,7 +13,8 @@ replicaCount: 2
 consul:
   # agent registers pods with Consul agents, which run the HTTP, TCP and gRPC checks. catalog writes to
   # the servers, and needs no client agents. none needs no Consul, and serves only `provider: Kubernetes`.
-  # To change it later, keep the old mode and address as an entry in `clusters` until that is empty.
+  # If you change it or the address later, the controller empties the old place. With ACLs, keep the old
+  # mode, address and token as an entry in `clusters` until that is empty.
   mode: agent
   # In agent mode, empty means the agent on each pod's own node: http://${node.ip}:8500, or
   # https://${node.ip}:8501 with tlsSecret. An address with no ${node.…} must always reach the same agent.
@@ -24,9 +25,11 @@ consul:
     name: ""
     key: token
   # A Secret in the release's namespace with ca.crt and, for mutual TLS, tls.crt and tls.key.
+  # A tls.crt alone is taken for the CA, as in the CA Secret of Consul's own chart.
   # With it, an address that has no scheme means https. Changing it needs no restart.
   tlsSecret: ""
-  # The name to expect in the agents' certificates, if that is not the address, such as client.dc1.consul.
+  # The name to expect in the agents' certificates, if that is not the address: client.dc1.consul for
+  # certificates from `consul tls cert create`, and localhost with auto-encrypt.
   tlsServerName: ""
   # A Kubernetes auth method in Consul, which the controller logs in to with its own service account.
   # If it cannot, it falls back to tokenSecret.
@@ -71,7 +74,7 @@ maxHeldShells: 500
 
 # `helm uninstall` then runs `proconsul purge --yes` once the controller has gone: it takes this
 # installation's instances, synthetic nodes and tokens out of Consul, and removes its finalizers.
-# Set it with `helm upgrade` beforehand. The job may list pods in every namespace while it runs.
+# Set it with `helm upgrade` beforehand. The job may list pods and Leases in every namespace while it runs.
 # The service account and the tokens Secret, which it needs, outlive the release, with no rights and empty.
 purgeOnUninstall: false
 

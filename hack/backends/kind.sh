@@ -4,6 +4,16 @@
 DEFAULT_BUSYBOX_IMAGE=busybox:1.37
 DEFAULT_CONSUL_IMAGE=hashicorp/consul:1.21
 
+node_image() {
+  case $KUBERNETES_VERSION in
+    1.30) echo kindest/node:v1.30.13 ;;
+    1.31) echo kindest/node:v1.31.12 ;;
+    1.32) echo kindest/node:v1.32.8 ;;
+    1.33) echo kindest/node:v1.33.4 ;;
+    1.34) echo kindest/node:v1.34.0 ;;
+  esac
+}
+
 unset KIND_EXPERIMENTAL_PROVIDER
 
 # Shows a command's output only if it fails. kind's own --quiet hides errors too.
@@ -49,18 +59,19 @@ backend_up() {
   local node=${NODE_IMAGE:-} busybox=${BUSYBOX_IMAGE:-} consul=${CONSUL_IMAGE:-}
   need kind kubectl helm
   if registry_answers; then
+    node=${node:-$(node_image)}
     busybox=${busybox:-$DEFAULT_BUSYBOX_IMAGE}
     consul=${consul:-$DEFAULT_CONSUL_IMAGE}
   else
     say "No registry answers: using the images and programs of this machine"
     [[ -n $node ]] || node=$(docker images --no-trunc --format '{{.Repository}}:{{.Tag}} {{.ID}}' kindest/node |
-      awk 'NR == 1 { print ($1 ~ /<none>/ ? $2 : $1) }')
-    [[ -n $node ]] || die "the Docker engine has no kindest/node image, and cannot pull one. Set NODE_IMAGE."
+      awk -v tag=":v$KUBERNETES_VERSION." 'index($1, tag) || $1 ~ /<none>/ { print ($1 ~ /<none>/ ? $2 : $1); exit }')
+    [[ -n $node ]] || die "the Docker engine has no kindest/node image of $KUBERNETES_VERSION, and cannot pull one. Set NODE_IMAGE."
     [[ $(uname) == Linux || (-n $busybox && -n $consul) ]] || die "set BUSYBOX_IMAGE and CONSUL_IMAGE to local images."
   fi
 
   say "Starting the kind cluster $CLUSTER_ID, which takes a minute"
-  quietly kind create cluster --name "$CLUSTER_ID" ${node:+--image "$node"} --config - <<END
+  quietly kind create cluster --name "$CLUSTER_ID" --image "$node" --config - <<END
 apiVersion: kind.x-k8s.io/v1alpha4
 kind: Cluster
 nodes: [{role: control-plane}, {role: worker}]

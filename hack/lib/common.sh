@@ -5,7 +5,10 @@ set -euo pipefail
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/proconsul
 TOOLS_DIR=${TOOLS_DIR:-$CACHE/tools}
-export ROOT PATH=$TOOLS_DIR/bin:$PATH
+OLDEST_KUBERNETES=1.30 NEWEST_KUBERNETES=1.34
+KUBERNETES_VERSION=${KUBERNETES_VERSION:-$NEWEST_KUBERNETES}
+KUBERNETES_DIR=$TOOLS_DIR/kubernetes-$KUBERNETES_VERSION
+export ROOT KUBERNETES_VERSION PATH=$KUBERNETES_DIR/bin:$TOOLS_DIR/common/bin:$PATH
 
 # These would point helm and consul at the user's own clusters.
 for variable in $(compgen -e); do
@@ -21,6 +24,10 @@ die() {
   printf 'error: %s\n' "$*" >&2
   exit 1
 }
+
+[[ $KUBERNETES_VERSION =~ ^1\.([0-9]+)$ ]] &&
+  ((BASH_REMATCH[1] >= ${OLDEST_KUBERNETES#1.} && BASH_REMATCH[1] <= ${NEWEST_KUBERNETES#1.})) ||
+  die "KUBERNETES_VERSION takes a minor version from $OLDEST_KUBERNETES to $NEWEST_KUBERNETES."
 
 has() { command -v "$1" >/dev/null; }
 

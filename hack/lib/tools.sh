@@ -1,8 +1,6 @@
 # shellcheck shell=bash
 # Finds programs on PATH, and installs those that are missing or unsuitable.
 
-KUBERNETES_VERSION=1.34
-
 # The conda-forge package of a program. Programs that have none here come from apt.
 conda_package() {
   case $1 in
@@ -34,6 +32,12 @@ cni_dir() {
   return 1
 }
 
+# kubectl supports servers one minor version away.
+kubectl_fits() {
+  [[ $(KUBECONFIG=/dev/null kubectl version --client 2>/dev/null) =~ v1\.([0-9]+) ]] &&
+    (((BASH_REMATCH[1] - ${KUBERNETES_VERSION#1.}) ** 2 <= 1))
+}
+
 # at_least MAJOR MINOR COMMAND...: judges the first version number that the command prints.
 at_least() {
   [[ $("${@:3}" 2>/dev/null) =~ ([0-9]+)\.([0-9]+) ]] &&
@@ -43,11 +47,10 @@ at_least() {
 usable() {
   case $1 in
     cni-plugins) cni_dir >/dev/null ;;
-    # kubectl supports servers one minor version away.
-    kubectl) at_least 1 $((${KUBERNETES_VERSION#1.} - 1)) env KUBECONFIG=/dev/null kubectl version --client ;;
+    kubectl) kubectl_fits ;;
     kube*) [[ $("$1" --version 2>/dev/null) == *" v$KUBERNETES_VERSION."* ]] ;;
     helm) at_least 3 16 helm version --short ;;
-    # The first release whose default node image is Kubernetes 1.34.
+    # The release that the node images in kind.sh were made for.
     kind) at_least 0 30 kind version ;;
     shellcheck) at_least 0 10 shellcheck --version ;;
     *) has "$1" ;;
@@ -66,33 +69,32 @@ install_from_apt() {
   $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends "$@" >/dev/null
 }
 
+# install_from_conda FOLDER PACKAGE...
 install_from_conda() {
   local verb=create
-  [[ -d $TOOLS_DIR/conda-meta ]] && verb=install
-  say "Installing from conda-forge into $TOOLS_DIR: $*"
-  micromamba "$verb" -qy -p "$TOOLS_DIR" --override-channels -c conda-forge "$@" >&2
+  has micromamba || die "missing or too old: ${*:2}. Put them on PATH, or install micromamba and they will come from conda-forge."
+  [[ -d $1/conda-meta ]] && verb=install
+  say "Installing from conda-forge into $1: ${*:2}"
+  micromamba "$verb" -qy -p "$1" --override-channels -c conda-forge "${@:2}" >&2 || die "micromamba failed."
 }
 
 # need PROGRAM...
 need() {
-  local program package missing='' conda='' debs=''
+  local program package conda='' kubernetes='' debs=''
   for program; do
     usable "$program" && continue
     package=$(conda_package "$program")
-    if [[ -n $package ]]; then
-      missing+=" $program"
-      [[ "$conda " == *" $package "* ]] || conda+=" $package"
-    else
-      package=$(apt_package "$program")
-      [[ "$debs " == *" $package "* ]] || debs+=" $package"
-    fi
+    case $package in
+      '') debs+=" $(apt_package "$program")" ;;
+      *=*) kubernetes+=" $package" ;;
+      *) conda+=" $package" ;;
+    esac
   done
-  [[ -z $conda ]] || has micromamba ||
-    die "missing or too old:$missing. Put them on PATH, or install micromamba and they will come from conda-forge."
-  # shellcheck disable=SC2086 # Lists of words.
+  # shellcheck disable=SC2046,SC2086 # Lists of words.
   {
-    [[ -z $debs ]] || install_from_apt $debs
-    [[ -z $conda ]] || install_from_conda $conda
+    [[ -z $debs ]] || install_from_apt $(printf '%s\n' $debs | sort -u)
+    [[ -z $conda ]] || install_from_conda "$TOOLS_DIR/common" $conda
+    [[ -z $kubernetes ]] || install_from_conda "$KUBERNETES_DIR" $(printf '%s\n' $kubernetes | sort -u)
   }
   hash -r
 }

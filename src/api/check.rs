@@ -140,8 +140,8 @@ pub struct Script {
     #[schemars(length(min = 1, max = 63))]
     pub container: Option<String>,
 
-    /// Auto runs the command under a helper sh, if the image has one, which kills it and its
-    /// children on a timeout. Direct never starts a helper.
+    /// Auto runs the command under a helper sh, if the image has one, which ends it and its
+    /// children on a timeout. Direct runs it as it is, so nothing can end it.
     #[serde(default)]
     pub exec: ExecMode,
 }

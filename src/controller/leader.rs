@@ -1,6 +1,9 @@
 //! One term as the leader: feeds the engine, and runs each of its effects as a task.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use futures::FutureExt;
 use tokio::{
@@ -16,7 +19,7 @@ use crate::{
     model::{
         address::Address,
         index::Index,
-        job::{Outcome, RunnerId},
+        job::{Job, Outcome, RunnerId},
         problem::Problem,
     },
     registry::{self, Registry},
@@ -37,6 +40,9 @@ pub struct Leader<'a> {
     /// Dropping this ends every call and every runner.
     tasks: JoinSet<Option<Input>>,
     runners: HashMap<RunnerId, AbortHandle>,
+    /// New runners wait for these, one of which may hand over a run that is under way.
+    stopping: Vec<AbortHandle>,
+    waiting: BTreeMap<RunnerId, Box<Job>>,
     outcomes: Outcomes,
     registries: HashMap<Address, Arc<dyn Registry>>,
 }
@@ -58,6 +64,8 @@ impl<'a> Leader<'a> {
             clock,
             tasks: JoinSet::new(),
             runners: HashMap::new(),
+            stopping: Vec::new(),
+            waiting: BTreeMap::new(),
             outcomes: mpsc::channel(BATCH),
             registries: HashMap::new(),
         }
@@ -80,6 +88,7 @@ impl<'a> Leader<'a> {
                 }
                 self.perform(effect);
             }
+            self.start_runners();
             if let Err(fatal) = self.take_inputs(watches).await {
                 return fatal;
             }
@@ -155,14 +164,11 @@ impl<'a> Leader<'a> {
                 });
             }
             Effect::Disconnect(address) => drop(self.registries.remove(&address)),
-            Effect::StartRunner(id, job) => {
-                let (runners, outcomes) =
-                    (self.controller.runners.clone(), self.outcomes.0.clone());
-                let runner =
-                    self.spawn(async move { runners.run(id, &job, outcomes).map(|()| None).await });
-                self.runners.insert(id, runner);
+            Effect::StartRunner(id, job) => drop(self.waiting.insert(id, job)),
+            Effect::StopRunner(id) => {
+                self.waiting.remove(&id);
+                self.stopping.extend(self.runners.remove(&id).inspect(AbortHandle::abort));
             }
-            Effect::StopRunner(id) => self.runners.remove(&id).iter().for_each(AbortHandle::abort),
             Effect::Kubernetes(request) => {
                 let cluster = self.controller.cluster.clone();
                 self.spawn(async move { cluster.perform(request).await });
@@ -173,6 +179,18 @@ impl<'a> Leader<'a> {
                 metrics.show(&figures);
                 metrics.tasks.set(self.tasks.len().try_into().unwrap_or(i64::MAX));
             }
+        }
+    }
+
+    fn start_runners(&mut self) {
+        self.stopping.retain(|runner| !runner.is_finished());
+        while self.stopping.is_empty()
+            && let Some((id, job)) = self.waiting.pop_first()
+        {
+            let (runners, outcomes) = (self.controller.runners.clone(), self.outcomes.0.clone());
+            let runner =
+                self.spawn(async move { runners.run(id, &job, outcomes).map(|()| None).await });
+            self.runners.insert(id, runner);
         }
     }
 

@@ -25,6 +25,11 @@ fn helm_install_works_after_kubectl_has_applied_the_crds() {
     release.install(&json!({"replicaCount": 1}));
 
     let app = App::new("crds-first");
+    // One rule of each kind that the oldest Kubernetes could take differently.
+    for mistake in [json!({"port": "80"}), json!({"connect": {"native": true}})] {
+        let refusal = app.ns.dry_run(None, &manifests::registration("bad", &mistake)).unwrap_err();
+        assert!(refusal.message.contains("spec.port"), "{refusal:?}");
+    }
     assert_does_the_whole_job(&app);
     unregister(&app);
 }

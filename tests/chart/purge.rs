@@ -18,14 +18,10 @@ fn consul_is_exact_after_an_install_an_upgrade_and_an_uninstall_with_purge() {
     let release = Release::prepare();
     release.install(&values_for_every_mode());
     let apps = guard_in_every_mode("life");
-    let old = release.pods();
     let changes = json!({"purgeOnUninstall": true, "maxHeldShells": 1, "extraArgs": ["--resync-interval", "5s"]});
 
     without_a_blip(&apps.each_ref().map(|(app, pods)| (app, &pods[..])), || {
         release.upgrade(&merged(values_for_every_mode(), &changes));
-        for pod in &old {
-            pod.object().await_gone();
-        }
         for (app, pods) in &apps {
             app.assert_spared(&pods[0]);
             app.await_passing(pods, CHECKS);

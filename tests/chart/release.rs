@@ -19,10 +19,14 @@ impl Release {
         self.deploy("install", values);
     }
 
-    /// Replaces its values, and waits until it is ready again.
+    /// Replaces its values, which must change its pods, and waits until the old ones have gone.
     #[track_caller]
     pub fn upgrade(&self, values: &Value) {
+        let old = self.pods();
         self.deploy("upgrade", values);
+        for pod in old {
+            pod.object().await_gone();
+        }
     }
 
     /// Uninstalls it, and waits for its hooks and until its pods have gone.
@@ -32,13 +36,25 @@ impl Release {
         await_that("its pods to go", || self.ns.list("Pod").len(), |count| *count == 0);
     }
 
+    /// Installs the last release's chart and image. Its CRDs must be there already.
+    #[track_caller]
+    pub fn install_released(&self, values: &Value) {
+        let chart = tools::released("charts/proconsul");
+        let arguments = ["install", "proconsul", chart.to_str().unwrap(), "--skip-crds"];
+        self.deploy_with(&arguments, "PROCONSUL_TEST_RELEASED_IMAGE", values);
+    }
+
     #[track_caller]
     fn deploy(&self, verb: &str, values: &Value) {
-        let image = tools::variable("PROCONSUL_TEST_IMAGE");
+        self.deploy_with(&[verb, "proconsul", "charts/proconsul"], "PROCONSUL_TEST_IMAGE", values);
+    }
+
+    #[track_caller]
+    fn deploy_with(&self, arguments: &[&str], image_variable: &str, values: &Value) {
+        let image = tools::variable(image_variable);
         let (repository, tag) = image.rsplit_once(':').expect("the image has a tag");
         let values = merged(json!({"image": {"repository": repository, "tag": tag}}), values);
-        self.helm(&[verb, "proconsul", "charts/proconsul", "--values=-"], &values.to_string())
-            .unwrap();
+        self.helm(&[arguments, &["--values=-"]].concat(), &values.to_string()).unwrap();
     }
 
     fn helm(&self, arguments: &[&str], input: &str) -> Result<String, String> {

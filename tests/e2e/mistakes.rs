@@ -14,7 +14,7 @@ fn a_broken_edit_removes_nothing_and_status_names_it() {
         (json!({"port": "absent-port"}), "PortNotFound", "absent-port"),
         (json!({"container": "absent-container"}), "ContainerNotFound", "absent-container"),
         (json!({"name": "${pod.labels.absent-label}"}), "MissingValue", "absent-label"),
-        (json!({"name": "${pod.ip}"}), "InvalidValue", pod.ip.as_str()),
+        (json!({"name": "${pod.uid}-${pod.uid}"}), "InvalidValue", pod.uid.as_str()),
     ] {
         registration.edit(&merged(good.clone(), &mistake));
         registration.await_not_ready(reason);

@@ -143,3 +143,20 @@ fn a_name_used_from_two_namespaces_raises_a_warning() {
         |notes| notes.iter().any(|note| note.contains(name)),
     );
 }
+
+in_consul_modes!(a_name_may_have_underscores_and_dots);
+
+fn a_name_may_have_underscores_and_dots(mode: Mode) {
+    let app = App::in_mode("names", mode);
+    let instance = app.instance(&app.run("web", &json!({})));
+    let name = format!("{}_queue", app.service());
+
+    let registration = app.register(&json!({"name": name}));
+    instance.await_service(&json!({"Service": name}));
+    registration.await_status(&json!({"passing": 1, "problems": []}));
+
+    registration.edit(&json!({"name": format!("{name}.v1")}));
+    instance.await_service(&json!({"Service": format!("{name}.v1")}));
+    registration.await_problem("NameNotInDns", "");
+    registration.await_ready("Registered");
+}

@@ -1,6 +1,12 @@
 //! Catalog mode: synthetic nodes, and what the controller does there in place of an agent.
 
-use std::{collections::BTreeSet, ops::Range};
+use std::{
+    collections::BTreeSet,
+    ops::Range,
+    sync::{Arc, Mutex},
+};
+
+use tokio::{io::copy_bidirectional, net::TcpStream};
 
 use crate::{harness::*, support::*};
 
@@ -192,4 +198,76 @@ fn the_number_of_reads_does_not_grow_with_pods_or_services() {
     };
 
     assert_eq!(reads_with(0..1), reads_with(1..30));
+}
+
+#[test]
+fn a_node_that_only_looks_empty_or_only_looks_ours_is_left_alone() {
+    let rig = Rig::secured("look-alike").0.in_mode(Mode::Catalog);
+    let agent = &rig.consul.agent;
+    let pod = rig.app.run("web", &json!({}));
+    let shared = synthetic_node(rig.owner(), &pod.node);
+    let alike = synthetic_node(&format!("{}-2", rig.owner()), &pod.node);
+    for (node, name) in [(&shared, "neighbour"), (&alike, "stranger")] {
+        let service = json!({"Node": node, "Address": "127.0.0.1", "Service": {"Service": name}});
+        agent.put("catalog/register", &service);
+    }
+    let rules = format!(
+        r#"node_prefix "" {{ policy = "write" }} service "{}" {{ policy = "write" }}"#,
+        rig.app.service()
+    );
+    let _controller =
+        rig.launch().file_flag("consul-token-file", &rig.consul.token(&rules).secret).start();
+    rig.app.register(&json!({})).await_status(&json!({"passing": 1}));
+
+    pod.object().delete();
+
+    rig.app.await_exactly(&[]);
+    rig.links.consul.await_calls(3, "/v1/catalog/nodes");
+    for name in ["neighbour", "stranger"] {
+        assert_eq!(agent.catalog(name), [name]);
+    }
+}
+
+#[test]
+fn a_connection_to_a_server_with_no_leader_is_given_up_for_another() {
+    let rig = rig("leaderless");
+    let stray = ConsulPod::start_leaderless(&rig.app.ns);
+    // As a Service does, it picks a server for each connection.
+    let pick = Arc::new(Mutex::new(stray.agent.address));
+    let picked = pick.clone();
+    let balancer = runtime::listen(move |mut near| {
+        let server = *picked.lock().unwrap();
+        async move { copy_bidirectional(&mut near, &mut TcpStream::connect(server).await?).await }
+    });
+    let _controller = rig.launch().flag("consul-address", &balancer.to_string()).start();
+    let pods = [rig.app.run("web", &json!({}))];
+    rig.app.register(&json!({})).await_not_ready("ConsulError");
+
+    *pick.lock().unwrap() = rig.consul.agent.address;
+
+    rig.app.await_passing(&pods, &["pod-ready"]);
+}
+
+#[test]
+fn under_a_limit_on_reads_it_slows_down_says_so_and_recovers() {
+    let rig = rig("rate-limit");
+    let _controller = rig.start();
+    let [pod] = rig.app.deploy_passing();
+    rig.app.watch(&json!({}));
+
+    rig.links.consul.edit_replies(|path, code, body| {
+        if path.contains("leader") {
+            (*code, *body) = (429, "rate limit exceeded, try again later".into());
+        }
+    });
+    rig.app.registration().await_not_ready("ConsulRateLimited");
+    let since = Instant::now();
+    rig.links.consul.await_calls(2, POLL);
+    let others = rig.links.consul.calls(|call| call.at >= since && !call.path.starts_with(POLL));
+    assert!(others.len() <= 2, "{others:#?}");
+    rig.links.consul.stop_editing();
+
+    rig.app.registration().await_ready("Registered");
+    rig.app.assert_spared(&pod);
+    rig.links.assert_nothing_removed();
 }

@@ -1,5 +1,12 @@
 //! The ways to say where Consul is, and how to trust it.
 
+use std::net::SocketAddr;
+
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional},
+    net::TcpStream,
+};
+
 use crate::{harness::*, support::*};
 
 #[test]
@@ -66,4 +73,53 @@ fn a_bad_certificate_shows_in_status_and_a_good_one_is_taken_up_with_no_restart(
     controller.rewrite("consul-ca-file", &pki.ca);
     registration.await_ready("Registered");
     rig.app.await_exactly(&[pod]);
+}
+
+#[test]
+fn a_secret_that_holds_only_tls_crt_is_the_ca_as_in_consuls_own_chart() {
+    let (rig, pki) = Rig::secured("ca-secret");
+    let launch = rig
+        .launch()
+        .flag("consul-address", &format!("https://{}", rig.consul.forward_https()))
+        .flag("consul-tls-server-name", Pki::SERVER_NAME)
+        .file_flag("consul-token-file", &rig.documented_token());
+    rig.consul.take_any_client();
+    let secret = tempfile::TempDir::new().unwrap();
+    std::fs::write(secret.path().join("tls.crt"), pki.ca).unwrap();
+    let _controller = launch.flag("consul-tls-dir", secret.path().to_str().unwrap()).start();
+
+    rig.app.deploy_passing::<1>();
+}
+
+#[test]
+fn https_proxy_leads_to_the_api_server_unless_no_proxy_names_it() {
+    let rig = Rig::new("proxy");
+    let direct = std::fs::read_to_string(tools::variable("KUBECONFIG")).unwrap();
+    let config: Value = serde_yaml::from_str(&direct).unwrap();
+    let server: http::Uri = text(&config["clusters"][0]["cluster"]["server"]).parse().unwrap();
+    let real = server.authority().unwrap().to_string();
+    let tunnel = runtime::listen(move |near| tunnel_to(real.clone(), near));
+    // Only the proxy knows this name, and the certificate lists it.
+    let by_name = direct.replace(server.host().unwrap(), "kubernetes.default.svc");
+    let launch = |kubeconfig: &str, proxy: SocketAddr| {
+        let launch = rig.launch().env("HTTPS_PROXY", &format!("http://{proxy}"));
+        launch.file("kubeconfig", kubeconfig);
+        launch
+    };
+
+    let mut controller = launch(&by_name, tunnel).start();
+    rig.app.deploy_passing::<1>();
+    controller.stop();
+
+    let dead_end = runtime::listen(async |_| ());
+    launch(&direct, dead_end).env("NO_PROXY", server.host().unwrap()).purge(&["--yes"], 0);
+    rig.app.await_exactly(&[]);
+}
+
+/// Answers a `CONNECT`, whatever host it names.
+async fn tunnel_to(server: String, near: TcpStream) -> std::io::Result<(u64, u64)> {
+    let (mut near, mut head) = (BufReader::new(near), String::new());
+    while !head.ends_with("\r\n\r\n") && near.read_line(&mut head).await? > 0 {}
+    near.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
+    copy_bidirectional(&mut near, &mut TcpStream::connect(server).await?).await
 }

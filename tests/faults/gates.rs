@@ -13,7 +13,7 @@ fn a_missing_check_keeps_the_gate_shut_and_an_outage_does_not_shut_it() {
     let _controller = rig.start();
     let pod = rig.app.run_gated();
     let instance = rig.app.instance(&pod);
-    rig.links.consul.hide_check(Some(instance.check_id("page")));
+    rig.links.consul.hide_check(instance.check_id("page"));
     let registration = rig.app.register(&json!({
         "checks": [merged(http_check(), &json!({"onUpdate": "Ignore"}))], "readinessGate": {"mode": "Always"},
     }));
@@ -23,7 +23,7 @@ fn a_missing_check_keeps_the_gate_shut_and_an_outage_does_not_shut_it() {
     rig.links.consul.await_polls(4);
     rig.links.api.assert_none("the gate opened", |call| sets_gate(call, "\"True\""));
 
-    rig.links.consul.hide_check(None);
+    rig.links.consul.stop_editing();
     pod.await_gate_open();
     assert!(!rig.links.api.calls(|call| sets_gate(call, "\"True\"")).is_empty());
 

@@ -1,5 +1,7 @@
 //! Logging in through Consul's Kubernetes auth method, as the controller and for each pod.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use crate::{harness::*, support::*};
 
 /// A controller that logs in with the namespace's default service account.
@@ -109,8 +111,7 @@ fn a_pods_revoked_token_is_replaced_and_does_not_block_clean_up_when_it_cannot_b
     let controller = with_workload_tokens(with_static_token(&rig, rig.launch()))
         .env("RUST_LOG", "info,proconsul=trace")
         .start();
-    rig.app.ns.create_account(rig.app.service());
-    let pod = rig.app.run("web", &json!({"serviceAccountName": rig.app.service()}));
+    let pod = run_with_own_account(&rig);
     rig.app.register_checks(&[script_check()]);
     rig.app.await_passing(std::slice::from_ref(&pod), &["alive", "pod-ready"]);
 
@@ -139,8 +140,7 @@ fn a_controller_that_may_not_read_what_pods_register_says_so_and_still_removes_i
     let blind = rig.consul.token(r#"agent_prefix "" { policy = "read" }"#);
     let launch = rig.launch().file_flag("consul-token-file", &blind.secret);
     let _controller = with_workload_tokens(launch).start();
-    rig.app.ns.create_account(rig.app.service());
-    let pod = rig.app.run("web", &json!({"serviceAccountName": rig.app.service()}));
+    let pod = run_with_own_account(&rig);
 
     rig.app.register(&json!({})).await_problem("ConsulForbidden", "cannot read it back");
     assert!(rig.app.instance(&pod).is_registered());
@@ -159,8 +159,7 @@ fn in_the_catalog_too_a_pod_registers_only_what_its_own_token_may() {
     let registration = rig.app.register(&json!({"connect": {"sidecarService": sidecar}}));
     assert_eq!(registration.await_problem("ConsulForbidden", "")["pod"], impostor.name);
 
-    rig.app.ns.create_account(rig.app.service());
-    let pods = [rig.app.run("web", &json!({"serviceAccountName": rig.app.service()}))];
+    let pods = [run_with_own_account(&rig)];
     rig.app.await_passing(&pods, &["pod-ready"]);
     rig.app.instance(&pods[0]).sidecar().await_passing(&["sidecar-alias"]);
 
@@ -171,4 +170,55 @@ fn in_the_catalog_too_a_pod_registers_only_what_its_own_token_may() {
         || rig.consul.agent.synthetic_nodes(rig.owner()),
         Vec::is_empty,
     );
+}
+
+/// Runs a pod whose service account may register the application's service.
+pub fn run_with_own_account(rig: &Rig) -> Pod {
+    rig.app.ns.create_account(rig.app.service());
+    rig.app.run("web", &json!({"serviceAccountName": rig.app.service()}))
+}
+
+#[test]
+fn a_token_is_used_once_it_has_replicated_and_is_replaced_before_it_expires() {
+    let (rig, _) = Rig::secured("renewal");
+    let method = AuthMethod::for_workloads(&rig.consul, &rig.app.ns);
+    let (logins, questions) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    rig.links.consul.edit_replies(move |path, code, body| {
+        if path == "/v1/acl/login" && logins.fetch_add(1, Relaxed) == 0 {
+            body["CreateTime"] = "2030-01-01T00:00:00Z".into();
+            body["ExpirationTime"] = "2030-01-01T00:00:20Z".into();
+        } else if path.contains("/acl/token/self?stale") && questions.fetch_add(1, Relaxed) < 3 {
+            (*code, *body) = (403, "ACL not found".into());
+        }
+    });
+    let _controller = with_workload_tokens(with_static_token(&rig, rig.launch())).start();
+    let pod = run_with_own_account(&rig);
+    rig.app.register_checks(&[script_check()]);
+
+    let calls = |part: &str| rig.links.consul.calls(|call| call.path.contains(part));
+    let registered =
+        await_that("a second registration", || calls("/service/register"), |it| it.len() == 2);
+
+    assert!(calls("/acl/token/self?stale")[3].at < registered[0].at);
+    method.await_tokens::<2>();
+    assert_results_reach_the_servers(&rig, &pod);
+    rig.links.assert_nothing_removed();
+}
+
+#[test]
+fn a_login_that_lands_in_another_enterprise_namespace_is_refused_by_name() {
+    let (rig, _) = Rig::secured("enterprise");
+    let _method = AuthMethod::for_workloads(&rig.consul, &rig.app.ns);
+    rig.links.consul.edit_replies(|path, _, body| {
+        if path == "/v1/acl/login" {
+            body["Namespace"] = "team-a".into();
+        }
+    });
+    let _controller = with_workload_tokens(with_static_token(&rig, rig.launch())).start();
+    run_with_own_account(&rig);
+
+    rig.app.register(&json!({})).await_problem("ConsulLoginFailed", "namespace team-a");
+
+    rig.links.consul.assert_none("it was registered", |call| call.path.contains("/register"));
+    assert!(!rig.links.consul.calls(|call| call.path.contains("/acl/logout")).is_empty());
 }

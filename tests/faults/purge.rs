@@ -145,3 +145,45 @@ fn it_cleans_up_after_a_kubernetes_cluster_that_is_gone(mode: Mode) {
     assert_nothing_in_consul(&rig);
     links.api.assert_none("Kubernetes was called", |_| true);
 }
+
+#[test]
+fn it_changes_nothing_unless_it_can_see_the_leader_and_the_instances() {
+    let (rig, _) = Rig::secured("purge-blind");
+    let token = rig.documented_token();
+    let launch = || rig.launch().file_flag("consul-token-file", &token);
+    let mut controller = launch().start();
+    let pods = rig.app.deploy_passing::<1>();
+
+    rig.links.api.inject(Fault::LeaseListForbidden);
+    let refusal = launch().flag("lease-name", "guessed").purge(&["--yes"], 1);
+    assert!(refusal.contains("cannot list Leases"), "{refusal}");
+    let refusal = launch().purge(&["--yes"], 1);
+    assert!(refusal.contains(&rig.leader()), "{refusal}");
+    rig.links.api.inject(Fault::None);
+
+    let broken = launch();
+    broken.file("kubeconfig", "clusters: [");
+    let refusal = broken.purge(&["--yes"], 1);
+    assert!(refusal.contains("KUBECONFIG"), "{refusal}");
+
+    controller.stop();
+    let refusal = rig.launch().purge(&["--yes"], 1);
+    assert!(refusal.contains("the token may not read"), "{refusal}");
+
+    rig.app.await_exactly(&pods);
+    assert_eq!(finalizers(&rig), json!(["proconsul.dev/deregister"]));
+}
+
+#[test]
+fn it_keeps_the_finalizers_of_another_owners_installation() {
+    let rig = Rig::new("purge-other");
+    let _theirs = rig.start();
+    let pods = rig.app.deploy_passing::<1>();
+
+    let report =
+        rig.launch().flag("owner-id", "another").flag("lease-name", "another").purge(&["--yes"], 0);
+
+    assert!(report.contains("kept the finalizer"), "{report}");
+    assert_eq!(finalizers(&rig), json!(["proconsul.dev/deregister"]));
+    rig.app.await_exactly(&pods);
+}

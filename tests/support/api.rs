@@ -85,7 +85,8 @@ pub fn send_as(user: Option<&str>, method: Method, path: &str, body: &Value) -> 
     }) {
         // Logs are the one reply that is not JSON.
         Ok(Ok(reply)) if path.contains("/log?") => Ok(reply.into()),
-        Ok(Ok(reply)) => Ok(serde_json::from_str(&reply).unwrap()),
+        Ok(Ok(reply)) => serde_json::from_str(&reply)
+            .map_err(|error| Refusal { code: 0, message: error.to_string() }),
         Ok(Err(kube::Error::Api(status))) => {
             Err(Refusal { code: status.code, message: status.message })
         }

@@ -42,6 +42,22 @@ impl ConsulPod {
         [first, Self::launch(namespace, "consul-peer", &config, None)].map(Self::with_leader)
     }
 
+    /// A client agent that has joined this server.
+    pub fn start_client(&self, namespace: &Namespace) -> Self {
+        let config = json!({
+            "server": false, "bootstrap_expect": null, "retry_join": [self.pod.ip], "retry_interval": "1s",
+        });
+        Self::launch(namespace, "consul-client", &config, None).with_leader()
+    }
+
+    /// A server that waits in vain for a second one.
+    pub fn start_leaderless(namespace: &Namespace) -> Self {
+        let config = json!({"bootstrap_expect": 2, "performance": {"rpc_hold_timeout": "100ms"}});
+        let consul = Self::launch(namespace, "consul-leaderless", &config, None);
+        consul.await_leader(false);
+        consul
+    }
+
     /// A server with default-deny ACLs, and mutual TLS on port 8501. Plain HTTP answers only port-forwards.
     pub fn start_secured(namespace: &Namespace, pki: &Pki) -> Self {
         let config = json!({
@@ -110,6 +126,21 @@ impl ConsulPod {
         self.pod.sh("kill -STOP $(cat /tmp/pid)");
     }
 
+    /// Restarts it with a gossip key that no server has. It still answers, and keeps its services.
+    pub fn cut_off(&self) {
+        self.kill();
+        let key = r#"s|^{|{"encrypt": "AAAAAAAAAAAAAAAAAAAAAA==",|"#;
+        self.pod.sh(&format!(
+            "cd /tmp; cp config.json joined.json; sed -i '{key}' config.json; rm hold"
+        ));
+    }
+
+    pub fn rejoin(&self) {
+        self.kill();
+        self.pod.sh("cd /tmp; mv joined.json config.json; rm data/serf/local.keyring");
+        self.revive();
+    }
+
     pub fn wipe(&self) {
         self.pod.sh("rm -r /tmp/data");
     }
@@ -117,6 +148,13 @@ impl ConsulPod {
     pub fn revive(&self) {
         self.pod.sh("rm /tmp/hold");
         self.await_leader(true);
+    }
+
+    /// Restarts a secured server so that it asks for no client certificate.
+    pub fn take_any_client(&self) {
+        self.kill();
+        self.pod.sh(r#"sed -i 's/"verify_incoming_https":true/"verify_incoming_https":false/' /tmp/config.json"#);
+        self.revive();
     }
 
     pub fn forward_https(&self) -> SocketAddr {

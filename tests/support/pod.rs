@@ -109,6 +109,27 @@ impl Pod {
         self.sh(&script).lines().count()
     }
 
+    /// The processes that PID 1 has adopted, dead or alive, if it starts none itself.
+    pub fn adopted(&self) -> Vec<String> {
+        self.process_table().filter(|line| line.starts_with("1 ")).collect()
+    }
+
+    /// The dead processes that PID 1 has not collected.
+    pub fn zombies(&self) -> Vec<String> {
+        self.process_table().filter(|line| line.starts_with("1 Z")).collect()
+    }
+
+    /// Each line is a process's parent, state and name.
+    fn process_table(&self) -> impl Iterator<Item = String> {
+        let table = self.sh("ps -o ppid,stat,comm");
+        let lines = table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "));
+        lines.collect::<Vec<_>>().into_iter()
+    }
+
+    pub fn log(&self) -> String {
+        text(&api::get(&format!("{}/log?", self.object().path)).unwrap()).into()
+    }
+
     /// Sets the exit code of [`script_check`](super::script_check) in the first container.
     pub fn script_exits(&self, code: u8) {
         self.script_exits_in(&self.container, code);

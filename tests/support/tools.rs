@@ -16,6 +16,11 @@ pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
+/// The binary `proconsul` of the last release, or one of its `charts` or `crds`.
+pub fn released(path: &str) -> PathBuf {
+    Path::new(&variable("PROCONSUL_TEST_RELEASED_DIR")).join(path)
+}
+
 /// The documents of a YAML stream, less the empty ones.
 #[track_caller]
 pub fn documents(yaml: &str) -> Vec<serde_json::Value> {

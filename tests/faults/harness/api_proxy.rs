@@ -23,6 +23,10 @@ pub enum Fault {
     Unreachable,
     /// Exec is asked for as a user with no rights, so the refusal is the API server's own.
     ExecForbidden,
+    /// Exec streams stay open and carry nothing, and new ones get no answer.
+    ExecStalls,
+    /// A list of Leases is asked for as a user with no rights.
+    LeaseListForbidden,
     /// Watches of pods have expired, and a list of pods fails after a first page of one.
     PodListBreaks,
 }
@@ -31,6 +35,7 @@ pub enum Fault {
 struct State {
     fault: Mutex<Fault>,
     stall: Signal,
+    mute: Signal,
     cut: Signal,
 }
 
@@ -74,6 +79,9 @@ impl ApiProxy {
         if matches!(fault, Fault::Unreachable | Fault::ExecForbidden) {
             self.cut_exec_streams();
         }
+        if fault == Fault::ExecStalls {
+            self.state.mute.give();
+        }
         if matches!(fault, Fault::Unreachable | Fault::PodListBreaks) {
             self.hang_up();
         }
@@ -89,6 +97,10 @@ impl ApiProxy {
     }
 }
 
+fn take_rights_from(request: &mut Request<Bytes>) {
+    request.headers_mut().insert("Impersonate-User", HeaderValue::from_static("nobody"));
+}
+
 async fn handle(state: Arc<State>, client: kube::Client, mut request: Request<Bytes>) -> Reply {
     let (path, query) =
         (request.uri().path().to_owned(), request.uri().query().unwrap_or_default().to_owned());
@@ -97,9 +109,9 @@ async fn handle(state: Arc<State>, client: kube::Client, mut request: Request<By
     let fault = *state.fault.lock().unwrap();
     match fault {
         Fault::Unreachable => return Err(io::ErrorKind::ConnectionReset.into()),
-        Fault::ExecForbidden if path.ends_with("/exec") => {
-            request.headers_mut().insert("Impersonate-User", HeaderValue::from_static("nobody"));
-        }
+        Fault::ExecForbidden if path.ends_with("/exec") => take_rights_from(&mut request),
+        Fault::LeaseListForbidden if path.ends_with("/leases") => take_rights_from(&mut request),
+        Fault::ExecStalls if path.ends_with("/exec") => future::pending().await,
         Fault::PodListBreaks if path.ends_with("/pods") => {
             if is_watch {
                 return reply(
@@ -114,7 +126,7 @@ async fn handle(state: Arc<State>, client: kube::Client, mut request: Request<By
         _ => {}
     }
 
-    let (stalled, cut) = (state.stall.listen(), state.cut.listen());
+    let (stalled, muted, cut) = (state.stall.listen(), state.mute.listen(), state.cut.listen());
     let near = hyper::upgrade::on(&mut request);
     let mut response =
         client.send(request.map(|body| body.to_vec().into())).await.map_err(io::Error::other)?;
@@ -122,7 +134,12 @@ async fn handle(state: Arc<State>, client: kube::Client, mut request: Request<By
         let far = hyper::upgrade::on(&mut response);
         tokio::spawn(cut.run_until_cancelled_owned(async {
             let (near, far) = future::try_join(near, far).await.map_err(io::Error::other)?;
-            tokio::io::copy_bidirectional(&mut TokioIo::new(near), &mut TokioIo::new(far)).await
+            let (mut near, mut far) = (TokioIo::new(near), TokioIo::new(far));
+            let copying = tokio::io::copy_bidirectional(&mut near, &mut far);
+            match muted.run_until_cancelled_owned(copying).await {
+                Some(end) => end,
+                None => future::pending().await,
+            }
         }));
     }
     Ok(response.map(|body| {

@@ -1,4 +1,5 @@
-//! A record of the controller's calls to Consul, and a load balancer on demand.
+//! A record of the controller's calls to Consul, a load balancer on demand, and the replies that
+//! this version of Consul cannot give.
 
 use std::{
     collections::HashMap,
@@ -9,12 +10,15 @@ use std::{
 };
 
 use super::proxy::{Proxy, reply};
-use crate::support::{Agent, json, merged, runtime::http_client};
+use crate::support::{Agent, Value, json, merged, runtime::http_client};
+
+/// Takes a call's path and query, and changes the status code and the body of its reply.
+type Edit = Arc<dyn Fn(&str, &mut u16, &mut Value) + Send + Sync>;
 
 pub struct ConsulProxy {
     proxy: Proxy,
     agents: Arc<Mutex<Vec<SocketAddr>>>,
-    hidden: Arc<Mutex<Option<String>>>,
+    edit: Arc<Mutex<Option<Edit>>>,
 }
 
 impl Deref for ConsulProxy {
@@ -31,8 +35,8 @@ impl ConsulProxy {
         let (shared, client) = (agents.clone(), http_client());
         // Each path has its own turn, or an even number of calls per cycle would pin it to one agent.
         let turns = Arc::new(Mutex::new(HashMap::<String, usize>::new()));
-        let hidden = Arc::<Mutex<Option<String>>>::default();
-        let to_hide = hidden.clone();
+        let edit = Arc::<Mutex<Option<Edit>>>::default();
+        let shared_edit = edit.clone();
         let proxy = Proxy::start(move |request| {
             let (head, body) = request.into_parts();
             let turn = *turns
@@ -43,27 +47,42 @@ impl ConsulProxy {
                 .or_default();
             let agents = shared.lock().unwrap();
             let url = format!("http://{}{}", agents[turn % agents.len()], head.uri);
-            let hide =
-                to_hide.lock().unwrap().clone().filter(|_| head.uri.path() == "/v1/agent/checks");
+            let (edit, path) = (shared_edit.lock().unwrap().clone(), head.uri.to_string());
             let request = client.request(head.method, url).headers(head.headers).body(body);
             async move {
                 let response = request.send().await.map_err(io::Error::other)?;
-                let (code, headers) = (response.status().as_u16(), response.headers().clone());
-                if let Some(id) = hide {
-                    let checks = response.json().await.map_err(io::Error::other)?;
-                    return reply(code, merged(checks, &json!({id: null})).to_string());
+                let (mut code, mut headers) =
+                    (response.status().as_u16(), response.headers().clone());
+                let mut body = response.bytes().await.map_err(io::Error::other)?;
+                if let (Some(edit), Ok(mut content)) = (edit, serde_json::from_slice(&body)) {
+                    edit(&path, &mut code, &mut content);
+                    body = content.to_string().into();
+                    headers.remove(http::header::CONTENT_LENGTH);
                 }
-                let mut answer = reply(code, response.bytes().await.map_err(io::Error::other)?)?;
+                let mut answer = reply(code, body)?;
                 *answer.headers_mut() = headers;
                 Ok(answer)
             }
         });
-        Self { proxy, agents, hidden }
+        Self { proxy, agents, edit }
     }
 
-    /// Leaves the check with this ID out of the agent's list, or with `None` stops that.
-    pub fn hide_check(&self, id: Option<String>) {
-        *self.hidden.lock().unwrap() = id;
+    /// From now on, each reply that is JSON passes through this.
+    pub fn edit_replies(&self, edit: impl Fn(&str, &mut u16, &mut Value) + Send + Sync + 'static) {
+        *self.edit.lock().unwrap() = Some(Arc::new(edit));
+    }
+
+    pub fn stop_editing(&self) {
+        *self.edit.lock().unwrap() = None;
+    }
+
+    /// Leaves the check with this ID out of the agent's list.
+    pub fn hide_check(&self, id: String) {
+        self.edit_replies(move |path, _, checks| {
+            if path.starts_with("/v1/agent/checks") {
+                *checks = merged(checks.take(), &json!({&id: null}));
+            }
+        });
     }
 
     /// From now on, calls go to these agents in turn.

@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     fs,
     net::{SocketAddr, TcpListener},
-    path::Path,
+    path::{Path, PathBuf},
     process::{Child, Command},
 };
 
@@ -18,19 +18,28 @@ use crate::support::{
 
 /// A controller that has not started yet.
 pub struct Launch {
-    command: Command,
+    program: PathBuf,
+    variables: BTreeMap<String, String>,
     flags: BTreeMap<&'static str, String>,
     files: TempDir,
 }
 
 impl Launch {
     pub fn new(kubeconfig: &str) -> Self {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_proconsul"));
-        // The developer's own `CONSUL_…` variables must not point it anywhere else.
-        command.env_clear().envs(std::env::var("RUST_LOG").map(|level| ("RUST_LOG", level)));
-        let launch = Self { command, flags: BTreeMap::new(), files: TempDir::new().unwrap() };
+        let launch = Self {
+            program: env!("CARGO_BIN_EXE_proconsul").into(),
+            // The developer's own `CONSUL_…` variables must not point it anywhere else.
+            variables: std::env::vars().filter(|(name, _)| name == "RUST_LOG").collect(),
+            flags: BTreeMap::new(),
+            files: TempDir::new().unwrap(),
+        };
         let path = launch.file("kubeconfig", kubeconfig);
         launch.env("KUBECONFIG", &path)
+    }
+
+    /// Runs the last release in place of the code under test.
+    pub fn released(self) -> Self {
+        Self { program: tools::released("proconsul"), ..self }
     }
 
     /// Writes a file that lasts as long as the controller, and returns its path.
@@ -55,7 +64,7 @@ impl Launch {
     }
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
-        self.command.env(name, value);
+        self.variables.insert(name.into(), value.into());
         self
     }
 
@@ -73,12 +82,13 @@ impl Launch {
         process.log()
     }
 
-    fn spawn(mut self, arguments: &[&str], address: Option<SocketAddr>) -> Controller {
+    fn spawn(self, arguments: &[&str], address: Option<SocketAddr>) -> Controller {
         let log = fs::File::create(self.files.path().join("log")).unwrap();
-        self.command.args(arguments);
-        self.command.args(self.flags.iter().map(|(flag, value)| format!("--{flag}={value}")));
-        self.command.stdout(log.try_clone().unwrap()).stderr(log);
-        Controller { child: self.command.spawn().unwrap(), address, files: self.files }
+        let mut command = Command::new(self.program);
+        command.env_clear().envs(self.variables).args(arguments);
+        command.args(self.flags.iter().map(|(flag, value)| format!("--{flag}={value}")));
+        command.stdout(log.try_clone().unwrap()).stderr(log);
+        Controller { child: command.spawn().unwrap(), address, files: self.files }
     }
 }
 

@@ -41,9 +41,12 @@ pub struct Call {
 }
 
 impl Call {
-    /// Anything that changes something, but for the Lease and the opening of an exec stream.
+    /// Anything that changes something, but for the Lease, the opening of an exec stream, and a question
+    /// about a token's rights.
     pub fn is_write(&self) -> bool {
-        self.method != Method::GET && !self.path.contains("/leases") && !self.path.contains("/exec")
+        let is_exempt =
+            ["/leases", "/exec", "/acl/authorize"].iter().any(|it| self.path.contains(it));
+        self.method != Method::GET && !is_exempt
     }
 
     /// A write other than a script's result.

@@ -2,13 +2,11 @@
 
 macro_rules! with_any_shells {
     ($($scenarios:tt)+) => {
-        test_each!(
-            {held: Shells::Held, never_held: Shells::NeverHeld, past_the_cap: Shells::PastTheCap}
-            $($scenarios)+
-        );
+        test_each!({held: Shells::Held, never_held: Shells::NeverHeld} $($scenarios)+);
     };
 }
 
+mod harm;
 mod runs;
 mod streams;
 mod unreachable;

@@ -3,7 +3,10 @@
 use super::{Bench, Shells};
 use crate::support::*;
 
-with_any_shells!(a_script_that_has_no_held_shell_opens_a_stream_for_each_run);
+test_each!(
+    {held: Shells::Held, never_held: Shells::NeverHeld, past_the_cap: Shells::PastTheCap}
+    a_script_that_has_no_held_shell_opens_a_stream_for_each_run
+);
 
 const HELD: &str = "proconsul_held_shells";
 

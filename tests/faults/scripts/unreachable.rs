@@ -39,3 +39,27 @@ fn an_exec_stream_cut_in_mid_run_is_no_result_and_leaves_no_process(shells: Shel
     rig.assert_no_failure_was_reported(since);
     rig.assert_unharmed_and_armed(&pods);
 }
+
+#[test]
+fn a_stalled_way_to_the_container_is_no_result_however_the_script_is_run() {
+    let bench = Bench::start("exec-stalls", Shells::Held);
+    let rig = &bench.rig;
+    let pod = rig.app.run("web", &json!({}));
+    // Each is in mid-run nearly all the time.
+    let check = |mode| json!({"name": mode, "interval": "1s", "timeout": "8s", "script": {"command": ["sleep", "1"], "exec": mode}});
+    let registration = rig.app.register_checks(&[check("Auto"), check("Direct")]);
+    rig.app.instance(&pod).await_passing(&["Auto", "Direct", "pod-ready"]);
+    rig.app.watch(&json!({"allowUnmanaged": true}));
+    let since = Instant::now();
+
+    rig.links.api.inject(Fault::ExecStalls);
+    registration.await_problem("ExecFailed", "Auto");
+    registration.await_problem("ExecFailed", "Direct");
+    rig.links.api.await_calls(2, "/exec");
+    rig.links.api.inject(Fault::None);
+    rig.links.api.cut_exec_streams();
+
+    registration.await_status(&json!({"problems": []}));
+    rig.assert_no_failure_was_reported(since);
+    rig.links.assert_nothing_removed();
+}

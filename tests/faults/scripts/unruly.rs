@@ -8,8 +8,8 @@ with_any_shells!(
     a_direct_command_that_hangs_is_not_started_a_second_time,
     binary_output_is_cut_to_its_last_four_kibibytes_of_text,
     endless_output_is_critical_and_the_script_is_stopped,
-    a_missing_command_is_critical,
-    a_command_that_is_not_executable_is_critical,
+    a_program_that_cannot_be_started_is_critical_however_it_is_run,
+    a_container_that_cannot_fork_is_critical_and_is_restarted,
 );
 
 /// Registers a pod with the check `once`, whose interval is the longest at which a shell is held.
@@ -44,6 +44,14 @@ fn a_direct_command_that_hangs_is_not_started_a_second_time(shells: Shells) {
     app.instance(&pod).await_runs(4);
 
     assert_eq!(pod.processes("[s]leep 4242"), 1);
+
+    let edited = json!({"name": "renamed", "interval": "1s", "timeout": "2s", "script": script});
+    app.registration().edit(&json!({"checks": [edited]}));
+    app.instance(&pod).await_check("renamed", "critical", "timed out");
+    assert_eq!(pod.processes("[s]leep 4242"), 1);
+
+    app.watch(&json!({"limit": 2, "allowUnmanaged": true}));
+    pod.await_deleted();
 }
 
 fn binary_output_is_cut_to_its_last_four_kibibytes_of_text(shells: Shells) {
@@ -67,14 +75,45 @@ fn endless_output_is_critical_and_the_script_is_stopped(shells: Shells) {
     await_eq("the script's processes", || pod.processes("[y]es on"), &0);
 }
 
-fn a_missing_command_is_critical(shells: Shells) {
-    let app = Bench::start("missing", shells);
-    let (_, instance) = run_once(&app, &["/no/such/program"], "30s");
-    instance.await_check("once", "critical", "/no/such/program");
+fn a_program_that_cannot_be_started_is_critical_however_it_is_run(shells: Shells) {
+    let app = Bench::start("unstartable", shells);
+    let pod = app.run("web", &json!({}));
+    pod.sh(r"cd /tmp; printf '\177ELF\2\1\1(' >foreign; echo '#!/absent' >orphaned; chmod +x foreign orphaned");
+    let programs = ["/no/such/program", "/etc/hosts", "/tmp/foreign", "/tmp/orphaned"];
+    let cases = || {
+        programs.iter().enumerate().flat_map(|(n, it)| ["Auto", "Direct"].map(|mode| (n, it, mode)))
+    };
+    let check = |(n, program, mode)| json!({"name": format!("{mode}-{n}"), "interval": "1m", "script": {"command": [program], "exec": mode}});
+
+    app.register_checks(&cases().map(check).collect::<Vec<_>>());
+
+    for (n, program, mode) in cases() {
+        app.instance(&pod).await_check(&format!("{mode}-{n}"), "critical", program);
+    }
 }
 
-fn a_command_that_is_not_executable_is_critical(shells: Shells) {
-    let app = Bench::start("unexecutable", shells);
-    let (_, instance) = run_once(&app, &["/etc/hosts"], "30s");
-    instance.await_check("once", "critical", "/etc/hosts");
+fn a_container_that_cannot_fork_is_critical_and_is_restarted(shells: Shells) {
+    let app = Bench::start("no-fork", shells);
+    let pod = app.run("web", &json!({}));
+    app.register_checks(&[script_check()]);
+    app.instance(&pod).await_runs(1);
+    // Not every test cluster's kubelet can limit PIDs, so a pod beside it sets the container's own limit.
+    let mount = json!({"volumeMounts": [{"name": "cgroups", "mountPath": "/cgroups"}]});
+    let warden = app.ns.run(
+        "warden",
+        &json!({"spec": {
+            "nodeName": pod.node, "terminationGracePeriodSeconds": 1,
+            "containers": [merged(manifests::container("warden", manifests::IDLE), &mount)],
+            "volumes": [{"name": "cgroups", "hostPath": {"path": "/sys/fs/cgroup"}}],
+        }}),
+    );
+    let id = pod.object().status()["containerStatuses"][0]["containerID"].take();
+    let (_, id) = text(&id).split_once("://").unwrap();
+
+    warden
+        .sh(&format!("echo 1 >$(find /cgroups/ -path '*{id}*/pids.max' 2>/dev/null | head -n 1)"));
+
+    app.instance(&pod).await_check("alive", "critical", "its limit on PIDs");
+    app.watch(&json!({"limit": 2, "allowUnmanaged": true}));
+    pod.await_deleted();
 }

@@ -1,0 +1,66 @@
+//! A check leaves the container as it found it. PID 1 here collects nothing, so every orphan shows.
+
+use super::{Bench, Shells};
+use crate::support::*;
+
+with_any_shells!(
+    pid_1_adopts_nothing_at_a_timeout_an_edit_or_the_controllers_end,
+    a_script_that_leaves_a_child_behind_has_passed_and_the_child_is_not_signalled,
+);
+
+/// Three levels, a pipeline, and a child that only SIGKILL ends.
+const TREE: &str = "sh -c 'sleep 4242 | cat; :' || (trap '' TERM; sleep 4242; :); exit 2";
+
+fn run_with_idle_init(app: &App) -> Pod {
+    app.run("web", &json!({"containers": [manifests::container("web", "exec sleep 86400")]}))
+}
+
+fn pid_1_adopts_nothing_at_a_timeout_an_edit_or_the_controllers_end(shells: Shells) {
+    let mut app = Bench::start("orphans", shells);
+    let pod = run_with_idle_init(&app);
+    let spec = |name: &str, timeout: &str| {
+        let timing = json!({"interval": "1m", "timeout": timeout});
+        json!({"port": 80, "checks": [merged(shell_check(name, TREE), &timing)]})
+    };
+    let await_run = || await_that("a run", || pod.processes("^[s]leep 4242"), |count| *count > 0);
+    let assert_ends_cleanly = |cause: &str| {
+        await_eq(&format!("its processes after {cause}"), || pod.processes("[s]leep 4242"), &0);
+        assert_eq!(pod.adopted(), [""; 0], "after {cause}");
+    };
+
+    let registration = app.register(&spec("short", "2s"));
+    app.instance(&pod).await_check("short", "critical", "timed out");
+    assert_ends_cleanly("a timeout");
+
+    registration.edit(&spec("long", "10m"));
+    await_run();
+    registration.edit(&json!({"checks": []}));
+    assert_ends_cleanly("an edit");
+
+    registration.edit(&spec("long", "10m"));
+    await_run();
+    app.controller.stop();
+    assert_ends_cleanly("the controller's end");
+    await_eq("the shells in the pod", || pod.processes("^[s]h -s"), &0);
+    assert_eq!(pod.adopted(), [""; 0]);
+}
+
+fn a_script_that_leaves_a_child_behind_has_passed_and_the_child_is_not_signalled(shells: Shells) {
+    let app = Bench::start("leftover", shells);
+    let pod = run_with_idle_init(&app);
+    let check = |mode: &str| {
+        let script =
+            format!("[ -e /tmp/{mode} ] || {{ touch /tmp/{mode}; sleep 4242 & }}; echo done");
+        merged(shell_check(mode, &script), &json!({"timeout": "2s", "script": {"exec": mode}}))
+    };
+    let since = Instant::now();
+
+    app.register(&json!({"port": 80, "checks": [check("Auto"), check("Direct")]}));
+
+    app.instance(&pod).await_passing(&["Auto", "Direct", "pod-ready"]);
+    app.rig
+        .links
+        .consul
+        .assert_none("a run timed out", |call| call.at >= since && call.body.contains("timed out"));
+    assert_eq!(pod.adopted(), ["1 S sleep"; 2]);
+}
