@@ -183,11 +183,11 @@ scalar_schema!(for GoDuration, {"type": "string", "maxLength": 32},
         => "must be a duration with a unit, such as 500ms, 90s or 1m30s, of at most 87600h",
 );
 
-// Before 1.34, Kubernetes prices a CEL match on an int-or-string as if the text could fill a whole
+// Before 1.34, Kubernetes prices a match, or even `==`, on an int-or-string as if it could fill a whole
 // request. So the rule asks only for a letter, and the pattern, which is free, does the rest.
 scalar_schema!(for Port,
     {"x-kubernetes-int-or-string": true, "maxLength": 15, "pattern": "^[a-z0-9-]*[a-z][a-z0-9-]*$"},
-    r"type(self) == int ? self >= 1 && self <= 65535 : self.matches(r'\D')"
+    r"type(self) in [int] ? self >= 1 && self <= 65535 : self.matches(r'\D')"
         => "must be an unquoted number from 1 to 65535, or the name of a container port",
 );
 

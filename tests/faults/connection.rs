@@ -92,6 +92,22 @@ fn a_secret_that_holds_only_tls_crt_is_the_ca_as_in_consuls_own_chart() {
 }
 
 #[test]
+fn an_agent_with_auto_encrypt_is_trusted_by_the_connect_ca_and_the_name_localhost() {
+    let ns = Namespace::new("auto-encrypt");
+    let [server, client] = ConsulPod::start_auto_encrypted(&ns);
+    let rig = Rig::around(client, ns);
+    let roots = server.agent.get("connect/ca/roots");
+    let _controller = rig
+        .launch()
+        .flag("consul-address", &format!("https://{}", rig.consul.forward_https()))
+        .flag("consul-tls-server-name", "localhost")
+        .file_flag("consul-ca-file", text(&roots["Roots"][0]["RootCert"]))
+        .start();
+
+    rig.app.deploy_passing::<1>();
+}
+
+#[test]
 fn https_proxy_leads_to_the_api_server_unless_no_proxy_names_it() {
     let rig = Rig::new("proxy");
     let direct = std::fs::read_to_string(tools::variable("KUBECONFIG")).unwrap();

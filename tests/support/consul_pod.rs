@@ -50,6 +50,21 @@ impl ConsulPod {
         Self::launch(namespace, "consul-client", &config, None).with_leader()
     }
 
+    /// A server, and a client agent that gets its certificate for port 8501 by auto-encrypt.
+    pub fn start_auto_encrypted(namespace: &Namespace) -> [Self; 2] {
+        let pki = Pki::generate();
+        let config = json!({
+            "ca_file": "/tmp/ca.crt", "cert_file": "/tmp/tls.crt", "key_file": "/tmp/tls.key",
+            "verify_outgoing": true, "connect": {"enabled": true}, "auto_encrypt": {"allow_tls": true},
+        });
+        let server = Self::launch(namespace, "consul", &config, Some(&pki)).with_leader();
+        let config = json!({
+            "server": false, "bootstrap_expect": null, "retry_join": [server.pod.ip], "ports": {"https": 8501},
+            "ca_file": "/tmp/ca.crt", "verify_outgoing": true, "auto_encrypt": {"tls": true},
+        });
+        [server, Self::launch(namespace, "consul-client", &config, Some(&pki)).with_leader()]
+    }
+
     /// A server that waits in vain for a second one.
     pub fn start_leaderless(namespace: &Namespace) -> Self {
         let config = json!({"bootstrap_expect": 2, "performance": {"rpc_hold_timeout": "100ms"}});

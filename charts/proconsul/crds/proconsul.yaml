@@ -186,7 +186,7 @@ spec:
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: must be an unquoted number from 1 to 65535, or the name of a container port
-                            rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
+                            rule: 'type(self) in [int] ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
                         service:
                           description: The gRPC service to ask about. Takes ${...}. Defaults to the whole server.
                           maxLength: 256
@@ -271,7 +271,7 @@ spec:
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: must be an unquoted number from 1 to 65535, or the name of a container port
-                            rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
+                            rule: 'type(self) in [int] ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
                         scheme:
                           default: HTTP
                           description: HTTP or HTTPS.
@@ -392,7 +392,7 @@ spec:
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: must be an unquoted number from 1 to 65535, or the name of a container port
-                            rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
+                            rule: 'type(self) in [int] ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
                       type: object
                     timeout:
                       default: 5s
@@ -479,7 +479,7 @@ spec:
                                   x-kubernetes-int-or-string: true
                                   x-kubernetes-validations:
                                   - message: must be an unquoted number from 1 to 65535, or the name of a container port
-                                    rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
+                                    rule: 'type(self) in [int] ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
                                 service:
                                   description: The gRPC service to ask about. Takes ${...}. Defaults to the whole server.
                                   maxLength: 256
@@ -564,7 +564,7 @@ spec:
                                   x-kubernetes-int-or-string: true
                                   x-kubernetes-validations:
                                   - message: must be an unquoted number from 1 to 65535, or the name of a container port
-                                    rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
+                                    rule: 'type(self) in [int] ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
                                 scheme:
                                   default: HTTP
                                   description: HTTP or HTTPS.
@@ -685,7 +685,7 @@ spec:
                                   x-kubernetes-int-or-string: true
                                   x-kubernetes-validations:
                                   - message: must be an unquoted number from 1 to 65535, or the name of a container port
-                                    rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
+                                    rule: 'type(self) in [int] ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
                               type: object
                             timeout:
                               default: 5s
@@ -760,7 +760,7 @@ spec:
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
                         - message: must be an unquoted number from 1 to 65535, or the name of a container port
-                          rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
+                          rule: 'type(self) in [int] ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
                       proxy:
                         default: {}
                         description: What the proxy is told to do.
@@ -783,7 +783,7 @@ spec:
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: must be an unquoted number from 1 to 65535, or the name of a container port
-                              rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
+                              rule: 'type(self) in [int] ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
                           upstreams:
                             description: Services that the application reaches through the proxy.
                             items:
@@ -902,7 +902,7 @@ spec:
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
                 - message: must be an unquoted number from 1 to 65535, or the name of a container port
-                  rule: 'type(self) == int ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
+                  rule: 'type(self) in [int] ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
               provider:
                 default: Consul
                 description: 'Consul registers the pods in Consul. Kubernetes needs no Consul: the checks drive each pod''s readiness gate, and so any Service that selects it.'

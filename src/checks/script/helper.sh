@@ -32,7 +32,7 @@
   # in SIGCHLD, nothing will collect the job, so it is left running.
   find_child() {
     inspect $1 || return
-    is_heedless=$((!(caught & 65536) && !(ignored & 2))) child=
+    is_heedless=$(($1 != $$ && !(caught & 65536) && !(ignored & 2))) child=
     for process in /proc/[0-9]*; do
       process=${process#/proc/}
       if inspect $process && [ $parent = $1 ] && [ $process != $watcher ] &&
@@ -100,28 +100,28 @@
     ! inspect $1 || [ $state = Z ]
   }
 
-  # SIGUSR1 dismisses the watcher, which must not leave a process frozen.
+  # SIGUSR1 dismisses the watcher once the script has been collected. It is ignored here, where dying
+  # would leave a process frozen or a nap orphaned. A trap could lose it, so the watcher instead looks
+  # afterwards whether the script is still there. The arguments are chances for the script to begin.
   end_script() {
-    trap 'is_dismissed=1' USR1
-    IFS=' ' tries=80 force='' is_dismissed=''
-    read -r watcher _ </proc/self/stat
+    IFS=' ' tries=80 force=''
+    read -r watcher _ </proc/self/stat || return
+    trap '' USR1
+    for _; do find_child $$ || nap; done
     if find_child $$; then end $child TERM; fi
     trap - USR1
-    [ -z "$is_dismissed" ] || exit 0
+    find_child $$ || exit 0
   }
 
-  # Reads our input while the script has the foreground. Once that input has ended, it waits frozen,
-  # so that its PID is not reused before it is dismissed.
+  # Reads our input while the script has the foreground. If the script outlasts that input, the
+  # watcher waits frozen, so that its PID is not reused before it is dismissed.
   watch() {
     trap '' TERM PIPE
     while read -r REPLY; do
       echo @MARKER@stopping
       end_script
     done
-    for _ in 1 2 3; do
-      end_script
-      nap
-    done
+    for _ in 1 2 3; do end_script 1 2 3; done
     kill -STOP $watcher
   }
 

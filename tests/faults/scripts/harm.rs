@@ -20,9 +20,12 @@ fn pid_1_adopts_nothing_at_a_timeout_an_edit_or_the_controllers_end(shells: Shel
     let pod = run_with_idle_init(&app);
     let spec = |name: &str, timeout: &str| {
         let timing = json!({"interval": "1m", "timeout": timeout});
-        json!({"port": 80, "checks": [merged(shell_check(name, TREE), &timing)]})
+        // Some faults are races, so there are many runs.
+        let simple = (0..8).map(|n| shell_check(&format!("{name}-{n}"), "sleep 4242 || exit 2"));
+        let checks = simple.chain([shell_check(name, TREE)]).map(|check| merged(check, &timing));
+        json!({"port": 80, "checks": checks.collect::<Vec<_>>()})
     };
-    let await_run = || await_that("a run", || pod.processes("^[s]leep 4242"), |count| *count > 0);
+    let await_run = || await_that("a run", || pod.processes("^[s]leep 4242"), |count| *count == 9);
     let assert_ends_cleanly = |cause: &str| {
         await_eq(&format!("its processes after {cause}"), || pod.processes("[s]leep 4242"), &0);
         assert_eq!(pod.adopted(), [""; 0], "after {cause}");

@@ -2,6 +2,7 @@
 
 mod agent;
 mod catalog;
+mod files;
 
 use std::{sync::Arc, time::Duration};
 
