@@ -25,8 +25,7 @@ die() {
   exit 1
 }
 
-[[ $KUBERNETES_VERSION =~ ^1\.([0-9]+)$ ]] &&
-  ((BASH_REMATCH[1] >= ${OLDEST_KUBERNETES#1.} && BASH_REMATCH[1] <= ${NEWEST_KUBERNETES#1.})) ||
+[[ $KUBERNETES_VERSION == 1.[0-9][0-9] && ! $KUBERNETES_VERSION < $OLDEST_KUBERNETES && ! $KUBERNETES_VERSION > $NEWEST_KUBERNETES ]] ||
   die "KUBERNETES_VERSION takes a minor version from $OLDEST_KUBERNETES to $NEWEST_KUBERNETES."
 
 has() { command -v "$1" >/dev/null; }

@@ -94,21 +94,21 @@ async fn purge(args: Args) -> Result<(), Error> {
     let mut purge =
         Purge::new(&settings, &clusters, yes).run(Some((&cluster, &leases))).boxed_local();
     for lease in leases.to_hold.iter().filter(|_| yes) {
-        let purged = leases.covers(lease, &settings).then_some(&settings);
-        purge = as_leader(&cluster, lease, wait.0, purged, purge).boxed_local();
+        let clears_record = leases.covers(lease, &settings) && !settings.clusters.is_empty();
+        purge = as_leader(&cluster, lease, wait.0, clears_record, purge).boxed_local();
     }
     let outcome = purge.await;
     clusters.close().await;
     Ok(outcome?)
 }
 
-/// Holds the Lease meanwhile, so that no controller puts back what is removed. With `purged`, the
-/// registries of those settings are then struck from the Lease.
+/// Holds the Lease meanwhile, so that no controller puts back what is removed. A purge that covers
+/// the whole installation then clears the Lease's record of its registries.
 async fn as_leader(
     cluster: &Cluster,
     lease: &Key,
     patience: Duration,
-    purged: Option<&Settings>,
+    clears_record: bool,
     purge: LocalBoxFuture<'_, Result<(), String>>,
 ) -> Result<(), String> {
     let mut elector = Elector::new(cluster, lease);
@@ -120,15 +120,8 @@ async fn as_leader(
         Some(outcome) = term.clone().guard(purge) => outcome,
         () = elector.hold(&term) => Err(format!("lost the Lease {lease} half way; run it again")),
     };
-    if let Some(settings) = purged.filter(|_| outcome.is_ok()) {
-        let mut left = elector.registries();
-        left.retain(|old| !settings.clusters.values().any(|cluster| cluster.address.leads_as(old)));
-        for old in &left {
-            eprintln!(
-                "warning: the controller also used {old}; if that is another Consul, purge it too"
-            );
-        }
-        elector.record(left);
+    if clears_record && outcome.is_ok() {
+        elector.record([].into());
     }
     elector.release().await;
     outcome

@@ -41,6 +41,9 @@ pub(super) struct LeaseSpec {
 pub struct Installed {
     pub lease: Key,
     pub is_held: bool,
+    /// It changes with each renewal.
+    pub version: String,
+    pub registries: Registries,
     /// Unset on a Lease that no controller has held.
     pub owner_digest: Option<String>,
     /// Empty for all. The first release did not record them.
@@ -65,6 +68,8 @@ impl From<&Lease> for Installed {
         Self {
             lease: Key::of(&lease.metadata),
             is_held: lease.spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty()),
+            version: lease.metadata.resource_version.clone().unwrap_or_default(),
+            registries: lease.registries(),
             owner_digest: lease
                 .metadata
                 .labels
@@ -84,7 +89,7 @@ impl Lease {
             && before.namespaces.as_ref().is_some_and(|watched| {
                 watched.is_empty() || watched.iter().any(|name| !namespaces.contains(name))
             });
-        if (is_narrower || !before.is_of(owner)) && !self.registries().is_empty() {
+        if (is_narrower || !before.is_of(owner)) && !before.registries.is_empty() {
             tracing::warn!(
                 "the owner ID has changed, or a namespace is no longer watched. Instances that were \
                  registered under the former settings stay in Consul; run proconsul purge with those"

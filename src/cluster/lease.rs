@@ -24,7 +24,7 @@ use super::{
 };
 use crate::model::{address::Registries, resource::Key};
 
-const LEASE_SECONDS: i32 = 15;
+pub const LEASE_SECONDS: i32 = 15;
 const ACT_FOR: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -261,7 +261,9 @@ impl Elector {
             lease.set_installation(owner, namespaces);
         }
         let registries = self.unrecorded.registries().clone();
-        registries.iter().for_each(|all| lease.set_registries(all));
+        if let Some(registries) = &registries {
+            lease.set_registries(registries);
+        }
         let written = if exists {
             self.leases.replace(&self.name, &params, &lease).await?
         } else {

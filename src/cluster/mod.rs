@@ -19,7 +19,7 @@ pub use installations::Installed;
 use k8s_openapi::{NamespaceResourceScope, api::core::v1::Namespace};
 pub use keyring::Keyring;
 use kube::{Api, Client, Config, Resource, config::AuthInfo};
-pub use lease::{Elector, Term};
+pub use lease::{Elector, LEASE_SECONDS, Term};
 pub use pod::ApiPod;
 use tokio::sync::Semaphore;
 pub use watch::Watches;

@@ -64,7 +64,9 @@ impl Engine {
 
         let problems: Vec<_> = former.iter().filter_map(|old| self.obstacle(old)).collect();
         if problems.len() > self.record.problems.len() {
-            problems.iter().for_each(|problem| tracing::warn!("{problem}"));
+            for problem in &problems {
+                tracing::warn!("{problem}");
+            }
         }
         self.record.problems = problems;
         if former != self.record.former {
@@ -108,12 +110,11 @@ impl Engine {
         let Some(new) = self.settings.clusters.get(&*old.cluster).map(|it| &it.address) else {
             return false;
         };
-        let mut entries = self.sites_of(new).flat_map(|(_, site)| site.entries());
         new.backend == old.backend
             // One agent may be one of many, and then says nothing of the rest.
             && (old.fixed().is_some() || new.fixed().is_none())
             && !self.record.inherited(new)
-            && entries.any(|(_, entry)| entry.was_found())
+            && self.sites_of(new).any(|(_, site)| site.began_with_instances())
     }
 
     fn obstacle(&self, old: &AddressTemplate) -> Option<Problem> {

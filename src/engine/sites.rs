@@ -120,7 +120,7 @@ impl Engine {
         site.finish_look(outcome, self.now);
         match site.catalog_problem() {
             Some(problem) if !was_failing => {
-                tracing::warn!(%address, reason = %problem.reason, "{problem}")
+                tracing::warn!(%address, reason = %problem.reason, "{problem}");
             }
             None if was_failing => tracing::info!(%address, "the catalog can be read again"),
             _ => {}

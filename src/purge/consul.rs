@@ -42,6 +42,7 @@ impl Purge<'_> {
             let why = silent.pop().map_or("it has no address".into(), |problem| problem.message);
             return self.fail(format!("cannot read the cluster {name}: {why}"));
         };
+        let have_all_answered = silent.is_empty();
         // A node may well have no agent. Whether one holds anything, the catalog will say.
         for problem in silent {
             match problem.reason {
@@ -54,7 +55,9 @@ impl Purge<'_> {
         {
             self.fail(format!("cannot search the catalog of the cluster {name}: {problem}"));
         }
-        if let Err(problem) = self.confirm_sight(&overview, template, nodes).await {
+        if let Err(problem) =
+            self.confirm_sight(&overview, template, nodes, have_all_answered).await
+        {
             self.fail(format!("cannot tell what is left in the cluster {name}: {problem}"));
         }
         // Tokens go last, since an agent needs one to tell the catalog that a service has gone.

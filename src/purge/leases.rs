@@ -1,8 +1,12 @@
 //! Finds, by their Leases, the installations that a purge concerns, and those that it must spare.
 
+use std::time::Duration;
+
+use tokio::time::sleep;
+
 use crate::{
-    cluster::{Cluster, Installed},
-    model::{resource::Key, settings::Settings},
+    cluster::{Cluster, Installed, LEASE_SECONDS},
+    model::{address::AddressTemplate, resource::Key, settings::Settings},
 };
 
 pub struct Leases {
@@ -16,13 +20,16 @@ impl Leases {
     /// `named` is where the flags say that the Lease is. From a workstation, that is seldom right.
     pub async fn find(cluster: &Cluster, named: Key, settings: &Settings) -> Result<Self, String> {
         let all = match cluster.installations(None).await {
-            Ok(all) => all,
+            Ok(all) => without_dead_holders(cluster, all, &named, settings).await?,
             Err(why) => match cluster.installation(&named).await {
-                Ok(Some(found)) if found.is_of(&settings.owner) => vec![found],
+                Ok(Some(found)) if found.is_of(&settings.owner) && serves_all(&found, settings) => {
+                    vec![found]
+                }
                 _ => {
                     return Err(format!(
                         "cannot list Leases to see whether a leader runs, and {named} is not this \
-                         owner's: {why}; give its --lease-namespace and --lease-name"
+                         owner's Lease for these namespaces: {why}; give the controller's \
+                         --lease-namespace, --lease-name and --namespaces"
                     ));
                 }
             },
@@ -41,7 +48,9 @@ impl Leases {
         };
         own.retain(|it| it.lease == named || overlaps(it));
         own.sort_by_key(|it| it.lease != named);
-        let mut to_hold: Vec<_> = own.iter().map(|it| it.lease.clone()).collect();
+        // One that an earlier installation left needs no holding, and we may lack the right to.
+        let matters = own.iter().enumerate().filter(|(index, it)| *index == 0 || it.is_held);
+        let mut to_hold: Vec<_> = matters.map(|(_, it)| it.lease.clone()).collect();
         if to_hold.is_empty() {
             to_hold.push(named);
         }
@@ -59,6 +68,21 @@ impl Leases {
         self.others.iter().find(serves).map(|other| &other.lease)
     }
 
+    /// The registries that the installation has used, and that the purge does not visit. A cluster
+    /// with one record is taken to be the one that was given, which from outside has another address.
+    pub fn unvisited(&self, settings: &Settings) -> Vec<&AddressTemplate> {
+        let Some(own) = self.own.first().filter(|_| !settings.clusters.is_empty()) else {
+            return Vec::new();
+        };
+        let is_visited = |used: &AddressTemplate| {
+            let is_alone =
+                own.registries.iter().filter(|it| it.cluster == used.cluster).count() == 1;
+            settings.clusters.values().any(|cluster| cluster.address.leads_as(used))
+                || (is_alone && settings.clusters.contains_key(&*used.cluster))
+        };
+        own.registries.iter().filter(|used| !is_visited(used)).collect()
+    }
+
     /// Whether the purge covers every namespace of the installation that has this Lease.
     pub fn covers(&self, lease: &Key, settings: &Settings) -> bool {
         self.own.iter().any(|own| {
@@ -67,6 +91,47 @@ impl Leases {
             own.lease == *lease && is_all
         })
     }
+}
+
+/// Whether no other installation can have a part in the namespaces of the purge.
+fn serves_all(installed: &Installed, settings: &Settings) -> bool {
+    let scope = &settings.namespaces;
+    installed.namespaces.as_ref().is_some_and(Vec::is_empty)
+        || (!scope.is_empty() && scope.iter().all(|name| installed.watches(name) != Some(false)))
+}
+
+/// A leader that was killed, or lost its rights, still shows as the holder. Only a renewal proves one.
+async fn without_dead_holders(
+    cluster: &Cluster,
+    mut all: Vec<Installed>,
+    named: &Key,
+    settings: &Settings,
+) -> Result<Vec<Installed>, String> {
+    let scope = &settings.namespaces;
+    let matters = |it: &&mut Installed| {
+        let may_overlap =
+            scope.is_empty() || scope.iter().any(|name| it.watches(name) != Some(false));
+        it.is_held && it.lease != *named && may_overlap
+    };
+    let mut unproven: Vec<_> = all.iter_mut().filter(matters).collect();
+    for _ in 0..LEASE_SECONDS {
+        if unproven.is_empty() {
+            break;
+        }
+        sleep(Duration::from_secs(1)).await;
+        let now = cluster
+            .installations(None)
+            .await
+            .map_err(|why| format!("cannot list Leases: {why}"))?;
+        let is_renewed = |old: &Installed| {
+            now.iter().any(|it| it.lease == old.lease && it.is_held && it.version != old.version)
+        };
+        unproven.retain(|old| !is_renewed(old));
+    }
+    for dead in unproven {
+        dead.is_held = false;
+    }
+    Ok(all)
 }
 
 #[cfg(test)]
@@ -79,7 +144,9 @@ mod tests {
         let split = |names: &str| names.split_terminator(',').map(String::from).collect();
         let installed = |&(name, owner, namespaces): &(&str, &str, &str)| Installed {
             lease: Key::new("system", name),
-            is_held: true,
+            is_held: name != "left",
+            version: String::new(),
+            registries: [].into(),
             owner_digest: Some(short_digest(owner.as_bytes())),
             namespaces: (namespaces != "?").then(|| split(namespaces)),
         };
@@ -102,6 +169,7 @@ mod tests {
             (&[("a", "us", "?"), ("b", "them", "")], "shop", "a"),
             (&[("a", "us", "ops"), ("named", "us", "shop")], "", "named a"),
             (&[("a", "us", "ops"), ("b", "us", "?"), ("named", "us", "shop")], "shop", "named"),
+            (&[("left", "us", ""), ("named", "us", "")], "", "named"),
             (&[("a", "us", "ops,shop"), ("named", "us", "?")], "shop", "named a"),
         ] {
             let names: Vec<_> =
@@ -111,10 +179,41 @@ mod tests {
     }
 
     #[test]
+    fn one_lease_is_enough_only_if_it_covers_the_namespaces() {
+        for (recorded, scope, is_enough) in [
+            ("", "", true),
+            ("shop", "", false),
+            ("?", "", false),
+            ("?", "shop", true),
+            ("shop", "shop,ops", false),
+        ] {
+            let (leases, settings) = among(&[("named", "us", recorded)], scope);
+            assert_eq!(serves_all(&leases.own[0], &settings), is_enough, "{recorded} {scope}");
+        }
+    }
+
+    #[test]
+    fn a_second_address_or_a_cluster_that_is_not_given_is_unvisited() {
+        for (recorded, unvisited) in [
+            (&[("default", "inside")][..], &[][..]),
+            (&[("default", "x"), ("default", "old")], &["http://old"]),
+            (&[("default", "x"), ("east", "far")], &["http://far"]),
+        ] {
+            let (mut leases, settings) = among(&[("named", "us", "")], "");
+            let template = |&(name, url)| AddressTemplate::new(name, url, false).unwrap();
+            leases.own[0].registries = recorded.iter().map(template).collect();
+            let found: Vec<_> =
+                leases.unvisited(&settings).iter().map(ToString::to_string).collect();
+            assert_eq!(found, unvisited);
+        }
+    }
+
+    #[test]
     fn a_namespace_that_another_owner_may_serve_keeps_its_finalizers() {
         for (all, scope, is_spared) in [
             (&[("named", "us", "?")][..], "", false),
             (&[("b", "them", "ops")], "", false),
+            (&[("named", "us", ""), ("left", "them", "")], "", false),
             (&[("b", "them", "")], "shop", true),
             (&[("named", "us", "ops"), ("b", "them", "shop")], "", true),
             (&[("named", "us", "?"), ("b", "them", "?")], "", true),

@@ -66,7 +66,13 @@ impl<'a> Purge<'a> {
             self.seen.clear();
             self.purge_cluster(name, &destination.address, &nodes).await;
         }
-        if let Some((cluster, _)) = kubernetes {
+        if let Some((cluster, leases)) = kubernetes {
+            for used in leases.unvisited(self.settings) {
+                self.fail(format!(
+                    "the controller also has instances at {used}; add it, with its mode and token, to \
+                     the clusters of --config"
+                ));
+            }
             self.purge_kubernetes(cluster).await;
         }
         let owner = &self.settings.owner;
@@ -76,7 +82,7 @@ impl<'a> Purge<'a> {
             Self { failures: 1.., .. } => return Err("the purge is not complete; see above".into()),
             Self { found: 0, .. } => say(format!("Found nothing of the owner {owner}{among}.")),
             Self { for_real: true, .. } => {
-                say(format!("Nothing of the owner {owner} is left{among}."))
+                say(format!("Nothing of the owner {owner} is left{among}."));
             }
             Self { .. } => say("Nothing was changed. Add --yes to remove these."),
         }

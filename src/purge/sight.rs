@@ -18,13 +18,19 @@ impl Purge<'_> {
         overview: &Overview,
         template: &AddressTemplate,
         nodes: &[Node],
+        have_all_answered: bool,
     ) -> Result<(), Problem> {
         let blind = |what: &str| {
             Err(Reason::ConsulForbidden
                 .because(format!("the token may not read {what}; give the controller's token")))
         };
-        let node = node_prefix(&self.settings.owner) + nodes.first().map_or("", |node| &node.name);
-        if template.backend.lists_slowly() && !overview.may(Right::ReadNode(&node)).await? {
+        let name = nodes.first().map_or("of-any-agent", |node| &node.name);
+        let prefix = template.backend.lists_slowly().then(|| node_prefix(&self.settings.owner));
+        let node = prefix.unwrap_or_default() + name;
+        // The catalog hides every instance of a node that the token may not read.
+        let needs_catalog =
+            template.backend.lists_slowly() || !have_all_answered || self.registrations.is_none();
+        if needs_catalog && !overview.may(Right::ReadNode(&node)).await? {
             return blind(&format!("the node {node}"));
         }
         if overview.may(Right::ReadService(ANY_SERVICE)).await? {

@@ -169,6 +169,10 @@ fn it_changes_nothing_unless_it_can_see_the_leader_and_the_instances() {
     controller.stop();
     let refusal = rig.launch().purge(&["--yes"], 1);
     assert!(refusal.contains("the token may not read"), "{refusal}");
+    let no_nodes = rig.consul.token(r#"service_prefix "" { policy = "read" }"#);
+    let launch = rig.launch().file_flag("consul-token-file", &no_nodes.secret);
+    let refusal = launch.purge(&["--no-kubernetes"], 1);
+    assert!(refusal.contains("may not read the node"), "{refusal}");
 
     rig.app.await_exactly(&pods);
     assert_eq!(finalizers(&rig), json!(["proconsul.dev/deregister"]));
@@ -186,4 +190,23 @@ fn it_keeps_the_finalizers_of_another_owners_installation() {
     assert!(report.contains("kept the finalizer"), "{report}");
     assert_eq!(finalizers(&rig), json!(["proconsul.dev/deregister"]));
     rig.app.await_exactly(&pods);
+}
+
+#[test]
+fn a_lease_that_a_dead_installation_still_holds_stops_nothing() {
+    let rig = Rig::new("purge-stale");
+    let mut earlier =
+        rig.launch().flag("owner-id", "earlier").flag("lease-name", "earlier").start();
+    rig.app
+        .ns
+        .object("Lease", "earlier")
+        .await_object("to be held", |it| it["spec"]["holderIdentity"].as_str().map(drop));
+    earlier.kill();
+    let mut controller = rig.start();
+    rig.app.deploy_passing::<1>();
+    controller.stop();
+
+    rig.launch().purge(&["--yes"], 0);
+
+    assert!(items(&finalizers(&rig)).is_empty());
 }

@@ -87,7 +87,8 @@
           end $4 INT && kill -INT $1
         else
           end $4 TERM
-        fi && collect $1 $4 || break
+        fi || break
+        collect $1 $4 || break
       else
         kill -${force:-$2} $1
         kill -CONT $1

@@ -96,7 +96,7 @@ impl Agent {
                 self.services.remove(id).is_some()
             }
             Write::Unpublish => {
-                for view in self.cut_off.iter_mut() {
+                if let Some(view) = &mut self.cut_off {
                     view.inventory.services.retain(|service| service.id != *id);
                     view.checks.retain(|check| check.service != *id);
                 }

@@ -115,7 +115,7 @@ impl Api {
             Request::SetPolicyConditions(meta, conditions) => {
                 let status = self.policies[&meta.key].status.clone();
                 let observed_generation = meta.generation;
-                let status = CheckRestartStatus { conditions, observed_generation, ..status };
+                let status = CheckRestartStatus { observed_generation, conditions, ..status };
                 return self.perform(Request::SetPolicyStatus(meta, status), now);
             }
             Request::RemovePod { pod, uid, action, policy } => {

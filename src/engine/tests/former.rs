@@ -71,6 +71,9 @@ fn a_new_address_that_already_has_the_instances_takes_the_old_ones_place() {
     let old = AddressTemplate::new("other", "by-another-name", false).unwrap();
     world.resign();
     world.recorded = [old].into();
+    // The new leader at once has something to write, as it has with a new token.
+    let edited = json!({"cluster": "other", "tags": ["edited"]});
+    world.api.apply_registration(crate::model::fixtures::registration(edited));
     world.change_leader();
     world.wait(2.0);
     assert_eq!(recorded(&world), ["http://elsewhere"]);

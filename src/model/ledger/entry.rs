@@ -202,11 +202,6 @@ impl Entry {
         self.overtaken_read == 0
     }
 
-    /// Whether the registry has it, though this leader has not written it.
-    pub fn was_found(&self) -> bool {
-        self.is_adopted() && self.in_flight.is_none() && matches!(self.have, Have::Service(_))
-    }
-
     pub fn is_presumed(&self) -> bool {
         self.presumed && matches!(self.want, Want::Registered(..))
     }

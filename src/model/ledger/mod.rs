@@ -74,6 +74,8 @@ pub struct Ledger {
     contact: Contact,
     /// Nothing is written before the first full list, so that what is there is adopted.
     has_inventory: bool,
+    /// Whether the first list of services had any of ours.
+    began_with_instances: Option<bool>,
     identity: Identity,
     looks: Looks,
     is_catalog_hidden: bool,
@@ -104,6 +106,7 @@ impl Ledger {
             writes_rest_until: None,
             contact: Contact::NotYet,
             has_inventory: false,
+            began_with_instances: None,
             identity: Identity::default(),
             looks: Looks::default(),
             is_catalog_hidden: false,

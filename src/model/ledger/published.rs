@@ -64,10 +64,9 @@ impl Entry {
                 true
             }
             Listing::Hidden => true,
-            Listing::Unknown => false,
             Listing::Absent => !self.is_listed(),
             Listing::Outdated | Listing::Current if !self.is_listed() => !self.is_unwanted(),
-            Listing::Outdated => false,
+            Listing::Unknown | Listing::Outdated => false,
             Listing::Current => agrees(),
         }
     }

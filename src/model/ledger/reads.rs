@@ -63,6 +63,11 @@ impl Ledger {
         }
     }
 
+    /// Whether the registry had instances of ours before this leader wrote to it.
+    pub fn began_with_instances(&self) -> bool {
+        self.began_with_instances == Some(true)
+    }
+
     fn lose_contact(&mut self, problem: Problem, now: Moment) {
         let since = if let Contact::Lost { since, .. } = self.contact { since } else { now };
         self.contact = Contact::Lost { since, problem };
@@ -139,6 +144,9 @@ impl Ledger {
     ) {
         self.identity.observe(inventory.identity, began, now);
         self.has_inventory = true;
+        self.began_with_instances.get_or_insert_with(|| {
+            inventory.services.iter().any(|it| self.settings.origin_if_ours(it).is_some())
+        });
         self.others.clear();
         let mut listed = HashMap::new();
         for service in inventory.services {

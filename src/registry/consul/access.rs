@@ -162,13 +162,17 @@ impl Pools {
 
     fn new(tls: &rustls::ClientConfig, turn: usize) -> Result<Self, String> {
         let build = |idle| {
-            reqwest::Client::builder()
+            let mut builder = reqwest::Client::builder();
+            // New connections keep the resolver's own order, which shows a name that lists several agents.
+            if idle > 0 {
+                builder = builder.dns_resolver(Rotation(turn));
+            }
+            builder
                 .tls_backend_preconfigured(tls.clone())
                 // Either would carry the token to a host that nobody named.
                 .no_proxy()
                 .redirect(reqwest::redirect::Policy::none())
                 .user_agent(concat!("proconsul/", env!("CARGO_PKG_VERSION")))
-                .dns_resolver(Rotation(turn))
                 .connect_timeout(CONNECT_TIMEOUT)
                 .timeout(CALL_TIMEOUT)
                 .pool_max_idle_per_host(idle)

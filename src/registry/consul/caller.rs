@@ -118,9 +118,11 @@ impl Caller {
         }
     }
 
-    /// Another agent of the cluster, which reached the servers when it last tried.
+    /// Another agent of the cluster, which reached the servers when it last tried. A former address
+    /// has none, since it may belong to another Consul, whose nodes have the same names.
     pub fn peer(&self) -> Option<Address> {
-        self.in_touch().iter().find(|agent| **agent != self.address).cloned()
+        let is_peer = |agent: &&Address| **agent != self.address && !self.address.is_former;
+        self.in_touch().iter().find(is_peer).cloned()
     }
 
     fn in_touch(&self) -> MutexGuard<'_, Vec<Address>> {
@@ -135,5 +137,20 @@ impl Caller {
     pub async fn retain_tokens(&self, in_use: &InUse) -> Result<(), Problem> {
         let Some(logins) = self.logins() else { return Ok(()) };
         logins.retain(&self.plain()?, in_use).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{model::fixtures::settings, registry::consul::Clusters};
+
+    #[test]
+    fn only_a_present_address_may_go_through_another_agent() {
+        let clusters = Clusters::new([("default".into(), Default::default())], None, 99);
+        let [one, other] = ["one", "other"].map(|host| settings(&[("default", host)]).1);
+        clusters.caller(&other).unwrap().note_in_touch(true);
+
+        assert_eq!(clusters.caller(&one).unwrap().peer(), Some(other));
+        assert_eq!(clusters.caller(&one.former()).unwrap().peer(), None);
     }
 }

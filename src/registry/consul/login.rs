@@ -271,7 +271,7 @@ impl Logins {
                 self.losses.fetch_add(1, Ordering::Relaxed);
             }
             Err(why) => {
-                tracing::warn!(method = holder.method, account, "cannot renew a token: {why}")
+                tracing::warn!(method = holder.method, account, "cannot renew a token: {why}");
             }
         }
     }

@@ -119,7 +119,7 @@ async fn scripted(answers: &'static [&'static str]) -> Shell {
                 exec.print(&[byte]).await;
             }
         }
-        pending().await
+        pending::<()>().await;
     };
     open(&Runtime::serving(move |exec| async move { play(exec).await }), &["check"]).await
 }

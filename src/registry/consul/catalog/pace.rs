@@ -15,8 +15,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 pub struct Pace(Duration);
 
 impl Pace {
-    /// Makes a read up to `tries` times while Consul's rate limit refuses it.
-    pub async fn read<T, F>(&mut self, tries: u32, read: impl Fn() -> F) -> Result<T, Problem>
+    /// Makes a read up to `limit` times while Consul's rate limit refuses it.
+    pub async fn read<T, F>(&mut self, limit: u32, read: impl Fn() -> F) -> Result<T, Problem>
     where
         F: Future<Output = Result<T, Problem>>,
     {
@@ -27,7 +27,7 @@ impl Pace {
             }
             tried += 1;
             match read().await {
-                Err(problem) if problem.reason == Reason::ConsulRateLimited && tried < tries => {
+                Err(problem) if problem.reason == Reason::ConsulRateLimited && tried < limit => {
                     self.0 = (self.0 * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
                 }
                 outcome => {
