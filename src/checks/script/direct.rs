@@ -18,7 +18,7 @@ use super::{
 };
 use crate::model::{
     health::{Status, Verdict},
-    problem::Problem,
+    problem::{Problem, Reason},
 };
 
 /// Time for an end that has already come to reach us.
@@ -32,7 +32,7 @@ const LEFT_A_CHILD: i32 = 3;
 
 pub struct Process {
     stream: ExecStream,
-    program: String,
+    command: Vec<String>,
     output: Output,
     began: Instant,
     /// When it has had its whole timeout.
@@ -62,7 +62,7 @@ impl Process {
         let began = Instant::now();
         Ok(Self {
             stream: container.exec(command, Pipes::Errors).await?,
-            program: command.first().cloned().unwrap_or_default(),
+            command: command.into(),
             output: Output::default(),
             began,
             due: Instant::now() + limit,
@@ -80,9 +80,10 @@ impl Process {
                 return progress;
             }
             let (asked, age) = (Instant::now(), self.began.elapsed());
+            let words = self.command.concat();
             let answer = tokio::select! {
                 progress = self.drain() => return progress,
-                answer = witness(container, age) => answer,
+                answer = witness(container, age, &words) => answer,
             };
             match answer {
                 Err(problem) => {
@@ -142,10 +143,14 @@ impl Process {
             match self.stream.next().await {
                 Frame::Output(bytes) => self.output.push(&bytes),
                 Frame::Pong => return None,
-                Frame::End(status) => return Some(self.ended(End::of(status, &self.program))),
+                Frame::End(status) => return Some(self.ended(End::of(status, self.program()))),
             }
         }
         Some(self.overran(Overrun::Output))
+    }
+
+    fn program(&self) -> &str {
+        self.command.first().map_or("", String::as_str)
     }
 
     fn ended(&mut self, end: End) -> Progress {
@@ -153,7 +158,7 @@ impl Process {
             End::Lost(problem) => return Progress::Lost(problem),
             // One that has overrun does not pass by ending after all.
             _ if let Some(overrun) = self.overrun.take() => overrun,
-            End::Exited(code) => self.output.exited_directly(code, &self.program),
+            End::Exited(code) => self.output.exited_directly(code, self.program()),
             End::NotStarted(why) => Status::Critical.saying(why),
             End::CannotFork => cannot_fork(),
         })
@@ -169,11 +174,17 @@ impl Process {
 }
 
 /// Has the runtime start a shell that looks for the command. Where there is no shell, the runtime's
-/// refusal shows just as well that it is at work.
-async fn witness(container: &impl Container, age: Duration) -> Result<End, Problem> {
+/// refusal shows just as well that it is at work. Where a policy forbids a shell, the ping has to do.
+async fn witness(container: &impl Container, age: Duration, words: &str) -> Result<End, Problem> {
     let script = without_comments(include_str!("witness.sh"));
-    let command = ["sh", "-c", &script, "sh", &(age.as_secs() + 2).to_string()].map(String::from);
-    let mut stream = container.exec(&command, Pipes::Errors).await?;
+    let command =
+        ["sh", "-c", &script, "sh", &(age.as_secs() + 2).to_string(), words].map(String::from);
+    let mut stream = match container.exec(&command, Pipes::Errors).await {
+        Err(problem) if problem.reason == Reason::ExecForbidden => {
+            return Ok(End::NotStarted(problem.message));
+        }
+        opened => opened?,
+    };
     let end = async {
         loop {
             if let Frame::End(status) = stream.next().await {

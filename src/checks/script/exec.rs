@@ -121,10 +121,16 @@ impl End {
         }
         // The runtime's own troubles also say "no such file", so the program must be named.
         let message = status.message.unwrap_or_default();
-        let signs = [format!("exec: {program:?}"), format!("executable file `{program}`")];
+        let signs = [
+            format!("exec: {program:?}"),
+            format!("executable file `{program}`"),
+            format!("error finding executable {program:?}"),
+        ];
         match signs.iter().find_map(|sign| message.find(sign)) {
             Some(start) => Self::NotStarted(message[start..].trim_end_matches(": unknown").into()),
+            // The runtime may start itself outside the container, so that failure can be the node's.
             None if message.contains("OCI runtime")
+                && !message.contains("fork/exec /proc/self/exe")
                 && OUT_OF_PROCESSES.iter().any(|sign| message.contains(sign)) =>
             {
                 Self::CannotFork
@@ -169,12 +175,11 @@ mod tests {
             failed("dial unix /run/containerd.sock: no such file or directory"),
             End::Lost(_)
         ));
-        assert_eq!(
-            failed(
-                "OCI runtime exec failed: fork/exec /proc/self/exe: resource temporarily unavailable"
-            ),
-            End::CannotFork
-        );
+        let refused = |why| {
+            failed(&format!("OCI runtime exec failed: {why}: resource temporarily unavailable"))
+        };
+        assert_eq!(refused("runtime/cgo: pthread_create failed"), End::CannotFork);
+        assert!(matches!(refused("fork/exec /proc/self/exe"), End::Lost(_)));
         assert_eq!(End::of(None, "check"), End::Lost(cut()));
     }
 }

@@ -5,11 +5,11 @@
 # It needs only the built-in commands of a POSIX shell, and /proc. The helper itself sets no variable
 # but REPLY, since the script would inherit a changed one.
 {
-  # inspect PID: reads the state, the parent and the signal masks of a process.
+  # inspect PID: reads the state, the parent, the signal masks and the wait status of a process.
   inspect() {
     read -r stat </proc/$1/stat || return
     set -- ${stat##*) }
-    state=$1 parent=$2 ignored=${31} caught=${32}
+    state=$1 parent=$2 ignored=${31} caught=${32} status=${50}
   }
 
   # The only fork in ending a script. `command eval` survives a container that cannot fork.
@@ -27,20 +27,39 @@
     return 1
   }
 
-  # find_child PID: finds the oldest child that the process will wait for. A job that a shell started
-  # in the background ignores SIGINT. If that shell has since become a program that takes no interest
-  # in SIGCHLD, nothing will collect the job, so it is left running.
+  # find_child PID: finds the oldest live child that the process will wait for, or else a dead one
+  # that it has not yet failed to collect. A job that a shell started in the background ignores
+  # SIGINT. If that shell has since become a program that takes no interest in SIGCHLD, nothing will
+  # collect the job, so it is left running.
   find_child() {
     inspect $1 || return
-    is_heedless=$(($1 != $$ && !(caught & 65536) && !(ignored & 2))) child=
+    is_heedless=$(($1 != $$ && !(caught & 65536) && !(ignored & 2))) live='' dead='' has_failed=''
     for process in /proc/[0-9]*; do
       process=${process#/proc/}
-      if inspect $process && [ $parent = $1 ] && [ $process != $watcher ] &&
-        [ $((is_heedless && ignored & 2)) = 0 ] && [ $process -le ${child:-$process} ]; then
-        child=$process
+      if ! inspect $process || [ $parent != $1 ] || [ $process = $watcher ]; then
+        continue
+      elif [ $state != Z ]; then
+        [ $((is_heedless && ignored & 2)) != 0 ] || [ $process -gt ${live:-$process} ] || live=$process
+      else
+        case "$uncollected " in
+          *" $process "*) [ $((status & ~256)) = 0 ] || has_failed=1 ;;
+          *) dead=$process ;;
+        esac
       fi
     done
-    [ "$child" ]
+    [ "$live$dead" ]
+  }
+
+  # PostgreSQL as PID 1 takes an adopted child that ends in anything but 0 or 1 for a crash. Under it,
+  # a script is left running wherever ending it might hand one over.
+  is_fragile() {
+    read -r name </proc/1/comm
+    [ "$name" = postgres ] || [ "$name" = postmaster ]
+  }
+
+  # will_collect PID WCHAN: whether the process is known to collect a child that dies.
+  will_collect() {
+    inspect $1 && [ $(((caught | ignored) & 65536)) != 0 ] || [ "$2" = do_wait ]
   }
 
   # await_end PID: waits for about a second.
@@ -77,18 +96,28 @@
   # end PID SIGNAL: ends a process after its children, so that the container's PID 1 adopts nothing.
   # It gives up, and leaves the process running, rather than signal one that still has a child.
   end() {
+    wchan=''
+    read -r wchan </proc/$1/wchan
+    # The third argument counts its rounds of children, and the fifth is the child in hand.
+    set -- $1 $2 0 "$wchan"
     while [ $((tries -= 1)) -gt 0 ] && freeze $1; do
-      if [ $state = Z ]; then
-        return
-      elif find_child $1; then
-        # The third argument counts the children so far, and the fourth is the present one.
-        set -- $1 $2 $((${3:-0} + 1)) $child
-        if [ $3 -gt 4 ] && defers_interrupt $1 $4; then
-          end $4 INT && kill -INT $1
+      [ $state != Z ] || return 0
+      find_child $1
+      set -- $1 $2 $3 "$4" ${live:-$dead}
+      if [ "$live" ]; then
+        # All die before any is collected, or the parent might exit and leave the rest.
+        if is_fragile && ! will_collect $1 "$4"; then
+          break
+        elif [ $3 -ge 4 ] && defers_interrupt $1 $5; then
+          end $5 INT && kill -INT $1
         else
-          end $4 TERM
+          end $5 TERM
         fi || break
-        collect $1 $4 || break
+      elif [ "$dead" ]; then
+        collect $1 $5 || uncollected="$uncollected $5"
+        set -- $1 $2 $(($3 + 1)) "$4"
+      elif [ "$has_failed" ] && is_fragile; then
+        break
       else
         kill -${force:-$2} $1
         kill -CONT $1
@@ -105,11 +134,11 @@
   # would leave a process frozen or a nap orphaned. A trap could lose it, so the watcher instead looks
   # afterwards whether the script is still there. The arguments are chances for the script to begin.
   end_script() {
-    IFS=' ' tries=80 force=''
+    IFS=' ' tries=160 force='' uncollected=''
     read -r watcher _ </proc/self/stat || return
     trap '' USR1
     for _; do find_child $$ || nap; done
-    if find_child $$; then end $child TERM; fi
+    if find_child $$; then end ${live:-$dead} TERM; fi
     trap - USR1
     find_child $$ || exit 0
   }

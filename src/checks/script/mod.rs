@@ -132,7 +132,10 @@ impl<'a> Script<'a> {
         tokio::select! {
             biased;
             () = share.revoked() => {
-                self.state = State::Cold;
+                // Closing a direct run's stream would not end it, and a second would start beside it.
+                if !matches!(self.state, State::Process(_)) {
+                    self.state = State::Cold;
+                }
                 Err(crowded())
             }
             outcome = self.attempt() => {

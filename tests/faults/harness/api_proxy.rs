@@ -23,6 +23,8 @@ pub enum Fault {
     Unreachable,
     /// Exec is asked for as a user with no rights, so the refusal is the API server's own.
     ExecForbidden,
+    /// The same, but only for an exec of `sh`.
+    ShellForbidden,
     /// Exec streams stay open and carry nothing, and new ones get no answer.
     ExecStalls,
     /// A list of Leases is asked for as a user with no rights.
@@ -110,6 +112,7 @@ async fn handle(state: Arc<State>, client: kube::Client, mut request: Request<By
     match fault {
         Fault::Unreachable => return Err(io::ErrorKind::ConnectionReset.into()),
         Fault::ExecForbidden if path.ends_with("/exec") => take_rights_from(&mut request),
+        Fault::ShellForbidden if query.contains("command=sh&") => take_rights_from(&mut request),
         Fault::LeaseListForbidden if path.ends_with("/leases") => take_rights_from(&mut request),
         Fault::ExecStalls if path.ends_with("/exec") => future::pending().await,
         Fault::PodListBreaks if path.ends_with("/pods") => {

@@ -10,6 +10,8 @@ with_any_shells!(
 
 /// Three levels, a pipeline, and a child that only SIGKILL ends.
 const TREE: &str = "sh -c 'sleep 4242 | cat; :' || (trap '' TERM; sleep 4242; :); exit 2";
+/// It exits as soon as its first child has died.
+const PAIR: &str = "sleep 4242 & a=$!; sleep 4242 & b=$!; wait $a || exit 2; wait $b";
 
 fn run_with_idle_init(app: &App) -> Pod {
     app.run("web", &json!({"containers": [manifests::container("web", "exec sleep 86400")]}))
@@ -21,8 +23,10 @@ fn pid_1_adopts_nothing_at_a_timeout_an_edit_or_the_controllers_end(shells: Shel
     let spec = |name: &str, timeout: &str| {
         let timing = json!({"interval": "1m", "timeout": timeout});
         // Some faults are races, so there are many runs.
-        let simple = (0..8).map(|n| shell_check(&format!("{name}-{n}"), "sleep 4242 || exit 2"));
-        let checks = simple.chain([shell_check(name, TREE)]).map(|check| merged(check, &timing));
+        let simple = (0..6).map(|n| shell_check(&format!("{name}-{n}"), "sleep 4242 || exit 2"));
+        let checks = simple
+            .chain([shell_check(name, TREE), shell_check(&format!("{name}-pair"), PAIR)])
+            .map(|check| merged(check, &timing));
         json!({"port": 80, "checks": checks.collect::<Vec<_>>()})
     };
     let await_run = || await_that("a run", || pod.processes("^[s]leep 4242"), |count| *count == 9);
@@ -51,19 +55,43 @@ fn pid_1_adopts_nothing_at_a_timeout_an_edit_or_the_controllers_end(shells: Shel
 fn a_script_that_leaves_a_child_behind_has_passed_and_the_child_is_not_signalled(shells: Shells) {
     let app = Bench::start("leftover", shells);
     let pod = run_with_idle_init(&app);
-    let check = |mode: &str| {
-        let script =
-            format!("[ -e /tmp/{mode} ] || {{ touch /tmp/{mode}; sleep 4242 & }}; echo done");
-        merged(shell_check(mode, &script), &json!({"timeout": "2s", "script": {"exec": mode}}))
+    let check = |name: &str, mode: &str, child: &str| {
+        let script = format!("[ -e /tmp/{name} ] || {{ touch /tmp/{name}; {child} & }}; echo done");
+        merged(shell_check(name, &script), &json!({"timeout": "2s", "script": {"exec": mode}}))
     };
     let since = Instant::now();
 
-    app.register(&json!({"port": 80, "checks": [check("Auto"), check("Direct")]}));
+    // One at a time, or one's child would speak for another's.
+    let registration = app.register(&json!({"port": 80}));
+    for (name, mode, child) in [
+        ("daemon", "Direct", "setsid sleep 4242"),
+        ("direct", "Direct", "sleep 4242"),
+        ("auto", "Auto", "sleep 4242"),
+    ] {
+        registration.edit(&json!({"checks": [check(name, mode, child)]}));
+        app.instance(&pod).await_check(name, "passing", "done");
+    }
 
-    app.instance(&pod).await_passing(&["Auto", "Direct", "pod-ready"]);
     app.rig
         .links
         .consul
         .assert_none("a run timed out", |call| call.at >= since && call.body.contains("timed out"));
-    assert_eq!(pod.adopted(), ["1 S sleep"; 2]);
+    assert_eq!(pod.adopted(), ["1 S sleep"; 3]);
+}
+
+#[test]
+fn under_postgresql_a_child_that_its_parent_would_not_collect_is_left_running() {
+    let app = Bench::start("fragile", Shells::Held);
+    let init = format!("printf postgres >/proc/self/comm; {}", manifests::IDLE);
+    let pod = app.run("web", &json!({"containers": [manifests::container("web", &init)]}));
+    let check =
+        merged(shell_check("careless", "exec cat <(exec sleep 4242)"), &json!({"timeout": "1s"}));
+    app.register(&json!({"port": 80, "checks": [check]}));
+    let child = || pod.sh("ps -o pid,args | grep '^ *[0-9]* [s]leep 4242'; :");
+
+    app.instance(&pod).await_check("careless", "critical", "timed out");
+    let first = child();
+    app.rig.links.consul.await_calls(2, ":careless");
+
+    assert_eq!((first.lines().count(), child()), (1, first));
 }

@@ -1,7 +1,7 @@
 //! Scripts that hang, flood or cannot start.
 
 use super::{Bench, Shells};
-use crate::support::*;
+use crate::{harness::Fault, support::*};
 
 with_any_shells!(
     a_timed_out_script_is_critical_and_its_children_are_gone,
@@ -116,4 +116,16 @@ fn a_container_that_cannot_fork_is_critical_and_is_restarted(shells: Shells) {
     app.instance(&pod).await_check("alive", "critical", "its limit on PIDs");
     app.watch(&json!({"limit": 2, "allowUnmanaged": true}));
     pod.await_deleted();
+}
+
+#[test]
+fn a_direct_command_times_out_where_a_policy_forbids_shells() {
+    let app = Bench::start("no-witness", Shells::Held);
+    app.rig.links.api.inject(Fault::ShellForbidden);
+    let pod = app.run("web", &json!({}));
+    let script = json!({"command": ["sleep", "4242"], "exec": "Direct"});
+
+    app.register_checks(&[json!({"name": "stuck", "timeout": "1s", "script": script})]);
+
+    app.instance(&pod).await_check("stuck", "critical", "timed out");
 }

@@ -81,6 +81,9 @@ async fn a_timeout_is_critical_and_ends_the_script_whatever_it_makes_of_sigterm(
             "trap '' TERM; sleep 600 || exit 2",
             "sleep 600 | cat; exit 0",
             "until false; do sleep 600; done",
+            "sleep 600 & a=$!; sleep 600 & wait $a || exit 2; wait",
+            // Its child is dead, and it will never collect it.
+            "true & exec sleep 600",
         ] {
             let (mut shell, mut ended) = local(sh, &[sh, "-c", script]).await;
             let timed_out = Status::Critical.saying("the script timed out after 200ms");
