@@ -13,7 +13,7 @@ replicaCount: 2
 consul:
   # agent registers pods with Consul agents, which run the HTTP, TCP and gRPC checks. catalog writes to
   # the servers, and needs no client agents. none needs no Consul, and serves only `provider: Kubernetes`.
-  # If you change it or the address later, the controller empties the old place. With ACLs, keep the old
+  # If you change it or the address later, other than to none, the controller empties the old place. With ACLs, keep the old
   # mode, address and token as an entry in `clusters` until that is empty.
   mode: agent
   # In agent mode, empty means the agent on each pod's own node: http://${node.ip}:8500, or

@@ -12,12 +12,16 @@ use crate::model::{
     ledger::{Contact, Ledger},
     problem::{Problem, Reason},
     settings::Settings,
+    time::Moment,
 };
 
 /// A node whose agent has not answered for this long is taken to have none.
 const AGENT_PATIENCE: Duration = Duration::from_hours(1);
+/// A move takes a resync or two.
+const MOVE_PATIENCE: Duration = Duration::from_mins(2);
 
 pub(super) struct Record {
+    since: Moment,
     /// What the Lease listed when this term began.
     inherited: Registries,
     /// What it lists now.
@@ -29,12 +33,12 @@ pub(super) struct Record {
 }
 
 impl Record {
-    pub fn new(inherited: Registries, settings: &Settings) -> Self {
+    pub fn new(inherited: Registries, settings: &Settings, since: Moment) -> Self {
         let is_former = |old: &&AddressTemplate| {
             !settings.clusters.values().any(|cluster| cluster.address.leads_as(old))
         };
         let former: Registries = inherited.iter().filter(is_former).cloned().collect();
-        Self { current: inherited.clone(), inherited, former, problems: Vec::new() }
+        Self { since, current: inherited.clone(), inherited, former, problems: Vec::new() }
     }
 
     fn inherited(&self, registry: &AddressTemplate) -> bool {
@@ -121,13 +125,17 @@ impl Engine {
         let why = if self.settings.clusters.contains_key(&*old.cluster) {
             self.sites_of(old).find_map(|(_, site)| match site.contact() {
                 Contact::Lost { problem, .. } => Some(problem.message.clone()),
-                _ => site.entries().find_map(|(_, entry)| Some(entry.problem()?.message)),
+                _ => site.entries().find_map(|(_, entry)| {
+                    let is_stuck = entry.is_unclaimed() && self.now >= self.record.since + MOVE_PATIENCE;
+                    let stuck = || "copies there are no longer updated, and the new place has yet to take them over".into();
+                    entry.problem().map(|problem| problem.message).or(is_stuck.then(stuck))
+                }),
             })?
         } else {
             format!("the cluster {} is no longer configured", old.cluster)
         };
         Some(Reason::FormerRegistry.because(format!(
-            "instances of deleted pods may stay passing at the former address {old}: {why}. \
+            "dead pods may stay passing at the former address {old}: {why}. \
              Add it to clusters, with its mode and token, until it is empty"
         )))
     }

@@ -108,6 +108,18 @@ impl Engine {
         }
     }
 
+    /// Plans anew for the pods whose spec leads to this address.
+    pub(super) fn sync_pods_of(&mut self, home: &Address) {
+        let belongs = |member: &&Member| {
+            let registration = self.index.registrations.get(&member.origin.registration);
+            registration.is_some_and(|r| self.address_of(r, &member.pod).as_ref() == Ok(home))
+        };
+        let pods = self.members.values().filter(belongs).map(|member| member.pod.key.clone());
+        for pod in pods.collect::<BTreeSet<_>>() {
+            self.sync_pod(&pod);
+        }
+    }
+
     pub(super) fn sync_coverage(&mut self, key: &Key) {
         let Some(group) = self.groups.get_mut(key) else { return };
         let policies = self.index.policies.within(&key.namespace).filter_map(|policy| {
@@ -251,7 +263,14 @@ impl Engine {
             if !registration.has_finalizer() {
                 return Err(Reason::Registering.because("waiting for the registration's finalizer"));
             }
-            let backend = self.address_of(registration, pod)?.backend;
+            let home = self.address_of(registration, pod)?;
+            // Until a new address answers, the instance is looked after at the former one.
+            if !self.record.former.is_empty()
+                && let Some(problem) = self.sites.get(&home).and_then(Ledger::first_refusal)
+            {
+                return Err(problem.clone());
+            }
+            let backend = home.backend;
             let Planned { instance, sidecar } = plan(&Inputs {
                 owner: &self.settings.owner,
                 origin,

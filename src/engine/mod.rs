@@ -97,7 +97,7 @@ impl Engine {
     /// `recorded` are the registries in which earlier leaders have left instances.
     pub fn new(settings: Arc<Settings>, index: Index, recorded: Registries, now: Moment) -> Self {
         let mut engine = Self {
-            record: former::Record::new(recorded, &settings),
+            record: former::Record::new(recorded, &settings, now),
             settings,
             index,
             now,

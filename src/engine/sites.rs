@@ -95,10 +95,15 @@ impl Engine {
         };
         let held_before = holds(site);
         let is_resync = outcome.as_ref().is_ok_and(|snapshot| snapshot.inventory.is_some());
+        let was_refusing = site.first_refusal().is_some();
         site.finish_read(outcome, self.now);
+        let has_changed = site.first_refusal().is_some() != was_refusing;
         let ids: Vec<_> = site.entries().map(|(id, _)| id.clone()).collect();
         if holds(site) != held_before {
             self.review_by(self.now);
+        }
+        if has_changed && !self.record.former.is_empty() {
+            self.sync_pods_of(address);
         }
         self.follow_applied(address);
         for id in &ids {

@@ -83,6 +83,15 @@ impl Leases {
         own.registries.iter().filter(|used| !is_visited(used)).collect()
     }
 
+    /// Where the installation had each cluster that the purge reaches by another address.
+    pub fn other_addresses(&self, settings: &Settings) -> Vec<AddressTemplate> {
+        let used = self.own.first().into_iter().flat_map(|own| &own.registries);
+        let is_given = |used: &&AddressTemplate| {
+            settings.clusters.values().any(|it| it.address.leads_as(used))
+        };
+        used.filter(|used| !is_given(used)).cloned().collect()
+    }
+
     /// Whether the purge covers every namespace of the installation that has this Lease.
     pub fn covers(&self, lease: &Key, settings: &Settings) -> bool {
         self.own.iter().any(|own| {

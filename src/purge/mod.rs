@@ -20,6 +20,7 @@ pub use leases::Leases;
 use crate::{
     cluster::Cluster,
     model::{
+        address::AddressTemplate,
         resource::{Key, Registration},
         settings::Settings,
     },
@@ -35,6 +36,8 @@ pub struct Purge<'a> {
     registrations: Option<Vec<Registration>>,
     /// The registrations of which an instance was found in the cluster in hand.
     seen: BTreeSet<Key>,
+    /// The addresses that the controller used in place of those that were given.
+    other_addresses: Vec<AddressTemplate>,
     /// A token may read only some services.
     has_blind_spots: bool,
     found: usize,
@@ -49,6 +52,7 @@ impl<'a> Purge<'a> {
             for_real,
             registrations: None,
             seen: BTreeSet::new(),
+            other_addresses: Vec::new(),
             has_blind_spots: false,
             found: 0,
             failures: 0,
@@ -60,6 +64,7 @@ impl<'a> Purge<'a> {
         if let Some((cluster, leases)) = kubernetes {
             nodes =
                 cluster.list_nodes().await.map_err(|why| format!("cannot list nodes: {why}"))?;
+            self.other_addresses = leases.other_addresses(self.settings);
             self.registrations = Some(self.find_registrations(cluster, leases).await);
         }
         for (name, destination) in &self.settings.clusters {

@@ -7,6 +7,7 @@ use crate::{
         address::AddressTemplate,
         pod::Node,
         problem::{Problem, Reason},
+        resource::Registration,
     },
     registry::consul::{ANY_SERVICE, Overview, Right, node_prefix},
 };
@@ -33,6 +34,17 @@ impl Purge<'_> {
         if needs_catalog && !overview.may(Right::ReadNode(&node)).await? {
             return blind(&format!("the node {node}"));
         }
+        let mut expected =
+            self.registrations.iter().flatten().filter(|it| has_instances_in(it, template));
+        if let Some(used) =
+            self.other_addresses.iter().find(|used| used.cluster == template.cluster)
+            && self.seen.is_empty()
+            && expected.next().is_some()
+        {
+            return Err(Reason::ConsulError.because(format!(
+                "it has none of the instances that the controller registered at {used}; is it another Consul?"
+            )));
+        }
         if overview.may(Right::ReadService(ANY_SERVICE)).await? {
             return Ok(());
         }
@@ -43,10 +55,7 @@ impl Purge<'_> {
         }
         for registration in self.registrations.iter().flatten() {
             let (key, status) = (&registration.meta.key, &registration.status);
-            let is_elsewhere = registration.spec.as_ref().is_ok_and(|spec| {
-                spec.provider != Provider::Consul || *spec.cluster != *template.cluster
-            });
-            if is_elsewhere || status.registered == 0 || self.seen.contains(key) {
+            if !has_instances_in(registration, template) || self.seen.contains(key) {
                 continue;
             }
             // With `${…}` in the name, only a rule for its prefix matches.
@@ -59,4 +68,13 @@ impl Purge<'_> {
         }
         Ok(())
     }
+}
+
+/// By its status. A spec that cannot be read may name any cluster.
+fn has_instances_in(registration: &Registration, template: &AddressTemplate) -> bool {
+    let is_elsewhere = registration
+        .spec
+        .as_ref()
+        .is_ok_and(|spec| spec.provider != Provider::Consul || *spec.cluster != *template.cluster);
+    !is_elsewhere && registration.status.registered > 0
 }

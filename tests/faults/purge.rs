@@ -210,3 +210,17 @@ fn a_lease_that_a_dead_installation_still_holds_stops_nothing() {
 
     assert!(items(&finalizers(&rig)).is_empty());
 }
+
+#[test]
+fn it_keeps_the_finalizers_when_it_is_pointed_at_another_consul() {
+    let (rig, other) = (Rig::new("purge-wrong"), Rig::new("purge-empty"));
+    let mut controller = rig.start();
+    rig.app.deploy_passing::<1>();
+    rig.app.registration().await_status(&json!({"registered": 1}));
+    controller.stop();
+
+    let refusal = rig.launch_via(&other.links).purge(&["--yes"], 1);
+
+    assert!(refusal.contains("another Consul"), "{refusal}");
+    assert_eq!(finalizers(&rig), json!(["proconsul.dev/deregister"]));
+}

@@ -121,10 +121,16 @@ impl End {
         }
         // The runtime's own troubles also say "no such file", so the program must be named.
         let message = status.message.unwrap_or_default();
+        // Go and Rust quote only plain characters alike, so the name is matched as far as it has those.
+        let plain =
+            program.split(|c: char| !matches!(c, ' '..='~') || c == '"' || c == '\\').next();
+        let quoted = plain
+            .filter(|&plain| plain != program)
+            .map_or(format!("\"{program}\""), |plain| format!("\"{plain}"));
         let signs = [
-            format!("exec: {program:?}"),
+            format!("exec: {quoted}"),
             format!("executable file `{program}`"),
-            format!("error finding executable {program:?}"),
+            format!("error finding executable {quoted}"),
         ];
         match signs.iter().find_map(|sign| message.find(sign)) {
             Some(start) => Self::NotStarted(message[start..].trim_end_matches(": unknown").into()),
@@ -180,6 +186,11 @@ mod tests {
         };
         assert_eq!(refused("runtime/cgo: pthread_create failed"), End::CannotFork);
         assert!(matches!(refused("fork/exec /proc/self/exe"), End::Lost(_)));
+        let pasted = json!({"status": "Failure", "message": r#"exec: "check\u200b": executable file not found"#});
+        assert!(matches!(
+            End::of(from_value(pasted).unwrap(), "check\u{200b}"),
+            End::NotStarted(_)
+        ));
         assert_eq!(End::of(None, "check"), End::Lost(cut()));
     }
 }

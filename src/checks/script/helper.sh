@@ -33,12 +33,14 @@
   # collect the job, so it is left running.
   find_child() {
     inspect $1 || return
-    is_heedless=$(($1 != $$ && !(caught & 65536) && !(ignored & 2))) live='' dead='' has_failed=''
+    is_heedless=$(($1 != $$ && !(caught & 65536) && !(ignored & 2))) live='' dead='' has_failed='' children=0
     for process in /proc/[0-9]*; do
       process=${process#/proc/}
       if ! inspect $process || [ $parent != $1 ] || [ $process = $watcher ]; then
         continue
-      elif [ $state != Z ]; then
+      fi
+      children=$((children + 1))
+      if [ $state != Z ]; then
         [ $((is_heedless && ignored & 2)) != 0 ] || [ $process -gt ${live:-$process} ] || live=$process
       else
         case "$uncollected " in
@@ -57,9 +59,10 @@
     [ "$name" = postgres ] || [ "$name" = postmaster ]
   }
 
-  # will_collect PID WCHAN: whether the process is known to collect a child that dies.
+  # will_collect PID WCHAN: whether the process is known to collect its children when they die. One
+  # that merely waits, as xargs does, may exit at the first and leave the others.
   will_collect() {
-    inspect $1 && [ $(((caught | ignored) & 65536)) != 0 ] || [ "$2" = do_wait ]
+    inspect $1 && [ $(((caught | ignored) & 65536)) != 0 ] || [ "$2 $children" = 'do_wait 1' ]
   }
 
   # await_end PID: waits for about a second.
@@ -108,7 +111,7 @@
         # All die before any is collected, or the parent might exit and leave the rest.
         if is_fragile && ! will_collect $1 "$4"; then
           break
-        elif [ $3 -ge 4 ] && defers_interrupt $1 $5; then
+        elif [ $3 -ge 4 ] && [ $children = 1 ] && defers_interrupt $1 $5; then
           end $5 INT && kill -INT $1
         else
           end $5 TERM
@@ -146,7 +149,7 @@
   # Reads our input while the script has the foreground. If the script outlasts that input, the
   # watcher waits frozen, so that its PID is not reused before it is dismissed.
   watch() {
-    trap '' TERM PIPE
+    trap '' HUP INT QUIT TERM PIPE
     while read -r REPLY; do
       echo @MARKER@stopping
       end_script
@@ -158,7 +161,7 @@
   dismiss() { [ $# = 0 ] || { kill -USR1 $1 && kill -CONT $1; wait; }; }
 
   # A script may signal its own process group.
-  trap : TERM PIPE
+  trap : HUP INT QUIT TERM PIPE
   exec 3<&0
   echo @MARKER@ready
   while read -r REPLY; do

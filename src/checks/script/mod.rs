@@ -32,6 +32,7 @@ use super::shares::Share;
 use crate::{
     api::ExecMode,
     model::{
+        health::Status,
         job::{Job, Outcome},
         problem::{Problem, Reason},
     },
@@ -49,9 +50,13 @@ pub struct Script<'a> {
     command: &'a [String],
     streams: &'a Streams,
     target: Target,
-    /// Turns to `Direct` on finding that the image has no shell, and to `Auto` on finding that the
-    /// command leaves children behind.
+    /// Turns to `Direct` on finding that the image has no shell.
     mode: ExecMode,
+    /// Direct runs in a row that left a child behind, which hides their exit code.
+    hidden_runs: u8,
+    /// The helper stands in for direct runs, for as long as the command passes under it. The command
+    /// may need a variable that a shell drops.
+    has_stand_in: bool,
     state: State,
     /// Kept while a shell is replaced, so that first come stays first served.
     place: Option<Place>,
@@ -84,7 +89,18 @@ impl<'a> Script<'a> {
     ) -> Self {
         let target = Target::new(client.clone(), job);
         let state = streams.adopt(&RunKey::of(job, command)).map_or(State::Cold, State::Process);
-        Self { job, command, streams, target, mode, state, place: None, share: None }
+        Self {
+            job,
+            command,
+            streams,
+            target,
+            mode,
+            hidden_runs: 0,
+            has_stand_in: false,
+            state,
+            place: None,
+            share: None,
+        }
     }
 
     /// The wait takes at most a quarter of the time that the last result has to spare.
@@ -98,6 +114,12 @@ impl<'a> Script<'a> {
 
     pub async fn run(&mut self) -> Outcome {
         let outcome = self.run_within_share().await;
+        if outcome.as_ref().is_ok_and(|verdict| verdict.status != Status::Passing)
+            && std::mem::take(&mut self.has_stand_in)
+            && let State::Shell { until, .. } = &mut self.state
+        {
+            *until = Instant::now();
+        }
         self.settle(outcome.is_ok());
         outcome
     }
@@ -210,7 +232,7 @@ impl<'a> Script<'a> {
     }
 
     async fn open_shell(&mut self) -> Result<Option<Box<Shell>>, Problem> {
-        if self.mode == ExecMode::Direct {
+        if self.mode == ExecMode::Direct && !self.has_stand_in {
             return Ok(None);
         }
         let (pod, container) = (&self.job.pod, &self.job.check.container);
@@ -231,7 +253,7 @@ impl<'a> Script<'a> {
         let verdict = match process.follow(&self.target, self.job.check.timeout).await {
             Progress::Unfinished(outcome) => outcome?,
             Progress::Ended(verdict) => {
-                self.state = State::Closed;
+                (self.state, self.hidden_runs) = (State::Closed, 0);
                 verdict
             }
             Progress::Lost(problem) => {
@@ -239,10 +261,12 @@ impl<'a> Script<'a> {
                 return Err(problem);
             }
             Progress::LeftAChild => {
-                (self.state, self.mode) = (State::Closed, ExecMode::Auto);
+                (self.state, self.hidden_runs) =
+                    (State::Closed, self.hidden_runs.saturating_add(1));
+                self.has_stand_in = self.hidden_runs > 1;
                 return Err(Reason::ExecFailed.because(
                     "the command left a child that keeps its output open, which hides its exit code; \
-                     later runs use the helper shell",
+                     have it wait for its children, or use exec: Auto",
                 ));
             }
         };

@@ -6,6 +6,8 @@ use super::{scenarios::problem_reasons, world::World};
 use crate::model::{
     address::AddressTemplate,
     fixtures::{pod, settings},
+    health::Status,
+    problem::Reason,
 };
 
 /// Two pods that were registered with their node's agent, and now belong where `cluster` was.
@@ -54,6 +56,29 @@ fn an_old_place_that_cannot_be_read_is_named_until_it_can_be() {
     world.agent(0).is_down = false;
     world.wait(35.0);
     assert!(world.agent(0).services.is_empty() && problem_reasons(&world).is_empty());
+}
+
+#[test]
+fn the_old_place_is_kept_up_to_date_until_the_new_one_answers() {
+    let mut world = moved_to("catalog", |world| world.agent(3).is_down = true);
+    world.wait(15.0);
+    world.api.edit_pod("web-1", |pod| pod.ready = false);
+    world.wait(2.0);
+    let readiness = world.agent(0).check(&World::first_id(), "pod-ready").unwrap();
+    assert_eq!(readiness.verdict.status, Status::Critical);
+    assert!(problem_reasons(&world).contains(&"ConsulUnreachable"));
+
+    world.agent(3).is_down = false;
+    world.wait(35.0);
+    assert_eq!((world.agent(0).services.len(), world.agent(3).services.len()), (0, 2));
+}
+
+#[test]
+fn copies_that_the_new_place_does_not_take_over_are_named() {
+    let mut world =
+        moved_to("catalog", |world| world.agent(3).refusal = Some(Reason::ConsulForbidden));
+    world.wait(125.0);
+    assert!(problem_reasons(&world).contains(&"FormerRegistry"));
 }
 
 #[test]

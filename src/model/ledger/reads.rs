@@ -68,6 +68,14 @@ impl Ledger {
         self.began_with_instances == Some(true)
     }
 
+    /// Why the registry has not answered once in this leader's term, if it was asked.
+    pub fn first_refusal(&self) -> Option<&Problem> {
+        match &self.contact {
+            Contact::Lost { problem, .. } if self.began_with_instances.is_none() => Some(problem),
+            _ => None,
+        }
+    }
+
     fn lose_contact(&mut self, problem: Problem, now: Moment) {
         let since = if let Contact::Lost { since, .. } = self.contact { since } else { now };
         self.contact = Contact::Lost { since, problem };

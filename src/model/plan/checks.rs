@@ -6,7 +6,7 @@ use http::uri::Authority;
 
 use super::{Planner, container};
 use crate::{
-    api::{self, OnUpdate, POD_READY, Port, Scheme},
+    api::{self, OnUpdate, POD_READY, Port, Provider, SIDECAR_ALIAS, SIDECAR_LISTENING, Scheme},
     model::{
         health::Thresholds,
         instance::{Check, Probe, TTL_SLACK, TlsOptions},
@@ -21,6 +21,19 @@ impl Planner<'_> {
         let plan = |check: &api::Check| {
             self.check(check).map_err(|p| p.reason.because(format!("{field}[{}].{p}", check.name)))
         };
+        // The catalog would keep one check of the two, and so hide the other from clients.
+        let is_in_consul = self.inputs.spec.provider == Provider::Consul;
+        let mut taken = vec![POD_READY, SIDECAR_ALIAS, SIDECAR_LISTENING];
+        for name in checks.iter().map(|check| &*check.name).filter(|_| is_in_consul) {
+            if let Some(other) =
+                taken.iter().find(|it| **it != name && it.eq_ignore_ascii_case(name))
+            {
+                return Err(Reason::InvalidSpec.because(format!(
+                    "{field}[{name}].name: Consul's catalog takes it for {other}; choose another"
+                )));
+            }
+            taken.push(name);
+        }
         checks.iter().map(plan).collect()
     }
 

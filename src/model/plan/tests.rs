@@ -112,6 +112,19 @@ fn what_cannot_be_built_names_its_field() {
 }
 
 #[test]
+fn check_names_that_differ_only_in_case_are_refused_in_consul() {
+    for names in [["db", "DB"], ["db", "Pod-Ready"]] {
+        let checks = names.map(|name| json!({"name": name, "tcp": {}}));
+        let problem = instance(&pod("web-1"), json!({"checks": checks})).unwrap_err();
+        assert!(
+            problem.message.starts_with(&format!("spec.checks[{}].name", names[1])),
+            "{problem}"
+        );
+        instance(&pod("web-1"), json!({"provider": "Kubernetes", "checks": checks})).unwrap();
+    }
+}
+
+#[test]
 fn names_and_paths_that_consul_takes_are_taken() {
     for name in ["order_queue", "shop.v1.Cart", "_x", "${pod.ip}"] {
         let check = json!({"name": "a", "http": {"path": "/a%2Fb c?rate=50%"}});

@@ -56,7 +56,9 @@ fn a_script_that_leaves_a_child_behind_has_passed_and_the_child_is_not_signalled
     let app = Bench::start("leftover", shells);
     let pod = run_with_idle_init(&app);
     let check = |name: &str, mode: &str, child: &str| {
-        let script = format!("[ -e /tmp/{name} ] || {{ touch /tmp/{name}; {child} & }}; echo done");
+        let script = format!(
+            "echo >>/tmp/{name}; [ $(wc -l </tmp/{name}) -gt 3 ] || {{ {child} & }}; echo done"
+        );
         merged(shell_check(name, &script), &json!({"timeout": "2s", "script": {"exec": mode}}))
     };
     let since = Instant::now();
@@ -70,13 +72,18 @@ fn a_script_that_leaves_a_child_behind_has_passed_and_the_child_is_not_signalled
     ] {
         registration.edit(&json!({"checks": [check(name, mode, child)]}));
         app.instance(&pod).await_check(name, "passing", "done");
+        await_that(
+            "a fourth run",
+            || pod.sh(&format!("wc -l </tmp/{name}")).parse::<u32>().unwrap(),
+            |runs| *runs > 3,
+        );
     }
 
     app.rig
         .links
         .consul
         .assert_none("a run timed out", |call| call.at >= since && call.body.contains("timed out"));
-    assert_eq!(pod.adopted(), ["1 S sleep"; 3]);
+    assert_eq!(pod.adopted(), ["1 S sleep"; 9]);
 }
 
 #[test]
@@ -84,14 +91,30 @@ fn under_postgresql_a_child_that_its_parent_would_not_collect_is_left_running() 
     let app = Bench::start("fragile", Shells::Held);
     let init = format!("printf postgres >/proc/self/comm; {}", manifests::IDLE);
     let pod = app.run("web", &json!({"containers": [manifests::container("web", &init)]}));
-    let check =
-        merged(shell_check("careless", "exec cat <(exec sleep 4242)"), &json!({"timeout": "1s"}));
-    app.register(&json!({"port": 80, "checks": [check]}));
+    let check = |name, script| merged(shell_check(name, script), &json!({"timeout": "1s"}));
+    let parallel = check("parallel", "echo 4242 4242 | xargs -P2 -n1 sleep");
+    app.register(&json!({"port": 80, "checks": [check("careless", "exec cat <(exec sleep 4242)"), parallel]}));
     let child = || pod.sh("ps -o pid,args | grep '^ *[0-9]* [s]leep 4242'; :");
 
     app.instance(&pod).await_check("careless", "critical", "timed out");
     let first = child();
     app.rig.links.consul.await_calls(2, ":careless");
 
-    assert_eq!((first.lines().count(), child()), (1, first));
+    assert_eq!((first.lines().count(), child()), (3, first));
+}
+
+#[test]
+fn a_direct_command_keeps_its_variables_after_a_run_that_left_a_child() {
+    let app = Bench::start("variables", Shells::Held);
+    let env = json!({"env": [{"name": "my.var", "value": "x"}]});
+    let pod = app.run("web", &json!({"containers": [merged(manifests::web_container(), &env)]}));
+    let program = r#"BEGIN { if (ENVIRON["my.var"] != "x") exit 2; system("mkdir /tmp/once 2>&- && { sleep 4242 & }") }"#;
+    let script = json!({"command": ["awk", program], "exec": "Direct"});
+    app.register_checks(&[
+        json!({"name": "awk", "interval": "1s", "timeout": "2s", "script": script}),
+    ]);
+
+    app.instance(&pod).await_passing(&["awk", "pod-ready"]);
+
+    app.rig.links.consul.assert_none("a run failed", |call| call.body.contains("exit status"));
 }

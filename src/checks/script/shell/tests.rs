@@ -65,7 +65,11 @@ async fn a_missing_program_is_critical_and_named() {
 
 #[tokio::test]
 async fn a_script_that_signals_its_own_group_does_not_take_the_helper_along() {
-    let (mut shell, _) = local("sh", &["sh", "-c", "trap '' TERM; sleep 0.5; kill 0"]).await;
+    let (mut shell, _) = local(
+        "sh",
+        &["sh", "-c", "trap '' HUP INT TERM; sleep 0.5; kill -HUP 0; kill -INT 0; kill 0"],
+    )
+    .await;
     for _ in 0..2 {
         assert_eq!(shell.run(LONG).await.unwrap().status, Status::Passing);
     }
