@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
+    time::Duration,
 };
 
 use super::{Engine, Request, SaveError, SubjectKind, members::Plan, outbox::Urgency};
@@ -21,6 +22,9 @@ use crate::{
     },
 };
 
+/// A write that the pod's watch has not shown by now was overwritten, as by a former leader's late call.
+const WATCH_LAG: Duration = Duration::from_secs(30);
+
 #[derive(Default)]
 pub(super) struct Gates {
     /// Pods to look at again.
@@ -29,7 +33,7 @@ pub(super) struct Gates {
     deferred: FairQueue<Key>,
     /// What was written to each pod, with its UID, until its watch shows it. A cache that still
     /// showed a gate shut could have it shut again after it had opened for good.
-    written: BTreeMap<Key, (String, GateState)>,
+    written: BTreeMap<Key, (String, GateState, Moment)>,
 }
 
 impl Engine {
@@ -47,8 +51,9 @@ impl Engine {
     pub(super) fn note_all_gates(&mut self) {
         let gated = self.index.pods.all().filter(|pod| pod.gate.is_some());
         self.gates.noted.extend(gated.map(|pod| pod.key.clone()));
-        self.gates.written.retain(|key, (uid, state)| {
-            self.index.pod(key, uid).is_some_and(|pod| shown(pod) != Some(state))
+        self.gates.written.retain(|key, (uid, state, at)| {
+            self.now < *at + WATCH_LAG
+                && self.index.pod(key, uid).is_some_and(|pod| shown(pod) != Some(state))
         });
     }
 
@@ -101,9 +106,10 @@ impl Engine {
     }
 
     fn review_gate(&mut self, pod: &Arc<Pod>, is_its_turn: bool) {
-        let Some(waits) = self.waits(pod) else { return };
-        let written = self.gates.written.get(&pod.key).filter(|(uid, _)| *uid == pod.uid);
-        let current = written.map(|(_, state)| state).or(shown(pod));
+        // A successor of the same name may have taken the place of the pod that was noted.
+        let Some(waits) = pod.gate.as_ref().and_then(|_| self.waits(pod)) else { return };
+        let written = self.gates.written.get(&pod.key).filter(|(uid, ..)| *uid == pod.uid);
+        let current = written.map(|(_, state, _)| state).or(shown(pod));
         let was_open = current.map(|state| state.open);
         // That wait takes milliseconds, and is not worth a write.
         if was_open.is_some()
@@ -128,7 +134,7 @@ impl Engine {
             if changed && was_open.is_some() {
                 tracing::info!(pod = %pod.key, open = state.open, "readiness gate: {}", state.message);
             }
-            self.gates.written.insert(pod.key.clone(), (pod.uid.clone(), state.clone()));
+            self.gates.written.insert(pod.key.clone(), (pod.uid.clone(), state.clone(), self.now));
             self.effects.request(Request::SetGate {
                 pod: pod.key.clone(),
                 uid: pod.uid.clone(),

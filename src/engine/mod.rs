@@ -36,7 +36,7 @@ mod watch;
 mod tests;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
     time::Duration,
 };
@@ -70,7 +70,7 @@ pub struct Engine {
     effects: Effects,
 
     groups: BTreeMap<Key, Group>,
-    members: HashMap<ServiceId, Member>,
+    members: BTreeMap<ServiceId, Member>,
     sites: BTreeMap<Address, Ledger>,
     /// The addresses that some node has now, by the registry that they are of.
     served: BTreeMap<Address, Arc<AddressTemplate>>,
@@ -103,7 +103,7 @@ impl Engine {
             now,
             effects: Effects::default(),
             groups: BTreeMap::new(),
-            members: HashMap::new(),
+            members: BTreeMap::new(),
             sites: BTreeMap::new(),
             served: BTreeMap::new(),
             orphans: orphans::Inquiries::default(),

@@ -18,6 +18,8 @@ pub struct Agent {
     pub services: BTreeMap<ServiceId, Service>,
     /// By service, and by the check's ID.
     pub checks: BTreeMap<(ServiceId, String), Reading>,
+    /// How many seconds each TTL check has gone without an update, for a test that counts them.
+    pub silence: BTreeMap<String, u64>,
     pub is_down: bool,
     pub is_rate_limited: bool,
     pub in_maintenance: bool,
@@ -103,6 +105,7 @@ impl Agent {
                 true
             }
             Write::UpdateCheck { name, verdict } => {
+                self.silence.remove(&id.check(&name));
                 let check = self.check(id, &name).filter(|check| check.kind == Some(Kind::Ttl));
                 check
                     .map(|check| *check = Reading::of(check.kind, verdict.status, &verdict.output))

@@ -1,12 +1,12 @@
-//! An API server in memory, with one registration's worth of objects.
+//! An API server in memory.
 
 use std::collections::BTreeMap;
 
 use crate::{
-    api::{Action, CheckRestartStatus},
+    api::{Action, CheckRestartStatus, RestartInProgress},
     engine::{Event, Input, Live, Request, SaveError},
     model::{
-        index::{Change, Update},
+        index::{Change, Indexed, Update},
         pod::{Life, Node, Pod},
         problem::{Problem, Reason},
         resource::{Key, Meta, Policy, Registration},
@@ -18,13 +18,15 @@ use crate::{
 pub struct Api {
     pub pods: BTreeMap<Key, Pod>,
     pub nodes: BTreeMap<String, Node>,
-    pub registration: Option<Registration>,
+    pub registrations: BTreeMap<Key, Registration>,
     pub policies: BTreeMap<Key, Policy>,
     pub refuses_removal: bool,
     pub refuses_status: bool,
     pub events: Vec<Event>,
     /// The UID of each pod that was removed, and when and how.
     pub removed: Vec<(String, Moment, Action)>,
+    /// Each restart that was put on record, with its policy as it was just before.
+    pub recorded: Vec<(Policy, RestartInProgress)>,
     /// What the watches have yet to pick up.
     pub changes: Vec<Update>,
     version: u64,
@@ -42,7 +44,11 @@ impl Api {
     }
 
     pub fn edit_pod(&mut self, name: &str, edit: impl FnOnce(&mut Pod)) {
-        let mut pod = self.pods[&Key::new("shop", name)].clone();
+        self.edit_pod_at(&Key::new("shop", name), edit);
+    }
+
+    pub fn edit_pod_at(&mut self, key: &Key, edit: impl FnOnce(&mut Pod)) {
+        let mut pod = self.pods[key].clone();
         edit(&mut pod);
         self.put_pod(pod);
     }
@@ -54,7 +60,7 @@ impl Api {
 
     /// Stores a new spec, and keeps the rest of what is there.
     pub fn apply_registration(&mut self, new: Registration) {
-        let mut stored = self.registration.clone().unwrap_or(new.clone());
+        let mut stored = self.registrations.get(&new.meta.key).unwrap_or(&new).clone();
         (stored.spec, stored.selector) = (new.spec, new.selector);
         stored.meta.generation += 1;
         self.put_registration(stored);
@@ -63,11 +69,14 @@ impl Api {
     pub fn put_registration(&mut self, mut registration: Registration) -> Registration {
         self.stamp(&mut registration.meta);
         let is_gone = registration.meta.deleting && registration.finalizers.is_empty();
-        self.registration = (!is_gone).then(|| registration.clone());
-        let change = self
-            .registration
-            .clone()
-            .map_or(Change::Deleted(registration.meta.key.clone()), Change::Applied);
+        let key = registration.meta.key.clone();
+        let change = if is_gone {
+            self.registrations.remove(&key);
+            Change::Deleted(key)
+        } else {
+            self.registrations.insert(key, registration.clone());
+            Change::Applied(registration.clone())
+        };
         self.changes.push(Update::Registration(Box::new(change)));
         registration
     }
@@ -77,6 +86,24 @@ impl Api {
         self.changes.push(Update::Policy(Change::Applied(policy.clone())));
         self.policies.insert(policy.meta.key.clone(), policy.clone());
         policy
+    }
+
+    /// Has each watch list its kind anew, as it does after it has missed events.
+    pub fn relist(&mut self) {
+        fn list<T: Indexed + Clone>(
+            all: &BTreeMap<impl Ord, T>,
+        ) -> impl Iterator<Item = Change<T>> {
+            let end = Change::Listed { namespace: None, keys: all.values().map(T::key).collect() };
+            all.values().cloned().map(Change::Found).chain([end])
+        }
+        self.changes.extend(list(&self.pods).map(Update::Pod));
+        self.changes.extend(list(&self.nodes).map(Update::Node));
+        self.changes.extend(list(&self.registrations).map(|it| Update::Registration(it.into())));
+        self.changes.extend(list(&self.policies).map(Update::Policy));
+    }
+
+    pub fn registration(&self) -> &Registration {
+        &self.registrations[&Key::new("shop", "web")]
     }
 
     pub fn policy(&self, name: &str) -> &Policy {
@@ -93,7 +120,11 @@ impl Api {
             Request::Look { purpose, origin, dry_run } => {
                 let pod = self.pods.get(&origin.pod).cloned();
                 let node = pod.as_ref().and_then(|pod| self.nodes.get(&pod.node)).cloned();
-                let live = Box::new(Live { pod, node, registration: self.registration.clone() });
+                let live = Box::new(Live {
+                    pod,
+                    node,
+                    registration: self.registrations.get(&origin.registration).cloned(),
+                });
                 Input::Looked(purpose, dry_run.map_or(Ok(()), |_| self.admit()).map(|()| live))
             }
             Request::SetFinalizers(meta, finalizers) => {
@@ -108,6 +139,13 @@ impl Api {
             Request::SetPolicyStatus(meta, status) => {
                 let stored =
                     self.policies.get(&meta.key).filter(|policy| policy.meta == meta).cloned();
+                if let Some(stored) = &stored {
+                    let is_new = |new: &&RestartInProgress| {
+                        stored.status.in_progress.iter().all(|old| old.uid != new.uid)
+                    };
+                    let new = status.in_progress.iter().filter(is_new);
+                    self.recorded.extend(new.map(|restart| (stored.clone(), restart.clone())));
+                }
                 let saved =
                     stored.map(|stored| Box::new(self.put_policy(Policy { status, ..stored })));
                 Input::SavedPolicy(meta.key, saved.ok_or(SaveError::Outdated))
@@ -129,14 +167,14 @@ impl Api {
                     self.pods.get(&pod).filter(|pod| pod.uid == uid && pod.life == Life::Alive);
                 if outcome.is_ok() && target.is_some() {
                     self.removed.push((uid.clone(), now, action));
-                    self.edit_pod(&pod.name, |pod| pod.life = Life::Terminating { deadline: now });
+                    self.edit_pod_at(&pod, |pod| pod.life = Life::Terminating { deadline: now });
                 }
                 Input::Removed(uid, outcome.map(|()| action))
             }
             Request::SetGate { pod, uid, state, .. } => {
                 let is_there = self.pods.get(&pod).is_some_and(|pod| pod.uid == uid);
                 if is_there {
-                    self.edit_pod(&pod.name, |pod| pod.gate.as_mut().unwrap().shown = Some(state));
+                    self.edit_pod_at(&pod, |pod| pod.gate.as_mut().unwrap().shown = Some(state));
                 }
                 Input::SavedGate(pod, is_there.then_some(()).ok_or(SaveError::Outdated))
             }
@@ -153,10 +191,12 @@ impl Api {
 
     fn save_registration(&mut self, meta: Meta, edit: impl FnOnce(&mut Registration)) -> Input {
         let saved =
-            self.registration.clone().filter(|stored| stored.meta == meta).map(|mut stored| {
-                edit(&mut stored);
-                Box::new(self.put_registration(stored))
-            });
+            self.registrations.get(&meta.key).cloned().filter(|stored| stored.meta == meta).map(
+                |mut stored| {
+                    edit(&mut stored);
+                    Box::new(self.put_registration(stored))
+                },
+            );
         Input::SavedRegistration(meta.key, saved.ok_or(SaveError::Outdated))
     }
 }

@@ -25,7 +25,7 @@ fn a_gate_stays_shut_and_a_dead_pod_still_goes_while_the_agent_is_cut_off_from_t
 
     world.wait(30.0);
     assert_eq!((is_open(&world), ready_reason(&world)), (false, "CatalogOutOfSync"));
-    assert_eq!(world.api.registration.as_ref().unwrap().status.registered, 1);
+    assert_eq!(world.api.registration().status.registered, 1);
 
     world.api.drop_pod(&pod("web-1").key);
     world.wait(15.0);

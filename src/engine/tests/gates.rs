@@ -91,7 +91,7 @@ fn without_consul(check: &Value, policy: Value) -> World {
     let mut world =
         World::with_one_pod(json!({"provider": "Kubernetes", "checks": [check]}), policy);
     world.wait(2.0);
-    assert_eq!(world.api.registration.as_ref().unwrap().status.problems[0].reason, "GateMissing");
+    assert_eq!(world.api.registration().status.problems[0].reason, "GateMissing");
     world.api.edit_pod("web-1", |pod| {
         pod.gate = Some(Box::new(Gate { rest_is_ready: true, shown: None }));
     });
@@ -140,6 +140,6 @@ fn without_consul_a_restart_shuts_it_first_whatever_it_would_accept() {
 fn a_cluster_that_is_switched_off_is_named() {
     let mut world = World::with_one_pod(json!({"cluster": "off"}), json!({}));
     world.wait(2.0);
-    let status = &world.api.registration.as_ref().unwrap().status;
+    let status = &world.api.registration().status;
     assert_eq!(status.conditions[0].reason, "ConsulDisabled");
 }

@@ -6,7 +6,6 @@ mod catalog;
 mod former;
 mod gates;
 mod isolation;
-mod oracle;
 mod scenarios;
 mod simulation;
 mod timelines;

@@ -41,7 +41,7 @@ fn stall_watches(world: &mut World) {
 }
 
 pub fn problem_reasons(world: &World) -> Vec<&str> {
-    let problems = &world.api.registration.as_ref().unwrap().status.problems;
+    let problems = &world.api.registration().status.problems;
     problems.iter().map(|problem| &*problem.reason).collect()
 }
 
@@ -50,7 +50,7 @@ fn is_registered(world: &mut World) -> bool {
 }
 
 pub fn ready_reason(world: &World) -> &str {
-    &world.api.registration.as_ref().unwrap().status.conditions[0].reason
+    &world.api.registration().status.conditions[0].reason
 }
 
 pub fn throttled_reason(world: &World) -> &str {
@@ -97,7 +97,7 @@ fn a_spec_that_does_not_parse_keeps_its_instances_under_a_new_leader_and_still_d
         Status::Critical
     );
     assert_eq!(ready_reason(&world), "InvalidSpec");
-    assert_eq!(world.api.registration.as_ref().unwrap().status.matched_pods, 1);
+    assert_eq!(world.api.registration().status.matched_pods, 1);
 
     world.api.drop_pod(&pod("web-1").key);
     world.wait(0.0);
@@ -162,14 +162,14 @@ fn only_an_agent_with_instances_holds_the_finalizer_and_for_under_a_minute() {
     for (dead_agent, held) in [(0, true), (1, false)] {
         let mut world = one_script(json!({}));
         world.agent(dead_agent).is_down = true;
-        let mut deleted = world.api.registration.clone().unwrap();
+        let mut deleted = world.api.registration().clone();
         deleted.meta.deleting = true;
         world.api.put_registration(deleted);
         world.change_leader();
         world.wait(50.0);
-        assert_eq!(world.api.registration.is_some(), held);
+        assert_eq!(!world.api.registrations.is_empty(), held);
         world.wait(10.0);
-        assert!(world.api.registration.is_none());
+        assert!(world.api.registrations.is_empty());
         world.agent(dead_agent).is_down = false;
         world.wait(11.0);
         assert!(!is_registered(&mut world));
@@ -257,7 +257,7 @@ fn first_runs_are_spread_out_after_a_takeover_only() {
         world
             .runners
             .values()
-            .map(|(job, _)| job.delay.as_secs())
+            .map(|runner| runner.job.delay.as_secs())
             .collect::<std::collections::BTreeSet<_>>()
     };
     assert_eq!(seconds(&mut world), [0].into());
@@ -271,7 +271,7 @@ fn a_check_that_stays_critical_with_no_output_is_reported_and_restarts_nothing()
     let mut world =
         World::with_one_pod(json!({"checks": [{"name": "up", "tcp": {}}]}), json!({"limit": 1}));
     world.wait(20.0);
-    assert_eq!(world.api.registration.as_ref().unwrap().status.problems[0].reason, "CheckSilent");
+    assert_eq!(world.api.registration().status.problems[0].reason, "CheckSilent");
     assert!(world.api.removed.is_empty());
 }
 
@@ -321,11 +321,11 @@ fn a_status_that_cannot_be_written_does_not_hold_the_finalizer() {
     world.api.refuses_status = true;
     world.api.put_pod(pod("web-2"));
     world.wait(2.0);
-    let mut deleted = world.api.registration.clone().unwrap();
+    let mut deleted = world.api.registration().clone();
     deleted.meta.deleting = true;
     world.api.put_registration(deleted);
     world.wait(20.0);
-    assert!(world.api.registration.is_none());
+    assert!(world.api.registrations.is_empty());
 }
 
 #[test]

@@ -2,24 +2,28 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    hash::{DefaultHasher, Hash},
+    mem::discriminant,
     sync::Arc,
     time::Duration,
 };
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{agent::Agent, api::Api};
 use crate::{
-    api::Action,
+    api::{Action, CheckRestartStatus, RestartInProgress},
     engine::{Effect, Engine, Input, Request, SaveError},
     model::{
         address::{Address, AddressTemplate, Registries},
         fixtures::{at, node, origin, pod, policy, registration, settings},
+        health::Status,
         index::{Index, Update},
         instance::ServiceId,
         job::{Job, Outcome, RunnerId},
         ledger::{Depth, Write},
         problem::Reason,
+        resource::Key,
         settings::Settings,
         time::Moment,
     },
@@ -32,36 +36,60 @@ pub struct World {
     pub now: Moment,
     pub api: Api,
     pub agents: BTreeMap<Address, Agent>,
-    /// Each with the time of its next run.
-    pub runners: BTreeMap<RunnerId, (Job, Moment)>,
+    /// Those of both replicas. The lowest bit of an ID says whose it is.
+    pub runners: BTreeMap<RunnerId, Runner>,
     /// The share of calls that are lost, and of those that are late.
     pub trouble: f32,
     /// How long every call takes.
     pub slowness: Duration,
     pub watches_stalled_until: Moment,
+    /// The watches miss every event until they are no longer stalled, and then list anew.
+    pub must_relist: bool,
     pub rng: fastrand::Rng,
     /// Every write to an agent, as it was decided.
     pub writes: Vec<(Moment, Address, ServiceId, Write)>,
     pub kubernetes_writes: usize,
     pub reads: Vec<(Moment, Address, Depth)>,
+    pub decisions: Vec<Decision>,
+    /// Covers the time, the order and the target of every effect.
+    pub digest: DefaultHasher,
 
     /// What the Lease lists.
     pub recorded: Registries,
     pub settings: Arc<Settings>,
-    role: Role,
-    term: u32,
-    in_transit: BTreeMap<(Moment, u64), Message>,
+    /// The second leads only as a rival, which the Lease should never allow.
+    replicas: [Replica; 2],
+    in_transit: BTreeMap<(Moment, u64), (usize, Message)>,
     sent: u64,
+}
+
+#[derive(Clone)]
+pub struct Runner {
+    pub job: Job,
+    pub started: Moment,
+    pub next: Moment,
+    /// What its engine has been told. A run that gave no result has no status.
+    pub results: Vec<(Moment, Option<Status>)>,
+}
+
+/// A leader's attempt to put a restart on record, with all that its runners had told it by then.
+pub struct Decision {
+    pub policy: Key,
+    pub restart: RestartInProgress,
+    pub runners: Vec<Runner>,
+}
+
+#[derive(Default)]
+struct Replica {
+    /// Unset while it leads, since the engine then has it.
+    index: Option<Index>,
+    engine: Option<Engine>,
+    term: u32,
     /// When the latest event of each kind's watch arrives. A watch lags, but keeps its order.
     watch_clocks: [Moment; 4],
     writing: BTreeSet<(Address, ServiceId)>,
     /// Removals that the engine has heard of, and has yet to count for the metrics.
     uncounted: usize,
-}
-
-enum Role {
-    Standby(Index),
-    Leader(Box<Engine>),
 }
 
 enum Message {
@@ -70,6 +98,9 @@ enum Message {
     Call(Option<u32>, Effect),
     Answer(u32, Input),
 }
+
+/// What stands behind `provider: Kubernetes` is in each replica's own memory.
+const MEMORIES: [&str; 2] = ["kubernetes", "rival"];
 
 impl World {
     /// Two nodes and no pods, with nobody leading yet.
@@ -95,10 +126,11 @@ impl World {
             Agent { name: "servers".into(), is_catalog: true, ..Agent::default() },
         );
         let gate = AddressTemplate::gate().fixed().unwrap();
-        agents.insert(
-            gate,
-            Agent { name: "kubernetes".into(), is_catalog: true, ..Agent::default() },
-        );
+        let rivals = AddressTemplate::new("rival", "rival", false).unwrap().fixed().unwrap();
+        for (address, name) in [gate, rivals].into_iter().zip(MEMORIES) {
+            agents
+                .insert(address, Agent { name: name.into(), is_catalog: true, ..Agent::default() });
+        }
         Self {
             now: at(0.0),
             api,
@@ -113,13 +145,12 @@ impl World {
             reads: Vec::new(),
             recorded: Registries::new(),
             settings,
-            role: Role::Standby(Index::default()),
-            term: 0,
+            must_relist: false,
+            decisions: Vec::new(),
+            digest: DefaultHasher::new(),
+            replicas: Default::default(),
             in_transit: BTreeMap::new(),
             sent: 0,
-            watch_clocks: [at(0.0); 4],
-            writing: BTreeSet::new(),
-            uncounted: 0,
         }
     }
 
@@ -142,43 +173,52 @@ impl World {
     /// `catalog` is 3, and what stands behind `provider: Kubernetes` is 4.
     pub fn agent(&mut self, number: usize) -> &mut Agent {
         let host = ["node-1", "node-2", "elsewhere", "servers", "kubernetes"][number];
+        self.agent_on(host)
+    }
+
+    fn agent_on(&mut self, host: &str) -> &mut Agent {
         self.agents.iter_mut().find(|(address, _)| address.url.ends_with(host)).unwrap().1
     }
 
     pub fn resign(&mut self) {
-        let index = self.take_index();
-        self.role = Role::Standby(index);
+        self.end_term(0);
     }
 
     pub fn change_leader(&mut self) {
-        self.resign();
-        self.wait(0.0);
-        let index = self.take_index();
-        self.role = Role::Leader(Box::new(Engine::new(
-            self.settings.clone(),
-            index,
-            self.recorded.clone(),
-            self.now,
-        )));
+        self.begin_term(0);
     }
 
     pub fn has_leader(&self) -> bool {
-        matches!(self.role, Role::Leader(_))
+        self.replicas[0].engine.is_some()
     }
 
-    fn take_index(&mut self) -> Index {
-        self.term += 1;
-        self.runners.clear();
-        self.writing.clear();
-        self.agent(4).restart(false);
-        match std::mem::replace(&mut self.role, Role::Standby(Index::default())) {
-            Role::Standby(index) => index,
-            Role::Leader(engine) => engine.resign(),
+    /// Has the second replica lead as well, or stop.
+    pub fn set_rival(&mut self, leads: bool) {
+        if leads { self.begin_term(1) } else { self.end_term(1) }
+    }
+
+    fn begin_term(&mut self, who: usize) {
+        self.end_term(who);
+        self.wait(0.0);
+        let replica = &mut self.replicas[who];
+        let (index, recorded) = (replica.index.take().unwrap_or_default(), self.recorded.clone());
+        replica.engine = Some(Engine::new(self.settings.clone(), index, recorded, self.now));
+    }
+
+    fn end_term(&mut self, who: usize) {
+        self.runners.retain(|id, _| owner(*id) != who);
+        self.agent_on(MEMORIES[who]).restart(false);
+        let replica = &mut self.replicas[who];
+        replica.term += 1;
+        replica.writing.clear();
+        if let Some(engine) = replica.engine.take() {
+            replica.index = Some(engine.resign());
         }
     }
 
     pub fn ran(&mut self, runner: RunnerId, outcome: Outcome) {
-        self.post(self.now, Message::Answer(self.term, Input::Ran(runner, outcome)));
+        let (who, input) = (owner(runner), Input::Ran(RunnerId(runner.0 / 2), outcome));
+        self.post(self.now, who, Message::Answer(self.replicas[who].term, input));
     }
 
     pub fn wait(&mut self, seconds: f64) {
@@ -190,8 +230,7 @@ impl World {
         for _ in 0..1_000_000 {
             self.pick_up_changes();
             let message = self.in_transit.first_key_value().map(|((at, _), _)| *at);
-            let wake =
-                if let Role::Leader(engine) = &self.role { Some(engine.wake_at()) } else { None };
+            let wake = self.replicas.iter().filter_map(|it| Some(it.engine.as_ref()?.wake_at()));
             let next = message.into_iter().chain(wake).min().map(|at| at.max(self.now));
             let Some(next) = next.filter(|&at| at < end || (inclusive && at == end)) else {
                 self.now = end;
@@ -201,47 +240,83 @@ impl World {
             while let Some(due) =
                 self.in_transit.first_entry().filter(|entry| entry.key().0 <= self.now)
             {
-                let message = due.remove();
-                self.deliver(message);
+                let (who, message) = due.remove();
+                self.deliver(who, message);
             }
-            if let Role::Leader(engine) = &mut self.role {
-                engine.advance(self.now).into_iter().for_each(|effect| self.send(effect));
-                assert_eq!(self.uncounted, 0, "a removal was not counted");
+            for who in [0, 1] {
+                let effects = self.replicas[who].engine.as_mut().map(|it| it.advance(self.now));
+                effects.into_iter().flatten().for_each(|effect| self.send(who, effect));
+                assert_eq!(self.replicas[who].uncounted, 0, "a removal was not counted");
             }
         }
         panic!("the engine spins at {:?}", self.now);
     }
 
     fn pick_up_changes(&mut self) {
+        if self.must_relist {
+            self.api.changes.clear();
+            if self.now >= self.watches_stalled_until {
+                self.must_relist = false;
+                self.api.relist();
+            }
+        }
         for update in std::mem::take(&mut self.api.changes) {
-            let arrival = (self.now + self.delay()).max(self.watches_stalled_until);
-            let clock = &mut self.watch_clocks[match update {
+            let kind = match update {
                 Update::Pod(_) => 0,
                 Update::Node(_) => 1,
                 Update::Registration(_) => 2,
                 Update::Policy(_) => 3,
-            }];
-            *clock = arrival.max(*clock);
-            let arrival = *clock;
-            self.post(arrival, Message::Watched(Box::new(update)));
+            };
+            for who in [0, 1] {
+                let arrival = (self.now + self.delay()).max(self.watches_stalled_until);
+                let arrival = arrival.max(self.replicas[who].watch_clocks[kind]);
+                self.replicas[who].watch_clocks[kind] = arrival;
+                self.post(arrival, who, Message::Watched(Box::new(update.clone())));
+            }
         }
     }
 
-    fn send(&mut self, effect: Effect) {
+    fn note_decisions(&mut self, who: usize, policy: &Key, status: &CheckRestartStatus) {
+        for restart in status.in_progress.iter().filter(|it| self.now == (&it.started_at).into()) {
+            // Calls may take no time, so it can be on record within the same moment.
+            if self.api.recorded.iter().all(|(_, recorded)| recorded != restart) {
+                let own = self.runners.iter().filter(|(id, _)| owner(**id) == who);
+                let runners = own.map(|(_, runner)| runner.clone()).collect();
+                self.decisions.push(Decision {
+                    policy: policy.clone(),
+                    restart: restart.clone(),
+                    runners,
+                });
+            }
+        }
+    }
+
+    fn send(&mut self, who: usize, effect: Effect) {
+        (self.now.since(at(0.0)), who, discriminant(&effect)).hash(&mut self.digest);
+        hash_target(&effect, &mut self.digest);
+        if let Effect::Kubernetes(Request::SetPolicyStatus(meta, status)) = &effect {
+            self.note_decisions(who, &meta.key, status);
+        }
+        let (replica, now) = (&mut self.replicas[who], self.now);
+        let term = replica.term;
         match &effect {
             Effect::StartRunner(id, job) => {
-                return drop(self.runners.insert(*id, (Job::clone(job), self.now + job.delay)));
+                let runner = Runner {
+                    job: Job::clone(job),
+                    started: now,
+                    next: now + job.delay,
+                    results: Vec::new(),
+                };
+                return drop(self.runners.insert(shared(*id, who), runner));
             }
-            Effect::StopRunner(id) => return drop(self.runners.remove(id)),
+            Effect::StopRunner(id) => return drop(self.runners.remove(&shared(*id, who))),
             Effect::Show(_) | Effect::Restarted(Action::Report) => return,
             Effect::Record(registries) => return self.recorded.clone_from(registries),
-            Effect::Restarted(_) => return self.uncounted -= 1,
+            Effect::Restarted(_) => return replica.uncounted -= 1,
             Effect::Write(address, id, _, write) => {
-                assert!(
-                    self.writing.insert((address.clone(), id.clone())),
-                    "two writes at once for {id}"
-                );
-                self.writes.push((self.now, address.clone(), id.clone(), write.clone()));
+                let is_alone = replica.writing.insert((address.clone(), id.clone()));
+                assert!(is_alone, "two writes at once for {id}");
+                self.writes.push((now, address.clone(), id.clone(), write.clone()));
             }
             Effect::Read(address, depth) => self.reads.push((self.now, address.clone(), *depth)),
             Effect::Kubernetes(Request::Look { .. })
@@ -252,54 +327,67 @@ impl World {
         }
         let arrival = self.now + self.slowness + self.delay();
         if self.rng.f32() >= self.trouble {
-            return self.post(arrival, Message::Call(Some(self.term), effect));
+            return self.post(arrival, who, Message::Call(Some(term), effect));
         }
         // The caller gives up. The call may arrive all the same, and even after that.
         if let Some(failure) = timed_out(&effect) {
             let gives_up = self.now + LATEST.mul_f32(self.rng.f32());
-            self.post(gives_up, Message::Answer(self.term, failure));
+            self.post(gives_up, who, Message::Answer(term, failure));
         }
         if self.rng.bool() {
             let arrival = self.now + LATEST.mul_f32(self.rng.f32());
-            self.post(arrival, Message::Call(None, effect));
+            self.post(arrival, who, Message::Call(None, effect));
         }
     }
 
-    fn deliver(&mut self, message: Message) {
-        match (message, &mut self.role) {
-            (Message::Watched(update), Role::Standby(index)) => index.apply(*update),
-            (Message::Watched(update), Role::Leader(engine)) => {
-                engine.handle(Input::Watched(update), self.now);
+    fn deliver(&mut self, who: usize, message: Message) {
+        let replica = &mut self.replicas[who];
+        match (message, &mut replica.engine) {
+            (Message::Watched(update), None) => {
+                replica.index.get_or_insert_default().apply(*update)
             }
-            (Message::Answer(term, input), Role::Leader(engine)) if term == self.term => {
-                if let Input::Written(address, id, _) = &input {
-                    self.writing.remove(&(address.clone(), id.clone()));
+            (Message::Watched(update), Some(engine)) => {
+                engine.handle(Input::Watched(update), self.now)
+            }
+            (Message::Answer(term, input), Some(engine)) if term == replica.term => {
+                match &input {
+                    Input::Written(address, id, _) => {
+                        replica.writing.remove(&(address.clone(), id.clone()));
+                    }
+                    Input::Removed(_, Ok(_)) => replica.uncounted += 1,
+                    Input::Ran(id, outcome) => {
+                        if let Some(runner) = self.runners.get_mut(&shared(*id, who)) {
+                            runner
+                                .results
+                                .push((self.now, outcome.as_ref().ok().map(|it| it.status)));
+                        }
+                    }
+                    _ => {}
                 }
-                self.uncounted += usize::from(matches!(input, Input::Removed(_, Ok(_))));
                 engine.handle(input, self.now);
             }
             (Message::Answer(..), _) => {}
             (Message::Call(term, effect), _) => {
-                if let Some((answer, term)) = self.serve(effect).zip(term) {
+                if let Some((answer, term)) = self.serve(who, effect).zip(term) {
                     let arrival = self.now + self.delay();
-                    self.post(arrival, Message::Answer(term, answer));
+                    self.post(arrival, who, Message::Answer(term, answer));
                 }
             }
         }
     }
 
-    fn serve(&mut self, call: Effect) -> Option<Input> {
+    fn serve(&mut self, who: usize, call: Effect) -> Option<Input> {
         match call {
             Effect::Read(address, depth) => {
-                let snapshot = self.agent_at(&address)?.read(depth);
+                let snapshot = self.agent_at(who, &address)?.read(depth);
                 Some(Input::Read(address, snapshot))
             }
             Effect::ReadCatalog(address) => {
-                let view = self.agent_at(&address)?.read_catalog();
+                let view = self.agent_at(who, &address)?.read_catalog();
                 Some(Input::ReadCatalog(address, view))
             }
             Effect::Write(address, id, _, write) => {
-                let outcome = self.agent_at(&address)?.write(&id, write);
+                let outcome = self.agent_at(who, &address)?.write(&id, write);
                 Some(Input::Written(address, id, outcome))
             }
             Effect::Kubernetes(request) => self.api.perform(request, self.now),
@@ -307,7 +395,10 @@ impl World {
         }
     }
 
-    fn agent_at(&mut self, address: &Address) -> Option<&mut Agent> {
+    fn agent_at(&mut self, who: usize, address: &Address) -> Option<&mut Agent> {
+        if address.backend.routes_by_gate() {
+            return Some(self.agent_on(MEMORIES[who]));
+        }
         let mut agents = self.agents.iter_mut();
         agents.find(|(other, _)| other.url == address.url).map(|(_, agent)| agent)
     }
@@ -316,9 +407,39 @@ impl World {
         if self.rng.f32() < self.trouble { LATEST.mul_f32(self.rng.f32()) } else { Duration::ZERO }
     }
 
-    fn post(&mut self, arrival: Moment, message: Message) {
+    fn post(&mut self, arrival: Moment, who: usize, message: Message) {
         self.sent += 1;
-        self.in_transit.insert((arrival, self.sent), message);
+        self.in_transit.insert((arrival, self.sent), (who, message));
+    }
+}
+
+fn shared(id: RunnerId, who: usize) -> RunnerId {
+    RunnerId(id.0 * 2 + who as u64)
+}
+
+fn owner(shared: RunnerId) -> usize {
+    usize::from(shared.0 % 2 == 1)
+}
+
+fn hash_target(effect: &Effect, digest: &mut DefaultHasher) {
+    match effect {
+        Effect::Read(address, _) | Effect::ReadCatalog(address) => address.url.hash(digest),
+        Effect::Write(address, id, _, write) => {
+            (&address.url, id, discriminant(write)).hash(digest)
+        }
+        Effect::StartRunner(_, job) => (&job.pod_uid, &job.check.name, job.delay).hash(digest),
+        Effect::StopRunner(id) => id.hash(digest),
+        Effect::Kubernetes(request) => match request {
+            Request::Look { origin, .. } => origin.pod_uid.hash(digest),
+            Request::SetFinalizers(meta, finalizers) => (&meta.uid, finalizers).hash(digest),
+            Request::SetRegistrationStatus(_, status) => json!(status).hash(digest),
+            Request::SetPolicyStatus(_, status) => json!(status).hash(digest),
+            Request::SetPolicyConditions(_, conditions) => json!(conditions).hash(digest),
+            Request::RemovePod { uid, .. } => uid.hash(digest),
+            Request::SetGate { uid, state, .. } => (uid, state.open, &state.message).hash(digest),
+            Request::Emit(event) => event.note.hash(digest),
+        },
+        _ => {}
     }
 }
 

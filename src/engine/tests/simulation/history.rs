@@ -1,0 +1,260 @@
+//! One history, a second at a time.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    hash::Hasher,
+    time::Duration,
+};
+
+use super::{
+    app::{App, NAMESPACES, TTL},
+    evidence, guards,
+    services::Services,
+};
+use crate::{
+    engine::tests::{agent::show, world::World},
+    model::{
+        fixtures::{at, node, pod},
+        health::Status,
+        instance::{Kind, Origin},
+        ledger::Reading,
+        pod::{Gate, Life, Manager, Pod, Run},
+        problem::Reason,
+        resource::Key,
+        time::Moment,
+    },
+};
+
+const STORM_SECONDS: usize = 100;
+const CALM_SECONDS: usize = 35;
+
+pub struct Outcome {
+    pub restarts: usize,
+    pub digest: u64,
+}
+
+#[derive(Clone, Copy)]
+pub enum Illness {
+    Failing,
+    Warning,
+    /// Two runs in three fail.
+    Flapping,
+}
+
+pub struct History {
+    pub world: World,
+    pub apps: [App; 3],
+    /// By the pod's UID.
+    pub illnesses: BTreeMap<String, Illness>,
+    pub is_exec_down: bool,
+    /// Every real run, by the pod's UID and the check's name.
+    pub runs: BTreeMap<(String, String), Vec<(Moment, Status)>>,
+    /// When each life of a pod's container began, by the pod's UID.
+    pub starts: BTreeMap<String, Vec<Moment>>,
+    /// The UIDs of the pods that have had a run that passed.
+    pub has_passed: BTreeSet<String>,
+    pub obstacles: guards::Obstacles,
+    services: Services,
+    is_calm: bool,
+}
+
+impl History {
+    pub fn play(seed: u64) -> Outcome {
+        let mut world = World::new(seed);
+        let mut history = Self {
+            services: Services::new(&mut world),
+            world,
+            apps: App::all(),
+            illnesses: BTreeMap::new(),
+            is_exec_down: false,
+            runs: BTreeMap::new(),
+            starts: BTreeMap::new(),
+            has_passed: BTreeSet::new(),
+            obstacles: guards::Obstacles::default(),
+            is_calm: false,
+        };
+        history.begin();
+        for _ in 0..STORM_SECONDS {
+            history.mishap();
+            history.second();
+        }
+        history.calm_down();
+        history.services.check_convergence(&history.world, &history.apps);
+        guards::check_pace(&history.world);
+        Outcome { restarts: history.world.api.removed.len(), digest: history.world.digest.finish() }
+    }
+
+    fn begin(&mut self) {
+        for app in 0..self.apps.len() {
+            self.apps[app].shuffle(&mut self.world.rng);
+            self.apply(app, None);
+            for policy in self.apps[app].policies(&mut self.world.rng) {
+                self.world.api.put_policy(policy);
+            }
+        }
+        self.replace_pods();
+        self.world.change_leader();
+        self.world.trouble = self.world.rng.choice([0.0, 0.0, 0.05, 0.2]).unwrap();
+    }
+
+    fn calm_down(&mut self) {
+        self.illnesses.clear();
+        (self.is_calm, self.is_exec_down) = (true, false);
+        (self.world.trouble, self.world.api.refuses_removal) = (0.0, false);
+        for agent in self.world.agents.values_mut() {
+            (agent.is_down, agent.in_maintenance, agent.cut_off) = (false, false, None);
+        }
+        for name in ["node-1", "node-2"] {
+            self.world.api.put_node(node(name));
+        }
+        for pod in self.world.api.pods.clone().into_values() {
+            if pod.containers[0].run.is_none() {
+                self.restart_container(&pod.key);
+            }
+        }
+        self.world.set_rival(false);
+        if !self.world.has_leader() {
+            self.world.change_leader();
+        }
+        for second in 0..CALM_SECONDS {
+            for app in 0..self.apps.len() {
+                if second == 0 || !self.world.api.registrations.contains_key(&self.apps[app].key) {
+                    self.apply(app, None);
+                }
+            }
+            self.second();
+        }
+    }
+
+    /// Applies the application's spec, or a broken one.
+    pub fn apply(&mut self, app: usize, broken: Option<serde_json::Value>) {
+        let app = &mut self.apps[app];
+        app.edited = self.world.now;
+        let fields = broken.unwrap_or_else(|| app.fields.clone());
+        self.world.api.apply_registration(app.registration(fields));
+    }
+
+    pub fn restart_container(&mut self, pod: &Key) {
+        let starts = self.starts.get_mut(&self.world.api.pods[pod].uid).unwrap();
+        let run = Run { restarts: starts.len().try_into().unwrap(), since: self.world.now };
+        starts.push(run.since);
+        self.world.api.edit_pod_at(pod, |pod| pod.containers[0].run = Some(run));
+    }
+
+    fn second(&mut self) {
+        self.obstacles.observe(&self.world);
+        self.run_own_checks();
+        self.run_agents();
+        self.world.wait(1.0);
+        for decision in std::mem::take(&mut self.world.decisions) {
+            evidence::check(self, &decision);
+            guards::check(self, &decision);
+        }
+        self.services.observe(&self.world, &self.apps);
+        for pod in self.world.api.pods.values() {
+            let is_open =
+                pod.gate.as_ref().and_then(|gate| gate.shown.as_ref()).is_some_and(|it| it.open);
+            assert!(
+                !is_open || self.has_passed.contains(&pod.uid),
+                "opened the gate of {}, which never passed",
+                pod.uid
+            );
+        }
+        self.replace_pods();
+    }
+
+    fn run(&mut self, uid: &str, check: &str) -> Status {
+        let pod = self.world.api.pods.values().find(|pod| pod.uid == uid);
+        let status = match self.illnesses.get(uid) {
+            _ if pod.is_some_and(|pod| pod.containers[0].run.is_none()) => Status::Critical,
+            Some(Illness::Failing) => Status::Critical,
+            Some(Illness::Warning) => Status::Warning,
+            Some(Illness::Flapping) if self.world.rng.u8(0..3) > 0 => Status::Critical,
+            _ => Status::Passing,
+        };
+        self.runs.entry((uid.into(), check.into())).or_default().push((self.world.now, status));
+        self.has_passed.extend((status == Status::Passing).then(|| uid.to_owned()));
+        status
+    }
+
+    fn run_own_checks(&mut self) {
+        let (now, mut due) = (self.world.now, Vec::new());
+        for (id, runner) in self.world.runners.iter_mut().filter(|(_, runner)| runner.next <= now) {
+            let job = &runner.job;
+            runner.next = now + job.check.interval;
+            let is_there =
+                self.world.api.pods.get(&job.pod).is_some_and(|pod| pod.uid == job.pod_uid);
+            due.push((*id, job.pod_uid.clone(), job.check.name.clone(), is_there));
+        }
+        for (id, uid, check, is_there) in due {
+            let is_reached =
+                is_there && !self.is_exec_down && self.world.rng.f32() >= self.world.trouble;
+            let result = is_reached
+                .then(|| self.run(&uid, &check))
+                .map(|status| status.saying(status.to_string()));
+            self.world.ran(id, result.ok_or_else(|| Reason::ExecFailed.because("cut")));
+        }
+    }
+
+    /// Each agent runs its own checks, and lets scripts' TTLs run out.
+    fn run_agents(&mut self) {
+        let is_time = self.world.now.since(at(0.0)).as_secs().is_multiple_of(2);
+        let mut agents = std::mem::take(&mut self.world.agents);
+        for agent in agents.values_mut().filter(|agent| !agent.is_down && !agent.is_catalog) {
+            for ((id, check_id), check) in &mut agent.checks {
+                let name = id.check_name(check_id).unwrap();
+                if check.kind != Some(Kind::Ttl) && is_time {
+                    let status = match Origin::from_meta(&agent.services[id].meta) {
+                        Some(origin) if id.parent().is_none() => self.run(&origin.pod_uid, name),
+                        _ => Status::Passing,
+                    };
+                    show(check, status.saying(status.to_string()));
+                } else if check.kind == Some(Kind::Ttl) && name.len() == 1 {
+                    let silence = agent.silence.entry(check_id.clone()).or_default();
+                    *silence += 1;
+                    if *silence > TTL.as_secs() {
+                        *check = Reading::of(check.kind, Status::Critical, "TTL expired");
+                    }
+                }
+            }
+        }
+        self.world.agents = agents;
+    }
+
+    /// As a `StatefulSet` does, under the same names.
+    fn replace_pods(&mut self) {
+        let names =
+            |(namespace, count)| (0..count).map(move |n| Key::new(namespace, &format!("web-{n}")));
+        for key in NAMESPACES.into_iter().flat_map(names) {
+            let (now, world) = (self.world.now, &mut self.world);
+            match world.api.pods.get(&key).map(|old| old.life) {
+                Some(Life::Terminating { deadline })
+                    if now >= deadline + Duration::from_secs(1) =>
+                {
+                    world.api.drop_pod(&key);
+                }
+                Some(_) => continue,
+                None => {}
+            }
+            let uid = format!("uid-{}", self.starts.len());
+            let mut pod = Pod {
+                node: format!("node-{}", world.rng.u8(1..=2)),
+                gate: world.rng.bool().then(|| Gate { rest_is_ready: true, shown: None }.into()),
+                manager: if world.rng.u8(0..16) == 0 {
+                    Manager::Nobody
+                } else {
+                    Manager::Controller
+                },
+                key,
+                uid: uid.clone(),
+                ..pod("")
+            };
+            pod.containers[0].run.iter_mut().for_each(|run| run.since = now);
+            if !self.is_calm && world.rng.u8(0..3) == 0 {
+                self.illnesses.insert(uid.clone(), Illness::Failing);
+            }
+            self.starts.insert(uid, vec![now]);
+            world.api.put_pod(pod);
+        }
+    }
+}
