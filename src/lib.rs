@@ -19,16 +19,17 @@
 mod api;
 mod checks;
 mod cli;
-mod cluster;
+mod consul;
 mod controller;
-#[cfg(test)]
-mod dev_agent;
+mod convert;
 mod engine;
+mod kubernetes;
 mod model;
-mod nomad;
 mod open_files;
 mod purge;
 mod registry;
 mod telemetry;
+#[cfg(test)]
+mod testing;
 
-pub use cli::main;
+pub use crate::cli::main;

@@ -25,8 +25,8 @@ use self::{
 };
 use crate::{
     model::{
+        check_task::{CheckTask, Outcome, RunnerId},
         instance::Probe,
-        job::{Job, Outcome, RunnerId},
         problem::Reason,
     },
     open_files::OpenFiles,
@@ -53,20 +53,20 @@ impl Runners {
     }
 
     /// Runs a check until it is dropped.
-    pub async fn run(&self, id: RunnerId, job: &Job, outcomes: Outcomes) {
-        outlive_panics(id, job, &outcomes, || self.run_on_schedule(id, job, &outcomes)).await;
+    pub async fn run(&self, id: RunnerId, task: &CheckTask, outcomes: Outcomes) {
+        outlive_panics(id, task, &outcomes, || self.run_on_schedule(id, task, &outcomes)).await;
     }
 
     /// Runs a check on its interval, without drift or overlap.
-    async fn run_on_schedule(&self, id: RunnerId, job: &Job, outcomes: &Outcomes) {
-        let check = &job.check;
+    async fn run_on_schedule(&self, id: RunnerId, task: &CheckTask, outcomes: &Outcomes) {
+        let check = &task.check;
         let mut script = match &check.probe {
             Probe::Script { command, mode, .. } => {
-                Some(Script::new(&self.client, &self.streams, job, command, *mode))
+                Some(Script::new(&self.client, &self.streams, task, command, *mode))
             }
             _ => None,
         };
-        let mut ticks = interval_at(Instant::now() + job.delay, check.interval);
+        let mut ticks = interval_at(Instant::now() + task.delay, check.interval);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         let mut due = ticks.tick().await;
         loop {
@@ -77,7 +77,7 @@ impl Runners {
             let outcome = match &mut script {
                 // Boxed, so that a check that waits for its next run holds none of a run's memory.
                 Some(script) => Box::pin(script.run()).await,
-                None => self.prober.run(&job.pod.namespace, &check.probe, check.timeout).await,
+                None => self.prober.run(&task.pod.namespace, &check.probe, check.timeout).await,
             };
             self.metrics.count_run(&check.probe, &outcome, began - due, began.elapsed());
             let patience = if outcome.is_ok() { Duration::MAX } else { RETRY };
@@ -96,12 +96,12 @@ impl Runners {
 
 /// A pod chooses the bytes that the libraries here parse. If one of them panics, that run gives no
 /// result, and the process goes on serving every other pod.
-async fn outlive_panics<F>(id: RunnerId, job: &Job, outcomes: &Outcomes, run: impl Fn() -> F)
+async fn outlive_panics<F>(id: RunnerId, task: &CheckTask, outcomes: &Outcomes, run: impl Fn() -> F)
 where
     F: Future<Output = ()>,
 {
     while AssertUnwindSafe(run()).catch_unwind().await.is_err() {
-        let is_script = matches!(job.check.probe, Probe::Script { .. });
+        let is_script = matches!(task.check.probe, Probe::Script { .. });
         let problem = if is_script { Reason::ExecFailed } else { Reason::ProbeFailed }.because(
             "the controller failed on the pod's reply, which is a bug; its log has the cause",
         );
@@ -119,17 +119,17 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::fixtures::{instance, pod};
+    use crate::testing::fixtures::{instance, pod};
 
     #[tokio::test(start_paused = true)]
     async fn a_panic_is_no_result_and_the_check_runs_again() {
         let pod = pod("web-1");
         let checks = json!({"checks": [{"name": "up", "grpc": {}}]});
         let check = instance(&pod, checks).unwrap().checks.remove(0);
-        let job = Job { pod: pod.key, pod_uid: pod.uid, check, delay: Duration::ZERO };
+        let task = CheckTask { pod: pod.key, pod_uid: pod.uid, check, delay: Duration::ZERO };
         let ((sender, mut outcomes), runs) = (mpsc::channel(9), Cell::new(0));
 
-        outlive_panics(RunnerId(1), &job, &sender, || async {
+        outlive_panics(RunnerId(1), &task, &sender, || async {
             assert!(runs.replace(runs.get() + 1) > 0, "the first run panics");
         })
         .await;

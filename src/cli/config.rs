@@ -17,7 +17,7 @@ use wildmatch::WildMatch;
 use super::yaml;
 use crate::{
     api::DEFAULT_CLUSTER,
-    model::{address::AddressTemplate, settings::Allowance},
+    model::{registry_key::RegistryTemplate, settings::Allowance},
 };
 
 #[derive(Deserialize)]
@@ -128,7 +128,7 @@ pub struct Url(pub String);
 
 impl Check for Url {
     fn check(text: &str) -> Result<Self, String> {
-        AddressTemplate::new("", text, false).map(|_| Self(text.into()))
+        RegistryTemplate::new("", text, false).map(|_| Self(text.into()))
     }
 }
 
@@ -244,7 +244,7 @@ mod tests {
             let entry = parse(&format!("clusters:\n  default:\n    {allow}"), Path::new(""))
                 .unwrap()
                 .remove("default");
-            let address = AddressTemplate::new("default", "consul", false).unwrap();
+            let address = RegistryTemplate::new("default", "consul", false).unwrap();
             Destination { address, allow: entry.unwrap().allow }.permit(namespace, service).is_ok()
         };
         let allow = "allow: [{namespaces: shop-*, services: [web, 'cart-?']}, {namespaces: [ops], services: '*'}]";

@@ -8,8 +8,8 @@ use std::{
 use super::config::{self, Check, Checked, ClusterEntry, Mode};
 use crate::{
     api::DEFAULT_CLUSTER,
-    model::{address::AddressTemplate, settings::Destination},
-    registry::consul::{AuthMethods, Credentials, TlsFiles, TokenSource},
+    consul::{AuthMethods, Credentials, TlsFiles, TokenSource},
+    model::{registry_key::RegistryTemplate, settings::Destination},
 };
 
 // Doc comments here are help text, where backticks would be noise.
@@ -161,7 +161,7 @@ impl Resolved {
     ) -> Result<(), String> {
         let default = if entry.tls_dir.is_some() { "${node.ip}:8501" } else { "${node.ip}:8500" };
         let url = entry.address.as_ref().map_or(default, |Checked(url)| &url.0);
-        let address = AddressTemplate::new(&name, url, ssl || entry.tls_dir.is_some())?;
+        let address = RegistryTemplate::new(&name, url, ssl || entry.tls_dir.is_some())?;
         let address = match entry.mode.unwrap_or_default() {
             Mode::Agent => address,
             Mode::Catalog => address.catalog().ok_or_else(|| {
@@ -201,7 +201,7 @@ impl Resolved {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::fixtures::node;
+    use crate::testing::fixtures::node;
 
     fn resolve(args: ConsulArgs, env: &[(&str, &str)]) -> Result<(String, Credentials), String> {
         let mut clusters =

@@ -9,7 +9,7 @@ use std::{
 use clap::builder::BoolishValueParser;
 
 use super::{Error, print};
-use crate::nomad::{self, Diagnostic, Source};
+use crate::convert::{self, Diagnostic, Source};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -38,7 +38,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<(), Error> {
     let sources = args.files.iter().map(|path| read(path)).collect::<Result<Vec<_>, _>>()?;
-    let conversion = nomad::convert(&sources, &args.variables.into_iter().collect())?;
+    let conversion = convert::convert(&sources, &args.variables.into_iter().collect())?;
     for warning in &conversion.warnings {
         writeln!(stderr(), "warning: {warning}")?;
     }

@@ -11,10 +11,10 @@ use super::{
 };
 use crate::{
     api::GoDuration,
-    cluster::{Cluster, Elector, Keyring},
-    model::{resource::Key, settings::Settings},
+    consul::ConsulClusters,
+    kubernetes::{Elector, KubeClient, TokenSecret},
+    model::{key::Key, settings::Settings},
     purge::{Leases, Purge},
-    registry::consul::Clusters,
 };
 
 pub const EXAMPLES: &str = "\
@@ -62,9 +62,9 @@ async fn purge(args: Args) -> Result<(), Error> {
     let given = installation.owner_id.clone();
     let (owner, cluster) = match given {
         Some(owner) if no_kubernetes => (owner, None),
-        Some(owner) => (owner, Cluster::connect_if_configured().await?),
+        Some(owner) => (owner, KubeClient::connect_if_configured().await?),
         None => {
-            let cluster = Cluster::connect().await?;
+            let cluster = KubeClient::connect().await?;
             (cluster.id().await?, Some(cluster))
         }
     };
@@ -83,14 +83,14 @@ async fn purge(args: Args) -> Result<(), Error> {
                         from; give any one agent or server, such as http://consul:8500"
                 .into());
         }
-        return Ok(Purge::new(&settings, &Clusters::new(access, None, CONNECTIONS), yes)
+        return Ok(Purge::new(&settings, &ConsulClusters::new(access, None, CONNECTIONS), yes)
             .run(None)
             .await?);
     };
     let named = cluster.lease(installation.lease_namespace.as_deref(), &installation.lease_name);
     let leases = Leases::find(&cluster, named, &settings).await?;
-    let keyring = leases.to_hold.first().map(|lease| Keyring::new(&cluster, lease));
-    let clusters = Clusters::new(access, keyring, CONNECTIONS);
+    let token_secret = leases.to_hold.first().map(|lease| TokenSecret::new(&cluster, lease));
+    let clusters = ConsulClusters::new(access, token_secret, CONNECTIONS);
     let mut purge =
         Purge::new(&settings, &clusters, yes).run(Some((&cluster, &leases))).boxed_local();
     for lease in leases.to_hold.iter().filter(|_| yes) {
@@ -105,7 +105,7 @@ async fn purge(args: Args) -> Result<(), Error> {
 /// Holds the Lease meanwhile, so that no controller puts back what is removed. A purge that covers
 /// the whole installation then clears the Lease's record of its registries.
 async fn as_leader(
-    cluster: &Cluster,
+    cluster: &KubeClient,
     lease: &Key,
     patience: Duration,
     clears_record: bool,

@@ -16,11 +16,11 @@ use super::{
 use crate::{
     api::GoDuration,
     checks::Runners,
-    cluster::{Cluster, Elector, Keyring},
+    consul::ConsulClusters,
     controller::Controller,
+    kubernetes::{Elector, KubeClient, TokenSecret},
     model::settings::Settings,
     open_files::OpenFiles,
-    registry::consul::Clusters,
     telemetry::{self, LogFormat, Metrics, Readiness},
 };
 
@@ -95,12 +95,15 @@ async fn serve(args: Args) -> Result<(), Error> {
         .await
         .map_err(|e| format!("--listen: cannot listen on {}: {e}", args.listen))?;
     let readiness = Readiness::default();
-    let cluster = Cluster::connect().await?;
+    let cluster = KubeClient::connect().await?;
     let Installation { owner_id, lease_namespace, lease_name, .. } = &args.installation;
     let lease = cluster.lease(lease_namespace.as_deref(), lease_name);
     let mut elector = Elector::new(&cluster, &lease);
-    let consul =
-        Arc::new(Clusters::new(access, Some(Keyring::new(&cluster, &lease)), files.consul));
+    let consul = Arc::new(ConsulClusters::new(
+        access,
+        Some(TokenSecret::new(&cluster, &lease)),
+        files.consul,
+    ));
 
     let control = async {
         let owner = match owner_id {

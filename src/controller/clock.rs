@@ -1,26 +1,26 @@
 //! The engine's time: the wall clock at the start of a term, advanced by the monotonic one. So
 //! setting the system's clock ends no grace and no countdown.
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff;
 use tokio::time::Instant;
 
-use crate::model::time::Moment;
+use crate::model::time::Timestamp;
 
 pub struct Clock {
-    wall: Moment,
+    wall: Timestamp,
     monotonic: Instant,
 }
 
 impl Clock {
     pub fn start() -> Self {
-        Self { wall: Timestamp::now().into(), monotonic: Instant::now() }
+        Self { wall: jiff::Timestamp::now().into(), monotonic: Instant::now() }
     }
 
-    pub fn now(&self) -> Moment {
+    pub fn now(&self) -> Timestamp {
         self.wall + self.monotonic.elapsed()
     }
 
-    pub fn instant_of(&self, moment: Moment) -> Instant {
+    pub fn instant_of(&self, moment: Timestamp) -> Instant {
         self.monotonic + moment.since(self.wall)
     }
 }

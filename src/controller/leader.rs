@@ -14,15 +14,15 @@ use tokio::{
 
 use super::{Controller, Fatal, clock::Clock};
 use crate::{
-    cluster::{Elector, Term, Watches},
-    engine::{Effect, Engine, Figures, Input},
+    engine::{Effect, Engine, Gauges, Input},
+    kubernetes::{Elector, Term, Watches},
     model::{
-        address::Address,
-        index::Index,
-        job::{Job, Outcome, RunnerId},
+        check_task::{CheckTask, Outcome, RunnerId},
+        index::Cache,
         problem::Problem,
+        registry_key::RegistryKey,
     },
-    registry::{self, Registry},
+    registry::{Memory, Registry},
     telemetry::Call,
 };
 
@@ -42,19 +42,19 @@ pub struct Leader<'a> {
     runners: HashMap<RunnerId, AbortHandle>,
     /// New runners wait for these, one of which may hand over a run that is under way.
     stopping: Vec<AbortHandle>,
-    waiting: BTreeMap<RunnerId, Box<Job>>,
+    waiting: BTreeMap<RunnerId, Box<CheckTask>>,
     outcomes: Outcomes,
-    registries: HashMap<Address, Arc<dyn Registry>>,
+    registries: HashMap<RegistryKey, Arc<dyn Registry>>,
 }
 
 impl<'a> Leader<'a> {
-    pub fn new(controller: &'a Controller, elector: &Elector, term: Term, index: Index) -> Self {
+    pub fn new(controller: &'a Controller, elector: &Elector, term: Term, cache: Cache) -> Self {
         controller.metrics.leader.set(1);
         let clock = Clock::start();
         Self {
             engine: Engine::new(
                 controller.settings.clone(),
-                index,
+                cache,
                 elector.registries(),
                 clock.now(),
             ),
@@ -71,11 +71,11 @@ impl<'a> Leader<'a> {
         }
     }
 
-    pub fn resign(self) -> Index {
+    pub fn resign(self) -> Cache {
         let metrics = &self.controller.metrics;
         metrics.leader.set(0);
         metrics.tasks.set(0);
-        metrics.show(&Figures::default());
+        metrics.show(&Gauges::default());
         self.engine.resign()
     }
 
@@ -164,7 +164,7 @@ impl<'a> Leader<'a> {
                 });
             }
             Effect::Disconnect(address) => drop(self.registries.remove(&address)),
-            Effect::StartRunner(id, job) => drop(self.waiting.insert(id, job)),
+            Effect::StartRunner(id, task) => drop(self.waiting.insert(id, task)),
             Effect::StopRunner(id) => {
                 self.waiting.remove(&id);
                 self.stopping.extend(self.runners.remove(&id).inspect(AbortHandle::abort));
@@ -174,9 +174,9 @@ impl<'a> Leader<'a> {
                 self.spawn(async move { cluster.perform(request).await });
             }
             Effect::Restarted(action) => self.controller.metrics.count_restart(action),
-            Effect::Show(figures) => {
+            Effect::Show(gauges) => {
                 let metrics = &self.controller.metrics;
-                metrics.show(&figures);
+                metrics.show(&gauges);
                 metrics.tasks.set(self.tasks.len().try_into().unwrap_or(i64::MAX));
             }
         }
@@ -185,17 +185,17 @@ impl<'a> Leader<'a> {
     fn start_runners(&mut self) {
         self.stopping.retain(|runner| !runner.is_finished());
         while self.stopping.is_empty()
-            && let Some((id, job)) = self.waiting.pop_first()
+            && let Some((id, task)) = self.waiting.pop_first()
         {
             let (runners, outcomes) = (self.controller.runners.clone(), self.outcomes.0.clone());
             let runner =
-                self.spawn(async move { runners.run(id, &job, outcomes).map(|()| None).await });
+                self.spawn(async move { runners.run(id, &task, outcomes).map(|()| None).await });
             self.runners.insert(id, runner);
         }
     }
 
     /// Counts a call when it ends, if it went to Consul.
-    fn counter(&self, address: &Address, call: Call) -> impl FnOnce(Option<&Problem>) + use<> {
+    fn counter(&self, address: &RegistryKey, call: Call) -> impl FnOnce(Option<&Problem>) + use<> {
         let (metrics, address) = (self.controller.metrics.clone(), address.clone());
         move |failure| {
             if !address.backend.routes_by_gate() {
@@ -208,11 +208,15 @@ impl<'a> Leader<'a> {
         self.tasks.spawn(self.term.clone().guard(Box::pin(work)).map(Option::flatten))
     }
 
-    fn registry(&mut self, address: &Address) -> Option<Arc<dyn Registry>> {
+    fn registry(&mut self, address: &RegistryKey) -> Option<Arc<dyn Registry>> {
         if !self.registries.contains_key(address) {
             let Controller { consul, settings, .. } = self.controller;
-            self.registries
-                .insert(address.clone(), registry::open(consul, &settings.owner, address)?);
+            let registry = if address.backend.routes_by_gate() {
+                Arc::new(Memory::default())
+            } else {
+                consul.registry(&settings.owner, address)?
+            };
+            self.registries.insert(address.clone(), registry);
         }
         self.registries.get(address).cloned()
     }

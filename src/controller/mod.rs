@@ -10,9 +10,9 @@ use tokio::{sync::Notify, task::JoinSet, time::timeout};
 use self::leader::Leader;
 use crate::{
     checks::Runners,
-    cluster::{Cluster, Elector, Term, Watches},
-    model::{index::Index, settings::Settings},
-    registry::consul::Clusters,
+    consul::ConsulClusters,
+    kubernetes::{Elector, KubeClient, Term, Watches},
+    model::{index::Cache, settings::Settings},
     telemetry::{Metrics, Readiness},
 };
 
@@ -29,8 +29,8 @@ pub enum Fatal {
 }
 
 pub struct Controller {
-    pub cluster: Cluster,
-    pub consul: Arc<Clusters>,
+    pub cluster: KubeClient,
+    pub consul: Arc<ConsulClusters>,
     pub runners: Arc<Runners>,
     pub settings: Arc<Settings>,
     pub readiness: Readiness,
@@ -41,24 +41,24 @@ impl Controller {
     /// Runs until it is dropped, which stops every call in flight and deregisters nothing.
     pub async fn run(&self, elector: &mut Elector) -> Result<std::convert::Infallible, Fatal> {
         let mut watches = Watches::start(&self.cluster, &self.settings.namespaces);
-        let mut index = Index::default();
+        let mut cache = Cache::default();
         while !watches.have_listed() {
-            index.apply(watches.next().await.ok_or(Fatal::WatchDied)?);
+            cache.apply(watches.next().await.ok_or(Fatal::WatchDied)?);
         }
         loop {
             tracing::info!("standing by");
-            let term = self.stand_by(elector, &mut watches, &mut index).await?;
+            let term = self.stand_by(elector, &mut watches, &mut cache).await?;
             tracing::info!("leading");
             self.consul.begin_term().await;
             let (pulse, mut renewal) = (Arc::new(Notify::new()), JoinSet::new());
             renewal.spawn(renew(elector.clone(), term.clone(), pulse.clone()));
-            let mut leader = Leader::new(self, elector, term.clone(), index);
+            let mut leader = Leader::new(self, elector, term.clone(), cache);
             tokio::select! {
                 Some(ended) = renewal.join_next() => ended?,
                 Some(fatal) = term.clone().guard(leader.run(&mut watches, &pulse)) => return Err(fatal),
             }
             tracing::warn!("lost the Lease");
-            index = leader.resign();
+            cache = leader.resign();
         }
     }
 
@@ -67,13 +67,13 @@ impl Controller {
         &self,
         elector: &mut Elector,
         watches: &mut Watches,
-        index: &mut Index,
+        cache: &mut Cache,
     ) -> Result<Term, Fatal> {
         let mut election = pin!(elector.acquire(|| self.readiness.reached()));
         loop {
             tokio::select! {
                 term = &mut election => return Ok(term),
-                update = watches.next() => index.apply(update.ok_or(Fatal::WatchDied)?),
+                update = watches.next() => cache.apply(update.ok_or(Fatal::WatchDied)?),
             }
         }
     }

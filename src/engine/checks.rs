@@ -11,16 +11,17 @@ use super::{
     watch::Watch,
 };
 use crate::model::{
-    address::Address,
+    check_task::{CheckTask, Outcome, RunnerId},
     countdown::{Rule, Source},
-    health::{Damper, Status},
+    health::{Status, ThresholdState},
     instance::{Check, Probe, ServiceId},
-    job::{Job, Outcome, RunnerId},
-    ledger::{Basis, Entry},
+    key::Key,
+    ledger::Entry,
     pod::{Pod, Run},
-    resource::Key,
+    registry::StatusSource,
+    registry_key::RegistryKey,
     text::excerpt,
-    time::{Moment, spread},
+    time::{Timestamp, spread},
 };
 
 /// After a takeover, first runs are spread over their interval, but no longer than this.
@@ -37,13 +38,13 @@ impl Runners {
         &mut self,
         id: &ServiceId,
         check: &Check,
-        job: Job,
+        task: CheckTask,
         effects: &mut Effects,
     ) -> RunnerId {
         self.started += 1;
         let runner = RunnerId(self.started);
         self.owners.insert(runner, (id.clone(), check.name.clone()));
-        effects.push(Effect::StartRunner(runner, job.into()));
+        effects.push(Effect::StartRunner(runner, task.into()));
         runner
     }
 
@@ -119,9 +120,9 @@ impl Engine {
         // A probe goes to the pod, and not into a container, so it goes on as an agent's would.
         let is_in_container = matches!(check.probe, Probe::Script { .. });
         if is_in_container && run.is_none() {
-            let verdict =
+            let result =
                 Status::Critical.saying(format!("container {} is not running", check.container));
-            site.declare(id, &check.name, verdict, self.now);
+            site.declare(id, &check.name, result, self.now);
             return watch;
         }
 
@@ -131,28 +132,29 @@ impl Engine {
             // A script that passes in silence leaves a status that looks like an initial one.
             let adopted = entry.is_some_and(Entry::is_adopted);
             let standing = reading.filter(|reading| {
-                reading.basis == Basis::Result
-                    || (adopted && reading.verdict.status == Status::Passing)
+                reading.source == StatusSource::Result
+                    || (adopted && reading.result.status == Status::Passing)
             });
-            watch.damper = Damper::resuming(standing.map(|reading| reading.verdict.clone()));
+            watch.thresholds =
+                ThresholdState::resuming(standing.map(|reading| reading.result.clone()));
         }
         let taken_over = old.is_none() && entry.is_some_and(Entry::is_adopted);
         // The last leader's result may be a whole interval old, and must not expire meanwhile.
         let span = check.interval.min(LONGEST_SPREAD).min(ttl.saturating_sub(check.period()) / 2);
-        let job = Job {
+        let task = CheckTask {
             pod: member.pod.key.clone(),
             pod_uid: member.pod.uid.clone(),
             check: check.clone(),
             delay: if taken_over { spread(span, self.runners.started) } else { Duration::ZERO },
         };
-        watch.runner = Some(self.runners.start(id, check, job, &mut self.effects));
+        watch.runner = Some(self.runners.start(id, check, task, &mut self.effects));
         watch
     }
 
     fn watcher_of(&self, member: &Member, check: &Check) -> Option<(Key, Rule)> {
         let key =
             self.groups.get(&member.origin.registration)?.coverage.watchers.get(&check.name)?;
-        let spec = self.index.policies.get(key)?.spec.as_ref().ok()?;
+        let spec = self.cache.policies.get(key)?.spec.as_ref().ok()?;
         let (source, freshness) = match check.ttl() {
             Some(_) => (Source::Run, check.period()),
             None => (Source::Poll, check.period().max(self.settings.poll_interval * 2)),
@@ -189,22 +191,22 @@ impl Engine {
         };
         watch.unreachable = None;
         let ran_as = result.status;
-        let verdict = watch.damper.fold(check.thresholds, result).clone();
+        let result = watch.thresholds.fold(check.thresholds, result).clone();
         // Our own last word comes first, or an outage of the registry would make news of every run.
         let known = site.entry(&id).and_then(|entry| {
-            entry.own_status(check).or(entry.reading(&name).map(|reading| reading.verdict.status))
+            entry.own_status(check).or(entry.reading(&name).map(|reading| reading.result.status))
         });
-        if known.is_some_and(|known| known != verdict.status) {
-            tracing::info!(pod = %pod.key, check = name, output = ?excerpt(&verdict.output), "check is {}", verdict.status);
+        if known.is_some_and(|known| known != result.status) {
+            tracing::info!(pod = %pod.key, check = name, output = ?excerpt(&result.output), "check is {}", result.status);
         }
         // A run that did better than the status that still stands is no reason to take a pod away.
-        let due = watch
-            .take(Some(&verdict).filter(|v| ran_as >= v.status && is_up(pod, check)), self.now);
-        site.report(&id, &name, verdict, ttl, self.now);
+        let due =
+            watch.take(Some(&result).filter(|v| ran_as >= v.status && is_up(pod, check)), self.now);
+        site.report(&id, &name, result, ttl, self.now);
         self.note_evidence(&id, due);
     }
 
-    pub(super) fn take_polled_evidence(&mut self, address: &Address, id: &ServiceId) {
+    pub(super) fn take_polled_evidence(&mut self, address: &RegistryKey, id: &ServiceId) {
         let Some(member) = self.members.get_mut(id).filter(|m| m.address.as_ref() == Some(address))
         else {
             return;
@@ -214,12 +216,13 @@ impl Engine {
         let mut soonest = None;
         for check in live.checks.iter().filter(|check| check.ttl().is_none()) {
             let Some(watch) = member.watches.get_mut(&check.name) else { continue };
-            let silent =
-                entry.reading(&check.name).is_some_and(|reading| reading.basis == Basis::Initial);
+            let silent = entry
+                .reading(&check.name)
+                .is_some_and(|reading| reading.source == StatusSource::Initial);
             watch.silent_since = silent.then(|| watch.silent_since.unwrap_or(self.now));
             // A node that is not ready makes its pods unready, whatever their health.
             let is_nodes_fault = check.probe == Probe::PodReady
-                && !self.index.node(&member.pod.node).is_some_and(|node| node.ready);
+                && !self.cache.node(&member.pod.node).is_some_and(|node| node.ready);
             if is_nodes_fault {
                 watch.countdown.clear();
             }
@@ -232,7 +235,7 @@ impl Engine {
         self.note_evidence(id, soonest);
     }
 
-    fn note_evidence(&mut self, id: &ServiceId, newly_due: Option<Moment>) {
+    fn note_evidence(&mut self, id: &ServiceId, newly_due: Option<Timestamp>) {
         self.note_failing(id);
         if let Some(at) = newly_due {
             self.review_by(at);

@@ -12,12 +12,13 @@ use crate::{
     api::{Action, PAUSE_ANNOTATION},
     model::{
         instance::{Origin, ServiceId},
-        ledger::{Contact, Entry, Ledger},
+        key::Key,
+        ledger::{Entry, Reachability, RegistryState},
         pause,
-        pod::{Manager, Pod},
+        pod::{ManagedBy, Pod},
         problem::{Problem, Reason},
-        resource::{Key, Policy},
-        time::Moment,
+        resource::Policy,
+        time::Timestamp,
     },
 };
 
@@ -31,7 +32,7 @@ pub(super) struct Due {
     pub policy: Arc<Policy>,
     pub check: String,
     pub output: String,
-    pub since: Moment,
+    pub since: Timestamp,
     /// The policy's action, unless `spared` brings it down to a report.
     pub action: Action,
     pub spared: Option<Problem>,
@@ -44,7 +45,7 @@ pub(super) struct Survey {
     /// For each policy, the UIDs of its failing pods.
     pub failing: BTreeMap<Key, BTreeSet<String>>,
     /// When the next pod falls due, on the evidence so far.
-    pub next: Option<Moment>,
+    pub next: Option<Timestamp>,
 }
 
 impl Due {
@@ -67,7 +68,7 @@ impl Engine {
                     survey.next = survey.next.into_iter().chain([since]).min();
                     continue;
                 }
-                let Some(policy) = self.index.policies.get(key) else { continue };
+                let Some(policy) = self.cache.policies.get(key) else { continue };
                 let Ok(spec) = &policy.spec else { continue };
                 let spared =
                     spare(pod, spec.allow_unmanaged).filter(|_| spec.action != Action::Report);
@@ -99,16 +100,16 @@ impl Engine {
             return Some(paused);
         }
         let node = &due.pod.node;
-        if !self.index.node(node).is_some_and(|node| node.ready) {
+        if !self.cache.node(node).is_some_and(|node| node.ready) {
             return Some(Reason::NodeNotReady.because(format!("node {node} is not Ready")));
         }
         let member = self.members.get(&due.id);
         let Some((site, entry)) = member.and_then(|member| self.entry_of(&due.id, member)) else {
             return Some(Reason::ConsulUnreadable.because("it has no Consul agent"));
         };
-        match site.contact() {
+        match site.reachability() {
             _ if self.is_readable(site) => {}
-            Contact::Lost { problem, .. } => {
+            Reachability::Lost { problem, .. } => {
                 return Some(Reason::ConsulUnreadable.because(&problem.message));
             }
             _ => {
@@ -132,9 +133,9 @@ impl Engine {
         })
     }
 
-    pub(super) fn is_readable(&self, site: &Ledger) -> bool {
+    pub(super) fn is_readable(&self, site: &RegistryState) -> bool {
         let patience = self.settings.poll_interval * 2 + POLL_SLACK;
-        matches!(site.contact(), Contact::Readable { at } if self.now.since(*at) <= patience)
+        matches!(site.reachability(), Reachability::Readable { at } if self.now.since(*at) <= patience)
     }
 
     pub(super) fn pause(&self, pod: &Pod, policy: &Policy) -> Option<Problem> {
@@ -146,12 +147,12 @@ impl Engine {
 
 /// Why a pod is only ever reported.
 pub(super) fn spare(pod: &Pod, allow_unmanaged: bool) -> Option<Problem> {
-    let why = match pod.manager {
-        Manager::Kubelet => "it is a static pod, which deleting does not restart",
-        Manager::Nobody if !allow_unmanaged => {
+    let why = match pod.managed_by {
+        ManagedBy::Kubelet => "it is a static pod, which deleting does not restart",
+        ManagedBy::Nobody if !allow_unmanaged => {
             "no controller would recreate it; set allowUnmanaged to delete it"
         }
-        Manager::Nobody | Manager::Controller => return None,
+        ManagedBy::Nobody | ManagedBy::Controller => return None,
     };
     Some(Reason::UnmanagedPod.because(why))
 }

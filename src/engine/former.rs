@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use super::{Effect, Engine};
 use crate::model::{
-    address::{Address, AddressTemplate, Registries},
-    ledger::{Contact, Ledger},
+    ledger::{Reachability, RegistryState},
     problem::{Problem, Reason},
+    registry_key::{RegistryKey, RegistryTemplate, RegistryTemplates},
     settings::Settings,
-    time::Moment,
+    time::Timestamp,
 };
 
 /// A node whose agent has not answered for this long is taken to have none.
@@ -21,27 +21,27 @@ const AGENT_PATIENCE: Duration = Duration::from_hours(1);
 const MOVE_PATIENCE: Duration = Duration::from_mins(2);
 
 pub(super) struct Record {
-    since: Moment,
+    since: Timestamp,
     /// What the Lease listed when this term began.
-    inherited: Registries,
+    inherited: RegistryTemplates,
     /// What it lists now.
-    current: Registries,
+    current: RegistryTemplates,
     /// Those that the configuration does not name.
-    pub former: Registries,
+    pub former: RegistryTemplates,
     /// Why instances may be left in those.
     pub problems: Vec<Problem>,
 }
 
 impl Record {
-    pub fn new(inherited: Registries, settings: &Settings, since: Moment) -> Self {
-        let is_former = |old: &&AddressTemplate| {
+    pub fn new(inherited: RegistryTemplates, settings: &Settings, since: Timestamp) -> Self {
+        let is_former = |old: &&RegistryTemplate| {
             !settings.clusters.values().any(|cluster| cluster.address.leads_as(old))
         };
-        let former: Registries = inherited.iter().filter(is_former).cloned().collect();
+        let former: RegistryTemplates = inherited.iter().filter(is_former).cloned().collect();
         Self { since, current: inherited.clone(), inherited, former, problems: Vec::new() }
     }
 
-    fn inherited(&self, registry: &AddressTemplate) -> bool {
+    fn inherited(&self, registry: &RegistryTemplate) -> bool {
         self.inherited.iter().any(|old| old.leads_as(registry))
     }
 }
@@ -54,13 +54,13 @@ impl Engine {
         let in_use = configured.filter(|registry| {
             let was_recorded = self.record.current.iter().any(|old| old.leads_as(registry));
             // An address that has never answered, such as a mistyped one, holds nothing.
-            let is_used = |(_, site): (_, &Ledger)| {
-                matches!(site.contact(), Contact::Readable { .. })
+            let is_used = |(_, site): (_, &RegistryState)| {
+                matches!(site.reachability(), Reachability::Readable { .. })
                     && site.entries().next().is_some()
             };
             self.sites_of(registry).any(is_used) || (was_recorded && self.may_hold(registry))
         });
-        let current: Registries = in_use.chain(&former).cloned().collect();
+        let current: RegistryTemplates = in_use.chain(&former).cloned().collect();
         if current != self.record.current {
             self.effects.push(Effect::Record(current.clone()));
             self.record.current = current;
@@ -77,7 +77,7 @@ impl Engine {
             for old in self.record.former.difference(&former) {
                 tracing::info!(address = %old, "no instance is left at the former address alone");
                 if let Some(address) =
-                    old.fixed().filter(|_| !self.may_hold(old)).map(Address::former)
+                    old.fixed().filter(|_| !self.may_hold(old)).map(RegistryKey::former)
                 {
                     self.effects.push(Effect::Retain(address, self.nothing_in_use()));
                 }
@@ -87,22 +87,27 @@ impl Engine {
         }
     }
 
-    pub(super) fn is_recorded(&self, address: &Address) -> bool {
+    pub(super) fn is_recorded(&self, address: &RegistryKey) -> bool {
         self.served.get(address).is_none_or(|registry| self.record.current.contains(&**registry))
     }
 
-    fn sites_of(&self, registry: &AddressTemplate) -> impl Iterator<Item = (&Address, &Ledger)> {
+    fn sites_of(
+        &self,
+        registry: &RegistryTemplate,
+    ) -> impl Iterator<Item = (&RegistryKey, &RegistryState)> {
         let served = self.served.iter().filter(move |(_, of)| ***of == *registry);
         served.filter_map(|(address, _)| self.sites.get_key_value(address))
     }
 
-    fn may_hold(&self, registry: &AddressTemplate) -> bool {
-        let may_hold = |(_, site): (_, &Ledger)| match site.contact() {
-            Contact::Readable { .. } => site.is_starting() || site.entries().next().is_some(),
-            Contact::Lost { since, problem } if problem.reason == Reason::ConsulUnreachable => {
+    fn may_hold(&self, registry: &RegistryTemplate) -> bool {
+        let may_hold = |(_, site): (_, &RegistryState)| match site.reachability() {
+            Reachability::Readable { .. } => site.is_starting() || site.entries().next().is_some(),
+            Reachability::Lost { since, problem }
+                if problem.reason == Reason::ConsulUnreachable =>
+            {
                 registry.fixed().is_some() || self.now.since(*since) < AGENT_PATIENCE
             }
-            Contact::Lost { .. } | Contact::NotYet => true,
+            Reachability::Lost { .. } | Reachability::NotYet => true,
         };
         !self.settings.clusters.contains_key(&*registry.cluster)
             || self.sites_of(registry).any(may_hold)
@@ -110,7 +115,7 @@ impl Engine {
 
     /// Whether the cluster's new address had our instances before we ever wrote to it. It then leads
     /// where the old one did, as when TLS is switched on.
-    fn has_new_address(&self, old: &AddressTemplate) -> bool {
+    fn has_new_address(&self, old: &RegistryTemplate) -> bool {
         let Some(new) = self.settings.clusters.get(&*old.cluster).map(|it| &it.address) else {
             return false;
         };
@@ -121,10 +126,10 @@ impl Engine {
             && self.sites_of(new).any(|(_, site)| site.began_with_instances())
     }
 
-    fn obstacle(&self, old: &AddressTemplate) -> Option<Problem> {
+    fn obstacle(&self, old: &RegistryTemplate) -> Option<Problem> {
         let why = if self.settings.clusters.contains_key(&*old.cluster) {
-            self.sites_of(old).find_map(|(_, site)| match site.contact() {
-                Contact::Lost { problem, .. } => Some(problem.message.clone()),
+            self.sites_of(old).find_map(|(_, site)| match site.reachability() {
+                Reachability::Lost { problem, .. } => Some(problem.message.clone()),
                 _ => site.entries().find_map(|(_, entry)| {
                     let is_stuck = entry.is_unclaimed() && self.now >= self.record.since + MOVE_PATIENCE;
                     let stuck = || "copies there are no longer updated, and the new place has yet to take them over".into();

@@ -10,15 +10,15 @@ use super::{Engine, Request, SaveError, SubjectKind, members::Plan, outbox::Urge
 use crate::{
     api::{GateMode, ReadinessGate},
     model::{
-        gate::{self, GateState, Objection, Wait},
+        gate::{self, Objection, Wait},
         health::Status,
         instance::{Check, Kind, Probe, ServiceId},
-        ledger::{Contact, Entry, Ledger},
-        pod::{Life, Pod},
+        key::Key,
+        ledger::{Entry, Reachability, RegistryState},
+        pod::{GateState, Pod, PodPhase},
         problem::{Problem, Reason},
         queue::FairQueue,
-        resource::Key,
-        time::Moment,
+        time::Timestamp,
     },
 };
 
@@ -33,12 +33,12 @@ pub(super) struct Gates {
     deferred: FairQueue<Key>,
     /// What was written to each pod, with its UID, until its watch shows it. A cache that still
     /// showed a gate shut could have it shut again after it had opened for good.
-    written: BTreeMap<Key, (String, GateState, Moment)>,
+    written: BTreeMap<Key, (String, GateState, Timestamp)>,
 }
 
 impl Engine {
     pub(super) fn note_gate(&mut self, pod: &Key) {
-        if self.index.pods.get(pod).is_some_and(|pod| pod.gate.is_some()) {
+        if self.cache.pods.get(pod).is_some_and(|pod| pod.gate.is_some()) {
             self.gates.noted.insert(pod.clone());
         }
     }
@@ -49,11 +49,11 @@ impl Engine {
     }
 
     pub(super) fn note_all_gates(&mut self) {
-        let gated = self.index.pods.all().filter(|pod| pod.gate.is_some());
+        let gated = self.cache.pods.all().filter(|pod| pod.gate.is_some());
         self.gates.noted.extend(gated.map(|pod| pod.key.clone()));
         self.gates.written.retain(|key, (uid, state, at)| {
             self.now < *at + WATCH_LAG
-                && self.index.pod(key, uid).is_some_and(|pod| shown(pod) != Some(state))
+                && self.cache.pod(key, uid).is_some_and(|pod| shown(pod) != Some(state))
         });
     }
 
@@ -64,13 +64,13 @@ impl Engine {
             let (Some(gate), Some(address)) = (shown(&member.pod), &member.address) else {
                 continue;
             };
-            let verdict = if gate.open {
+            let result = if gate.open {
                 Status::Passing.saying("")
             } else {
                 Status::Critical.saying("the pod's gate was shut when this leader took over")
             };
             if let Some(site) = self.sites.get_mut(address) {
-                site.presume(id, &verdict, self.now);
+                site.presume(id, &result, self.now);
                 sites.insert(address.clone());
             }
         }
@@ -91,7 +91,7 @@ impl Engine {
     pub(super) fn review_gates(&mut self) {
         for key in std::mem::take(&mut self.gates.noted) {
             if let Some(pod) =
-                self.index.pods.get(&key).filter(|pod| pod.life == Life::Alive).cloned()
+                self.cache.pods.get(&key).filter(|pod| pod.phase == PodPhase::Alive).cloned()
             {
                 self.review_gate(&pod, false);
             }
@@ -99,7 +99,8 @@ impl Engine {
         while self.outbox.has_room(SubjectKind::Pod)
             && let Some(key) = self.gates.deferred.pop()
         {
-            if let Some(pod) = self.index.pods.get(&key).filter(|pod| pod.life == Life::Alive) {
+            if let Some(pod) = self.cache.pods.get(&key).filter(|pod| pod.phase == PodPhase::Alive)
+            {
                 self.review_gate(&pod.clone(), true);
             }
         }
@@ -154,7 +155,7 @@ impl Engine {
     /// All that the pod's gate waits for. Nothing while one of its agents has yet to be heard from.
     fn waits(&mut self, pod: &Pod) -> Option<Vec<Wait>> {
         let mut parts = Vec::new();
-        for registration in self.index.registrations.within(&pod.key.namespace) {
+        for registration in self.cache.registrations.within(&pod.key.namespace) {
             let id = self
                 .groups
                 .get(&registration.meta.key)
@@ -190,8 +191,8 @@ impl Engine {
             return None;
         }
         // Checks have held only for as long as a poll has seen them do so.
-        let polled_at = match place.map(|(site, _)| site.contact()) {
-            Some(Contact::Readable { at }) => *at,
+        let polled_at = match place.map(|(site, _)| site.reachability()) {
+            Some(Reachability::Readable { at }) => *at,
             _ => self.now,
         };
         let mode = if member.routes_by_gate() { GateMode::Always } else { settings.mode };
@@ -253,7 +254,7 @@ impl Engine {
     }
 }
 
-fn objection(site: &Ledger, entry: &Entry, check: &Check) -> Option<Objection> {
+fn objection(site: &RegistryState, entry: &Entry, check: &Check) -> Option<Objection> {
     let reading = entry.polled_reading(&check.name).map(|reading| entry.vouched(check, reading));
     let objection = gate::object(check.on_update, reading.as_ref())?;
     let is_proven = |status: Status| {
@@ -269,7 +270,7 @@ fn objection(site: &Ledger, entry: &Entry, check: &Check) -> Option<Objection> {
 }
 
 /// Clients see the catalog. An old pod that went while its agent is cut off would also stay there.
-fn sync_problem(site: &Ledger, entry: &Entry, now: Moment) -> Option<Problem> {
+fn sync_problem(site: &RegistryState, entry: &Entry, now: Timestamp) -> Option<Problem> {
     let is_cut_off = |problem: &&Problem| problem.reason == Reason::CatalogOutOfSync;
     site.sync_problem(entry, now).or_else(|| site.catalog_problem().filter(is_cut_off).cloned())
 }

@@ -4,14 +4,14 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use super::{Effect, Engine};
-use crate::model::ledger::{Contact, InUse};
+use crate::model::{ledger::Reachability, registry::InUse};
 
 /// A cluster renews its tokens when it is told, so that must be often enough for the shortest lives.
 const LONGEST_GAP: Duration = Duration::from_secs(30);
 
 impl Engine {
     pub(super) fn nothing_in_use(&self) -> InUse {
-        let idle_nodes = self.index.nodes.all().map(|node| node.name.clone()).collect();
+        let idle_nodes = self.cache.nodes.all().map(|node| node.name.clone()).collect();
         InUse { idle_nodes, ..InUse::default() }
     }
 
@@ -19,11 +19,11 @@ impl Engine {
         for cluster in self.settings.clusters.keys() {
             let sites = || self.sites.iter().filter(|(address, _)| *address.cluster == **cluster);
             // An agent that has yet to be heard from may hold any account's instances.
-            if sites().any(|(_, site)| matches!(site.contact(), Contact::NotYet)) {
+            if sites().any(|(_, site)| matches!(site.reachability(), Reachability::NotYet)) {
                 continue;
             }
             let Some((address, _)) = sites().find(|(address, site)| {
-                !address.is_former && matches!(site.contact(), Contact::Readable { .. })
+                !address.is_former && matches!(site.reachability(), Reachability::Readable { .. })
             }) else {
                 continue;
             };
@@ -39,7 +39,7 @@ impl Engine {
                     .into_iter()
                     .map(|(ns, name)| (ns.clone(), name.clone()))
                     .collect(),
-                idle_nodes: (self.index.nodes.all())
+                idle_nodes: (self.cache.nodes.all())
                     .filter(|node| address.backend.lists_slowly() && !nodes.contains(&node.name))
                     .map(|node| node.name.clone())
                     .collect(),

@@ -7,15 +7,15 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use crate::{
     api::{Action, CheckRestartStatus, ServiceRegistrationStatus},
     model::{
-        address::{Address, Registries},
-        gate::GateState,
+        check_task::{CheckTask, Outcome, RunnerId},
         index::Update,
         instance::{Origin, ServiceId},
-        job::{Job, Outcome, RunnerId},
-        ledger::{CatalogView, Depth, InUse, Snapshot, Write, Written},
-        pod::{Node, Pod},
+        key::Key,
+        pod::{GateState, Node, Pod},
         problem::{Problem, Reason},
-        resource::{Key, Meta, Policy, Registration},
+        registry::{CatalogView, InUse, ReadKind, Snapshot, Write, Written},
+        registry_key::{RegistryKey, RegistryTemplates},
+        resource::{Meta, Policy, Registration},
     },
 };
 
@@ -23,11 +23,11 @@ use crate::{
 pub enum Input {
     Watched(Box<Update>),
     Ran(RunnerId, Outcome),
-    Read(Address, Result<Snapshot, Problem>),
-    ReadCatalog(Address, Result<CatalogView, Problem>),
-    Written(Address, ServiceId, Result<Written, Problem>),
-    /// Answers [`Request::Look`].
-    Looked(Purpose, Result<Box<Live>, Problem>),
+    Read(RegistryKey, Result<Snapshot, Problem>),
+    ReadCatalog(RegistryKey, Result<CatalogView, Problem>),
+    Written(RegistryKey, ServiceId, Result<Written, Problem>),
+    /// Answers [`Request::LiveGet`].
+    GotLive(Purpose, Result<Box<LiveObjects>, Problem>),
     /// Answers a write to a registration with the object as it now is.
     SavedRegistration(Key, Result<Box<Registration>, SaveError>),
     SavedPolicy(Key, Result<Box<Policy>, SaveError>),
@@ -39,26 +39,26 @@ pub enum Input {
 
 #[derive(Debug)]
 pub enum Effect {
-    Read(Address, Depth),
-    ReadCatalog(Address),
-    Write(Address, ServiceId, Arc<Origin>, Write),
+    Read(RegistryKey, ReadKind),
+    ReadCatalog(RegistryKey),
+    Write(RegistryKey, ServiceId, Arc<Origin>, Write),
     /// What the cluster at this address still needs.
-    Retain(Address, InUse),
+    Retain(RegistryKey, InUse),
     /// No more calls will go to this address.
-    Disconnect(Address),
+    Disconnect(RegistryKey),
     /// The registries that hold our instances, for a leader with another configuration to find.
-    Record(Registries),
-    StartRunner(RunnerId, Box<Job>),
+    Record(RegistryTemplates),
+    StartRunner(RunnerId, Box<CheckTask>),
     StopRunner(RunnerId),
     Kubernetes(Request),
     /// A pod was deleted, evicted or reported.
     Restarted(Action),
-    Show(Figures),
+    Show(Gauges),
 }
 
 /// How things stand, for the metrics.
 #[derive(Debug, Default)]
-pub struct Figures {
+pub struct Gauges {
     /// Matched pods, each once for every registration that matches it.
     pub passing: usize,
     pub warning: usize,
@@ -75,7 +75,7 @@ pub struct Figures {
 #[derive(Debug)]
 pub enum Request {
     /// Reads past the caches, before a step that cannot be taken back.
-    Look {
+    LiveGet {
         purpose: Purpose,
         origin: Arc<Origin>,
         dry_run: Option<Action>,
@@ -104,13 +104,13 @@ pub enum Request {
 
 #[derive(Clone, Debug)]
 pub enum Purpose {
-    Orphan(Address, ServiceId),
+    Orphan(RegistryKey, ServiceId),
     Restart(Arc<Origin>),
 }
 
 /// An instance's objects as the API server has them now.
 #[derive(Debug)]
-pub struct Live {
+pub struct LiveObjects {
     pub pod: Option<Pod>,
     pub node: Option<Node>,
     pub registration: Option<Registration>,

@@ -11,16 +11,17 @@ use super::{Engine, watch::Watch};
 use crate::{
     api::POD_READY,
     model::{
-        address::Address,
         coverage::Coverage,
         health::Status,
         instance::{Instance, Origin, ServiceId},
-        ledger::{Entry, Ledger},
+        key::Key,
+        ledger::{Entry, RegistryState},
         plan::{Inputs, Planned, Salvage, plan, salvage},
-        pod::{Life, Node, Pod},
+        pod::{Node, Pod, PodPhase},
         problem::{Problem, Reason},
-        resource::{Key, Registration},
-        time::Moment,
+        registry_key::RegistryKey,
+        resource::Registration,
+        time::Timestamp,
     },
 };
 
@@ -31,7 +32,7 @@ pub(super) struct Group {
     pub members: BTreeMap<String, ServiceId>,
     pub coverage: Coverage,
     /// When this leader saw that the registration is being deleted.
-    pub deleting_since: Option<Moment>,
+    pub deleting_since: Option<Timestamp>,
     /// Service names that are known to be used from another namespace too.
     pub shared_names: BTreeSet<String>,
 }
@@ -40,7 +41,7 @@ pub(super) struct Group {
 pub(super) struct Member {
     pub origin: Arc<Origin>,
     pub pod: Arc<Pod>,
-    pub address: Option<Address>,
+    pub address: Option<RegistryKey>,
     pub plan: Plan,
     /// The instance whose checks `watches` follow, which is the one that the registry has.
     pub live: Option<Arc<Instance>>,
@@ -80,7 +81,7 @@ impl Engine {
     }
 
     pub(super) fn sync_group(&mut self, key: &Key) {
-        let registration = self.index.registrations.get(key).cloned();
+        let registration = self.cache.registrations.get(key).cloned();
         let group = self.groups.entry(key.clone()).or_default();
         let deleting = registration.as_ref().filter(|registration| registration.meta.deleting);
         let was_deleting = group.deleting_since.is_some();
@@ -90,11 +91,12 @@ impl Engine {
             group.members.contains_key(&pod.key.name)
                 || registration.as_ref().is_some_and(|registration| registration.selects(pod))
         };
-        let pods = self.index.pods.within(&key.namespace).filter(is_concerned);
+        let pods = self.cache.pods.within(&key.namespace).filter(is_concerned);
         for pod in pods.cloned().collect::<Vec<_>>() {
             self.sync_member(key, &pod.key);
             // A new leader has no members to remove, and the finalizer must wait for these pods.
-            if deleting.is_some_and(|r| !was_deleting && pod.life == Life::Alive && r.selects(&pod))
+            if deleting
+                .is_some_and(|r| !was_deleting && pod.phase == PodPhase::Alive && r.selects(&pod))
                 && let Some(Ok(address)) = deleting.map(|r| self.address_of(r, &pod))
             {
                 let (origin, now) = (Arc::new(Origin::of(key, &pod)), self.now);
@@ -109,9 +111,9 @@ impl Engine {
     }
 
     /// Plans anew for the pods whose spec leads to this address.
-    pub(super) fn sync_pods_of(&mut self, home: &Address) {
+    pub(super) fn sync_pods_of(&mut self, home: &RegistryKey) {
         let belongs = |member: &&Member| {
-            let registration = self.index.registrations.get(&member.origin.registration);
+            let registration = self.cache.registrations.get(&member.origin.registration);
             registration.is_some_and(|r| self.address_of(r, &member.pod).as_ref() == Ok(home))
         };
         let pods = self.members.values().filter(belongs).map(|member| member.pod.key.clone());
@@ -122,12 +124,12 @@ impl Engine {
 
     pub(super) fn sync_coverage(&mut self, key: &Key) {
         let Some(group) = self.groups.get_mut(key) else { return };
-        let policies = self.index.policies.within(&key.namespace).filter_map(|policy| {
+        let policies = self.cache.policies.within(&key.namespace).filter_map(|policy| {
             let spec = policy.spec.as_ref().ok()?;
             (spec.service_registration == key.name && !policy.meta.deleting)
                 .then_some((&**policy, spec))
         });
-        let spec = self.index.registrations.get(key).and_then(|r| r.spec.as_ref().ok());
+        let spec = self.cache.registrations.get(key).and_then(|r| r.spec.as_ref().ok());
         group.coverage = spec.map(|spec| Coverage::of(spec, policies)).unwrap_or_default();
         for id in group.members.values().cloned().collect::<Vec<_>>() {
             self.sync_checks(&id);
@@ -136,7 +138,7 @@ impl Engine {
     }
 
     fn sync_member(&mut self, key: &Key, pod: &Key) {
-        let matched = (self.index.registrations.get(key).zip(self.index.pods.get(pod)))
+        let matched = (self.cache.registrations.get(key).zip(self.cache.pods.get(pod)))
             .filter(|(registration, pod)| registration.matches(pod))
             .map(|(registration, pod)| (registration.clone(), pod.clone(), Origin::of(key, pod)));
         let id = matched.as_ref().map(|(.., origin)| origin.service_id());
@@ -227,7 +229,7 @@ impl Engine {
             }
         }
         if let Some(address) = &member.address {
-            let readiness = if member.pod.is_ready(self.index.node(&member.pod.node)) {
+            let readiness = if member.pod.is_ready(self.cache.node(&member.pod.node)) {
                 Status::Passing.saying("the pod is Ready")
             } else {
                 Status::Critical.saying("the pod is not Ready")
@@ -266,7 +268,7 @@ impl Engine {
             let home = self.address_of(registration, pod)?;
             // Until a new address answers, the instance is looked after at the former one.
             if !self.record.former.is_empty()
-                && let Some(problem) = self.sites.get(&home).and_then(Ledger::first_refusal)
+                && let Some(problem) = self.sites.get(&home).and_then(RegistryState::first_refusal)
             {
                 return Err(problem.clone());
             }
@@ -288,18 +290,18 @@ impl Engine {
     fn salvage(&self, id: &ServiceId, member: &Member) -> Option<Salvage> {
         let Member { origin, pod, address, .. } =
             Some(member).filter(|m| m.plan.needs_salvage())?;
-        let spec = self.index.registrations.get(&origin.registration)?.spec.as_ref().ok()?;
-        let node = self.index.node(&pod.node)?;
+        let spec = self.cache.registrations.get(&origin.registration)?.spec.as_ref().ok()?;
+        let node = self.cache.node(&pod.node)?;
         let inputs = Inputs { owner: &self.settings.owner, origin, spec, pod, node };
         Some(salvage(&inputs, id, address.as_ref()?.backend))
     }
 
     fn node_of(&self, pod: &Pod) -> Result<&Node, Problem> {
         let missing = || Reason::NodeNotFound.because(format!("there is no node {}", pod.node));
-        self.index.node(&pod.node).ok_or_else(missing)
+        self.cache.node(&pod.node).ok_or_else(missing)
     }
 
-    fn address_of(&self, registration: &Registration, pod: &Pod) -> Result<Address, Problem> {
+    fn address_of(&self, registration: &Registration, pod: &Pod) -> Result<RegistryKey, Problem> {
         let spec = registration.spec.as_ref().map_err(Problem::clone)?;
         let (cluster, template) = (&spec.cluster, &self.settings.destination(spec)?.address);
         if let Some(address) = template.fixed() {
@@ -323,7 +325,11 @@ impl Engine {
     }
 
     /// A member's place in the books.
-    pub(super) fn entry_of(&self, id: &ServiceId, member: &Member) -> Option<(&Ledger, &Entry)> {
+    pub(super) fn entry_of(
+        &self,
+        id: &ServiceId,
+        member: &Member,
+    ) -> Option<(&RegistryState, &Entry)> {
         let site = self.sites.get(member.address.as_ref()?)?;
         Some((site, site.entry(id)?))
     }

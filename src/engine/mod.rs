@@ -42,7 +42,7 @@ use std::{
 };
 
 pub use io::{
-    Effect, Event, Figures, Input, Live, Purpose, Request, SaveError, Subject, SubjectKind,
+    Effect, Event, Gauges, Input, LiveObjects, Purpose, Request, SaveError, Subject, SubjectKind,
 };
 
 use self::{
@@ -50,13 +50,14 @@ use self::{
     members::{Group, Member},
 };
 use crate::model::{
-    address::{Address, AddressTemplate, Registries},
-    index::Index,
+    index::Cache,
     instance::ServiceId,
-    ledger::{InUse, Ledger},
-    resource::Key,
+    key::Key,
+    ledger::RegistryState,
+    registry::InUse,
+    registry_key::{RegistryKey, RegistryTemplate, RegistryTemplates},
     settings::Settings,
-    time::Moment,
+    time::Timestamp,
 };
 
 /// How often every status is worked out afresh. Restarts and edits do not wait for it.
@@ -64,16 +65,16 @@ const ROUND: Duration = Duration::from_secs(1);
 
 pub struct Engine {
     settings: Arc<Settings>,
-    index: Index,
+    cache: Cache,
     /// The time of the input or the step in hand.
-    now: Moment,
+    now: Timestamp,
     effects: Effects,
 
     groups: BTreeMap<Key, Group>,
     members: BTreeMap<ServiceId, Member>,
-    sites: BTreeMap<Address, Ledger>,
+    sites: BTreeMap<RegistryKey, RegistryState>,
     /// The addresses that some node has now, by the registry that they are of.
-    served: BTreeMap<Address, Arc<AddressTemplate>>,
+    served: BTreeMap<RegistryKey, Arc<RegistryTemplate>>,
     record: former::Record,
     orphans: orphans::Inquiries,
 
@@ -86,20 +87,25 @@ pub struct Engine {
 
     gates: gates::Gates,
     /// For each cluster, what it was last told is in use, and when.
-    in_use: BTreeMap<Arc<str>, (InUse, Moment)>,
-    outbox: outbox::Outbox,
-    round_at: Moment,
-    review_at: Moment,
+    in_use: BTreeMap<Arc<str>, (InUse, Timestamp)>,
+    outbox: outbox::WriteQueue,
+    round_at: Timestamp,
+    review_at: Timestamp,
 }
 
 impl Engine {
     /// Begins a term. Every watch must have listed, or the index would make live pods look dead.
     /// `recorded` are the registries in which earlier leaders have left instances.
-    pub fn new(settings: Arc<Settings>, index: Index, recorded: Registries, now: Moment) -> Self {
+    pub fn new(
+        settings: Arc<Settings>,
+        cache: Cache,
+        recorded: RegistryTemplates,
+        now: Timestamp,
+    ) -> Self {
         let mut engine = Self {
             record: former::Record::new(recorded, &settings, now),
             settings,
-            index,
+            cache,
             now,
             effects: Effects::default(),
             groups: BTreeMap::new(),
@@ -113,7 +119,7 @@ impl Engine {
             restarts: BTreeMap::new(),
             gates: gates::Gates::default(),
             in_use: BTreeMap::new(),
-            outbox: outbox::Outbox::default(),
+            outbox: outbox::WriteQueue::default(),
             round_at: now,
             review_at: now,
         };
@@ -122,11 +128,11 @@ impl Engine {
     }
 
     /// Ends the term, and gives the index back for the time as a standby.
-    pub fn resign(self) -> Index {
-        self.index
+    pub fn resign(self) -> Cache {
+        self.cache
     }
 
-    pub fn handle(&mut self, input: Input, now: Moment) {
+    pub fn handle(&mut self, input: Input, now: Timestamp) {
         self.now = now;
         match input {
             Input::Watched(update) => self.on_update(*update),
@@ -134,10 +140,10 @@ impl Engine {
             Input::Read(address, outcome) => self.on_read(&address, outcome),
             Input::ReadCatalog(address, outcome) => self.on_catalog_read(&address, outcome),
             Input::Written(address, id, outcome) => self.on_written(&address, &id, outcome),
-            Input::Looked(Purpose::Orphan(address, id), live) => {
+            Input::GotLive(Purpose::Orphan(address, id), live) => {
                 self.on_orphan_look(&address, &id, live);
             }
-            Input::Looked(Purpose::Restart(origin), live) => self.on_restart_look(&origin, live),
+            Input::GotLive(Purpose::Restart(origin), live) => self.on_restart_look(&origin, live),
             Input::SavedRegistration(key, reply) => self.on_registration_saved(&key, reply),
             Input::SavedPolicy(key, reply) => self.on_policy_saved(&key, reply),
             Input::SavedGate(pod, reply) => self.on_gate_saved(&pod, reply),
@@ -146,7 +152,7 @@ impl Engine {
     }
 
     /// Does what is due, and hands over every effect. Call it after inputs, and at [`Self::wake_at`].
-    pub fn advance(&mut self, now: Moment) -> Vec<Effect> {
+    pub fn advance(&mut self, now: Timestamp) -> Vec<Effect> {
         self.now = now;
         if self.round_at <= now {
             self.round_at = now + ROUND;
@@ -156,7 +162,7 @@ impl Engine {
             self.review_registrations();
             self.review_in_use();
             self.note_all_gates();
-            self.effects.push(Effect::Show(self.figures()));
+            self.effects.push(Effect::Show(self.gauges()));
         }
         if self.review_at <= now {
             self.review_at = self.round_at;
@@ -169,9 +175,9 @@ impl Engine {
         std::mem::take(&mut self.effects.0)
     }
 
-    pub fn wake_at(&self) -> Moment {
-        let sites = self.sites.values().filter_map(Ledger::wake_at);
-        sites.fold(self.round_at.min(self.review_at), Moment::min)
+    pub fn wake_at(&self) -> Timestamp {
+        let sites = self.sites.values().filter_map(RegistryState::wake_at);
+        sites.fold(self.round_at.min(self.review_at), Timestamp::min)
     }
 
     /// Brings the next round forward, though not so far that a burst of edits gets one each.
@@ -180,7 +186,7 @@ impl Engine {
     }
 
     /// Has restarts looked at again, no later than this.
-    fn review_by(&mut self, at: Moment) {
+    fn review_by(&mut self, at: Timestamp) {
         self.review_at = self.review_at.min(at);
     }
 }

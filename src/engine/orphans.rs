@@ -4,12 +4,12 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{Engine, Live, Purpose, Request, members::Plan};
+use super::{Engine, LiveObjects, Purpose, Request, members::Plan};
 use crate::model::{
-    address::Address,
     instance::{Origin, ServiceId},
-    ledger::{Entry, Ledger},
+    ledger::{Entry, RegistryState},
     problem::Problem,
+    registry_key::RegistryKey,
     resource::Registration,
 };
 
@@ -17,13 +17,13 @@ const LOOKS_IN_FLIGHT: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Inquiries {
-    waiting: BTreeSet<(Address, ServiceId)>,
+    waiting: BTreeSet<(RegistryKey, ServiceId)>,
     in_flight: usize,
 }
 
 impl Engine {
     /// Each resync raises its unclaimed services again, so a failed look needs no retry of its own.
-    pub(super) fn note_unclaimed(&mut self, address: &Address) {
+    pub(super) fn note_unclaimed(&mut self, address: &RegistryKey) {
         let Some(site) = self.sites.get(address) else { return };
         self.orphans.waiting.extend(site.unclaimed().map(|(id, _)| (address.clone(), id.clone())));
     }
@@ -48,16 +48,16 @@ impl Engine {
             } else {
                 self.orphans.in_flight += 1;
                 let purpose = Purpose::Orphan(address, id);
-                self.effects.request(Request::Look { purpose, origin, dry_run: None });
+                self.effects.request(Request::LiveGet { purpose, origin, dry_run: None });
             }
         }
     }
 
     pub(super) fn on_orphan_look(
         &mut self,
-        address: &Address,
+        address: &RegistryKey,
         id: &ServiceId,
-        live: Result<Box<Live>, Problem>,
+        live: Result<Box<LiveObjects>, Problem>,
     ) {
         self.orphans.in_flight = self.orphans.in_flight.saturating_sub(1);
         let Some(origin) = self.unclaimed_origin(address, id) else { return };
@@ -88,19 +88,19 @@ impl Engine {
         })
     }
 
-    fn unclaimed_origin(&self, address: &Address, id: &ServiceId) -> Option<Arc<Origin>> {
+    fn unclaimed_origin(&self, address: &RegistryKey, id: &ServiceId) -> Option<Arc<Origin>> {
         let entry = self.sites.get(address)?.entry(id)?;
         entry.is_unclaimed().then(|| entry.origin.clone())
     }
 
     /// Whether this is a copy left behind by a change of address, mode or cluster. Two addresses may lead
     /// to one agent, whose only copy this would be, so the agents are asked who they are.
-    fn lives_on_another_agent(&self, address: &Address, id: &ServiceId) -> bool {
+    fn lives_on_another_agent(&self, address: &RegistryKey, id: &ServiceId) -> bool {
         let Some(member) = self.members.get(id) else { return false };
         let Some((home, (site, _))) = member.address.as_ref().zip(self.entry_of(id, member)) else {
             return false;
         };
-        let Some(here) = self.sites.get(address).map(Ledger::identity) else { return false };
+        let Some(here) = self.sites.get(address).map(RegistryState::identity) else { return false };
         let is_another = match () {
             // A synthetic node is never an agent's.
             () if address.backend != home.backend => true,
@@ -112,7 +112,7 @@ impl Engine {
         is_another && self.parts(id).all(|(id, _)| site.entry(id).is_some_and(Entry::can_take_over))
     }
 
-    fn sweep(&mut self, address: &Address, id: &ServiceId, origin: &Arc<Origin>) {
+    fn sweep(&mut self, address: &RegistryKey, id: &ServiceId, origin: &Arc<Origin>) {
         tracing::info!(%address, %id, "removing an orphan");
         let now = self.now;
         self.site(address).remove(id, origin, now);

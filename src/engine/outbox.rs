@@ -6,9 +6,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use super::{Event, Request, SaveError, Subject, SubjectKind, io::Effects};
 use crate::model::{
-    index::{Indexed, Table},
-    resource::{Key, Meta},
-    time::Moment,
+    index::{Cached, Table},
+    key::Key,
+    resource::Meta,
+    time::Timestamp,
 };
 
 /// For each kind, so that a busy one cannot crowd out another.
@@ -28,7 +29,7 @@ pub(super) enum Urgency {
 }
 
 #[derive(Default)]
-pub(super) struct Outbox {
+pub(super) struct WriteQueue {
     slots: BTreeMap<(SubjectKind, Key), Slot>,
     in_flight: BTreeMap<SubjectKind, usize>,
 }
@@ -37,21 +38,21 @@ pub(super) struct Outbox {
 struct Slot {
     busy: bool,
     was_urgent: bool,
-    sent_at: Moment,
-    retry_at: Moment,
+    sent_at: Timestamp,
+    retry_at: Timestamp,
     failure: Option<String>,
     /// For each type of condition, the reason of the trouble that was last told of.
     troubles: BTreeMap<String, String>,
 }
 
-impl Outbox {
+impl WriteQueue {
     pub fn has_room(&self, kind: SubjectKind) -> bool {
         self.in_flight.get(&kind).is_none_or(|&count| count < URGENT_WRITES_IN_FLIGHT)
     }
 
     /// Whether an urgent write could go: there is room, and the object has none in flight, and is
     /// not resting after one that failed.
-    pub fn is_open(&self, kind: SubjectKind, key: &Key, now: Moment) -> bool {
+    pub fn is_open(&self, kind: SubjectKind, key: &Key, now: Timestamp) -> bool {
         self.has_room(kind)
             && self
                 .slots
@@ -60,7 +61,7 @@ impl Outbox {
     }
 
     /// The objects, with those first that have waited longest since a write.
-    pub fn in_turn<T: Indexed>(&self, kind: SubjectKind, table: &Table<T>) -> Vec<Arc<T>> {
+    pub fn in_turn<T: Cached>(&self, kind: SubjectKind, table: &Table<T>) -> Vec<Arc<T>> {
         let mut objects: Vec<_> = table.all().cloned().collect();
         objects.sort_by_cached_key(|it| {
             self.slots.get(&(kind, it.key())).map(|slot| slot.sent_at).unwrap_or_default()
@@ -69,7 +70,7 @@ impl Outbox {
     }
 
     /// Whether a write may go now, in which case it is counted as sent.
-    pub fn send(&mut self, to: Subject, urgency: Urgency, now: Moment) -> bool {
+    pub fn send(&mut self, to: Subject, urgency: Urgency, now: Timestamp) -> bool {
         let in_flight = self.in_flight.entry(to.kind).or_default();
         let slot = self.slots.entry((to.kind, to.key)).or_default();
         let gap = match urgency {
@@ -90,7 +91,7 @@ impl Outbox {
         kind: SubjectKind,
         key: &Key,
         reply: Result<T, SaveError>,
-        now: Moment,
+        now: Timestamp,
     ) -> Option<T> {
         self.in_flight.entry(kind).and_modify(|count| *count = count.saturating_sub(1));
         let slot = self.slots.get_mut(&(kind, key.clone()))?;
@@ -160,7 +161,7 @@ pub(super) fn condition(
     (holds, reason, message): (bool, String, String),
     old: &[Condition],
     meta: &Meta,
-    now: Moment,
+    now: Timestamp,
 ) -> Condition {
     let status = if holds { "True" } else { "False" };
     let unchanged = old.iter().find(|old| old.type_ == kind && old.status == status);
@@ -183,14 +184,14 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::{
-        fixtures::{at, policy},
-        index::Change,
+    use crate::{
+        model::index::Change,
+        testing::fixtures::{at, policy},
     };
 
     #[test]
     fn objects_that_always_have_news_keep_no_other_waiting() {
-        let (mut outbox, mut policies) = (Outbox::default(), Table::default());
+        let (mut outbox, mut policies) = (WriteQueue::default(), Table::default());
         for number in 0..WRITES_IN_FLIGHT * 3 {
             policies.apply(Change::Applied(policy(&format!("web-{number}"), json!({}))));
         }

@@ -15,19 +15,20 @@ use std::{
 };
 
 use super::{
-    Effect, Engine, Live, Purpose, Request, SaveError, SubjectKind,
+    Effect, Engine, LiveObjects, Purpose, Request, SaveError, SubjectKind,
     due::{Due, Survey},
     outbox::{Urgency, condition, without_messages},
 };
 use crate::{
     api::{Action, CheckRestartSpec, CheckRestartStatus, PastRestart},
     model::{
-        guards::{self, Census},
+        guards::{self, PodCounts},
         instance::Origin,
-        pod::Life,
+        key::Key,
+        pod::PodPhase,
         problem::{Problem, Reason},
-        resource::{Key, Policy},
-        time::Moment,
+        resource::Policy,
+        time::Timestamp,
     },
 };
 
@@ -48,14 +49,14 @@ pub(super) struct Candidates {
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
     Looking,
-    Confirmed { until: Moment },
+    Confirmed { until: Timestamp },
     Recording,
 }
 
 pub(super) struct Refusal {
     pub pod: Key,
     pub problem: Problem,
-    pub retry_at: Moment,
+    pub retry_at: Timestamp,
     /// The policy whose restart had begun, and was given up.
     pub given_up_by: Option<Key>,
 }
@@ -80,21 +81,21 @@ impl Engine {
         let Survey { due, failing, next } = self.survey();
         self.review_by(next.unwrap_or(self.review_at));
         let Candidates { stages, refusals, reported, holds } = &mut self.candidates;
-        holds.retain(|key, _| self.index.policies.get(key).is_some_and(|p| !p.meta.deleting));
+        holds.retain(|key, _| self.cache.policies.get(key).is_some_and(|p| !p.meta.deleting));
         stages.retain(|uid, (policy, stage)| match stage {
             Stage::Looking | Stage::Recording => true,
             Stage::Confirmed { until } => {
                 self.now < *until && due.get(uid).is_some_and(|due| due.policy.meta.key == *policy)
             }
         });
-        refusals.retain(|uid, refusal| self.index.pod(&refusal.pod, uid).is_some());
+        refusals.retain(|uid, refusal| self.cache.pod(&refusal.pod, uid).is_some());
         reported.retain(|(policy, uid)| failing.get(policy).is_some_and(|pods| pods.contains(uid)));
 
         let mut by_policy = BTreeMap::<Key, Vec<Due>>::new();
         for due in due.into_values() {
             by_policy.entry(due.policy.meta.key.clone()).or_default().push(due);
         }
-        for policy in self.outbox.in_turn(SubjectKind::Policy, &self.index.policies) {
+        for policy in self.outbox.in_turn(SubjectKind::Policy, &self.cache.policies) {
             let key = &policy.meta.key;
             if !policy.meta.deleting && self.outbox.is_open(SubjectKind::Policy, key, self.now) {
                 let failing = failing.get(key).map_or(0, BTreeSet::len);
@@ -112,11 +113,11 @@ impl Engine {
         let (watched, ready) = self.reach_of(policy);
         let mut waiting = Vec::new();
         if let Ok(spec) = &policy.spec {
-            let is_gone = |name: &str, uid: &str| match self.index.pod(&key.sibling(name), uid) {
+            let is_gone = |name: &str, uid: &str| match self.cache.pod(&key.sibling(name), uid) {
                 Some(pod) => {
-                    matches!(pod.life, Life::Terminating { deadline } if deadline <= self.now)
+                    matches!(pod.phase, PodPhase::Terminating { deadline } if deadline <= self.now)
                 }
-                None => self.index.pods.forbidden(&key.namespace).is_none(),
+                None => self.cache.pods.forbidden(&key.namespace).is_none(),
             };
             guards::settle(
                 spec,
@@ -126,8 +127,8 @@ impl Engine {
             );
             due.sort_by_key(|due| due.since);
             for due in &due {
-                let census = Census { matched: watched, failing };
-                let outcome = self.admit(spec, &mut status, census, due);
+                let counts = PodCounts { matched: watched, failing };
+                let outcome = self.admit(spec, &mut status, counts, due);
                 waiting.extend(outcome.err().map(|problem| (due.pod.key.name.clone(), problem)));
             }
         }
@@ -154,7 +155,7 @@ impl Engine {
         &mut self,
         spec: &CheckRestartSpec,
         record: &mut CheckRestartStatus,
-        census: Census,
+        counts: PodCounts,
         due: &Due,
     ) -> Result<(), Problem> {
         let (key, uid) = (&due.policy.meta.key, &due.pod.uid);
@@ -182,13 +183,13 @@ impl Engine {
         let ahead = stages.iter().filter(|(pod, (policy, stage))| {
             policy == key && *pod != uid && *stage != Stage::Recording
         });
-        guards::admit(spec, record, census, ahead.count(), self.now)?;
+        guards::admit(spec, record, counts, ahead.count(), self.now)?;
         if stage.is_none() {
             // After one refusal, a pod leaves Consul again only if its deletion would go through.
             let refused_before = refusal.is_some_and(|refusal| refusal.given_up_by.is_some());
             let dry_run = (due.action == Action::Evict || refused_before).then_some(due.action);
             let (purpose, origin) = (Purpose::Restart(due.origin.clone()), due.origin.clone());
-            self.effects.request(Request::Look { purpose, origin, dry_run });
+            self.effects.request(Request::LiveGet { purpose, origin, dry_run });
             stages.insert(uid.clone(), (key.clone(), Stage::Looking));
             return still_refused();
         }
@@ -216,16 +217,20 @@ impl Engine {
     }
 
     /// The pod may be restarted only if all that made it due is still so on the API server.
-    pub(super) fn on_restart_look(&mut self, origin: &Origin, live: Result<Box<Live>, Problem>) {
+    pub(super) fn on_restart_look(
+        &mut self,
+        origin: &Origin,
+        live: Result<Box<LiveObjects>, Problem>,
+    ) {
         let uid = &origin.pod_uid;
         let Some((policy, _)) = self.candidates.stages.remove(uid) else { return };
         let confirmed = live.and_then(|live| {
-            let cached = self.index.registrations.get(&origin.registration);
+            let cached = self.cache.registrations.get(&origin.registration);
             let same_registration = live.registration.zip(cached).is_some_and(|(live, cached)| {
                 (&live.meta.uid, live.meta.generation) == (&cached.meta.uid, cached.meta.generation)
             });
             let same_pod = live.pod.is_some_and(|live| {
-                self.index.pod(&origin.pod, uid).is_some_and(|pod| **pod == live)
+                self.cache.pod(&origin.pod, uid).is_some_and(|pod| **pod == live)
             });
             (same_registration && same_pod && live.node.is_some_and(|node| node.ready))
                 .then_some(())
@@ -272,7 +277,7 @@ impl Engine {
         let (key, name) = (&policy.meta.key, &spec.service_registration);
         let target = key.sibling(name);
         let Some((registration, group)) =
-            self.index.registrations.get(&target).zip(self.groups.get(&target))
+            self.cache.registrations.get(&target).zip(self.groups.get(&target))
         else {
             let message = format!(
                 "spec.serviceRegistration: this namespace has no ServiceRegistration {name}"
@@ -340,7 +345,7 @@ impl Engine {
                 &saved.status.conditions,
                 &mut self.effects,
             );
-            let changed = self.index.policies.apply_reply(*saved);
+            let changed = self.cache.policies.apply_reply(*saved);
             self.on_policies(changed);
         }
         self.candidates

@@ -14,9 +14,10 @@ use super::{
 use crate::{
     api::{FINALIZER, PodProblem, ServiceRegistrationStatus},
     model::{
-        ledger::Contact,
+        key::Key,
+        ledger::Reachability,
         problem::{Problem, Reason},
-        resource::{Key, Registration},
+        resource::Registration,
     },
 };
 
@@ -35,7 +36,7 @@ impl Engine {
             of_registration.push((entry.origin.pod.name.clone(), problem));
         }
         for registration in
-            self.outbox.in_turn(SubjectKind::Registration, &self.index.registrations)
+            self.outbox.in_turn(SubjectKind::Registration, &self.cache.registrations)
         {
             let key = &registration.meta.key;
             let leftovers = leftovers.remove(key).unwrap_or_default();
@@ -47,9 +48,9 @@ impl Engine {
         }
         self.warn_of_shared_names();
         self.outbox.retain(|kind, key| match kind {
-            SubjectKind::Policy => self.index.policies.get(key).is_some(),
-            SubjectKind::Registration => self.index.registrations.get(key).is_some(),
-            SubjectKind::Pod => self.index.pods.get(key).is_some(),
+            SubjectKind::Policy => self.cache.policies.get(key).is_some(),
+            SubjectKind::Registration => self.cache.registrations.get(key).is_some(),
+            SubjectKind::Pod => self.cache.pods.get(key).is_some(),
         });
     }
 
@@ -62,8 +63,10 @@ impl Engine {
             _ if self.outbox.urgent_write_failed(SubjectKind::Registration, key) => return false,
             None if !registration.has_finalizer() => finalizers.push(FINALIZER.into()),
             Some(since) if registration.has_finalizer() => {
-                let unheard =
-                    self.sites.values().any(|site| matches!(site.contact(), Contact::NotYet));
+                let unheard = self
+                    .sites
+                    .values()
+                    .any(|site| matches!(site.reachability(), Reachability::NotYet));
                 if unheard || !leftovers.is_empty() {
                     if self.now.since(since) < FINALIZER_LIMIT {
                         return false;
@@ -109,7 +112,7 @@ impl Engine {
             _ if let Some(why) = failure.filter(|_| !registration.has_finalizer()) => {
                 unready(Reason::FinalizerMissing, format!("cannot add the finalizer: {why}"))
             }
-            _ if let Some(why) = self.index.pods.forbidden(&meta.key.namespace) => {
+            _ if let Some(why) = self.cache.pods.forbidden(&meta.key.namespace) => {
                 unready(Reason::PodsForbidden, why.into())
             }
             (Err(problem), _) => unready(problem.reason, problem.message.clone()),
@@ -159,7 +162,7 @@ impl Engine {
                 &saved.status.conditions,
                 &mut self.effects,
             );
-            let changed = self.index.registrations.apply_reply(*saved);
+            let changed = self.cache.registrations.apply_reply(*saved);
             self.on_registrations(changed);
         }
     }
@@ -182,7 +185,7 @@ impl Engine {
             for key in &keys {
                 if let Some(other) = keys.iter().find(|other| other.namespace != key.namespace)
                     && let Some((group, registration)) =
-                        self.groups.get_mut(key).zip(self.index.registrations.get(key))
+                        self.groups.get_mut(key).zip(self.cache.registrations.get(key))
                     && group.shared_names.insert(name.clone())
                 {
                     let note = format!(

@@ -13,11 +13,12 @@ use super::{Effect, Engine, Request, due::spare, policies::Refusal};
 use crate::{
     api::Action,
     model::{
-        ledger::Ledger,
-        pod::{Life, Pod},
+        key::Key,
+        ledger::RegistryState,
+        pod::{Pod, PodPhase},
         problem::{Problem, Reason},
-        resource::{Key, Policy},
-        time::Moment,
+        resource::Policy,
+        time::Timestamp,
     },
 };
 
@@ -38,15 +39,15 @@ pub(super) struct Restart {
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     Leaving {
-        until: Moment,
+        until: Timestamp,
     },
     Draining {
-        until: Moment,
+        until: Timestamp,
     },
     /// `retry_at` is unset while a call is in flight.
     Removing {
-        give_up_at: Moment,
-        retry_at: Option<Moment>,
+        give_up_at: Timestamp,
+        retry_at: Option<Timestamp>,
     },
     Removed,
     /// Stays until the record is struck, so that the record does not start it again.
@@ -68,7 +69,7 @@ impl Engine {
 
     /// Starts what a policy's record has and we do not, and drops what it no longer has.
     pub(super) fn follow_record(&mut self, key: &Key) {
-        let policy = self.index.policies.get(key).filter(|policy| !policy.meta.deleting).cloned();
+        let policy = self.cache.policies.get(key).filter(|policy| !policy.meta.deleting).cloned();
         let record = policy.as_ref().map_or(&[][..], |policy| &policy.status.in_progress);
         let dropped = self.restarts.extract_if(.., |uid, restart| {
             // Once the call to remove it is out, only the pod's own watch can say how it went.
@@ -80,7 +81,7 @@ impl Engine {
 
         for entry in record {
             let Some(policy) = &policy else { continue };
-            let pod = self.index.pod(&key.sibling(&entry.pod), &entry.uid).cloned();
+            let pod = self.cache.pod(&key.sibling(&entry.pod), &entry.uid).cloned();
             let Some(pod) =
                 pod.filter(|pod| is_standing(pod) && !self.restarts.contains_key(&pod.uid))
             else {
@@ -141,7 +142,7 @@ impl Engine {
     pub(super) fn advance_restarts(&mut self) {
         self.restarts.retain(|uid, restart| {
             restart.phase == Phase::GivenUp
-                || self.index.pod(&restart.pod, uid).is_some_and(|pod| is_standing(pod))
+                || self.cache.pod(&restart.pod, uid).is_some_and(|pod| is_standing(pod))
         });
         for uid in self.restarts.keys().cloned().collect::<Vec<_>>() {
             while let Some(phase) = self.next_phase(&uid) {
@@ -167,15 +168,15 @@ impl Engine {
         ) {
             return None;
         }
-        let pod = self.index.pod(&restart.pod, uid)?.clone();
+        let pod = self.cache.pod(&restart.pod, uid)?.clone();
         if let Some(why) = self.objection(&pod, &restart.policy) {
             return Some(self.call_off(&pod, why));
         }
-        let policy = self.index.policies.get(&restart.policy)?;
+        let policy = self.cache.policies.get(&restart.policy)?;
         let spec = policy.spec.as_ref().ok()?;
         match restart.phase {
             Phase::Leaving { until } => {
-                let mut entries = self.sites.values().flat_map(Ledger::entries);
+                let mut entries = self.sites.values().flat_map(RegistryState::entries);
                 if entries.any(|(_, entry)| entry.origin.pod_uid == uid && entry.may_exist())
                     || self.is_served_by_gate(&pod)
                 {
@@ -199,12 +200,12 @@ impl Engine {
     /// Why a restart that is on record must not go on. So whoever can write a policy's status can
     /// remove no pod that the policy itself could not.
     fn objection(&self, pod: &Pod, policy: &Key) -> Option<&'static str> {
-        let policy = self.index.policies.get(policy);
+        let policy = self.cache.policies.get(policy);
         let Some((policy, Ok(spec))) = policy.map(|policy| (policy, &policy.spec)) else {
             return Some("its policy is gone or broken");
         };
         let registration =
-            self.index.registrations.get(&pod.key.sibling(&spec.service_registration));
+            self.cache.registrations.get(&pod.key.sibling(&spec.service_registration));
         let selector = registration.and_then(|registration| registration.selector.as_ref());
         if self.pause(pod, policy).is_some() {
             Some("restarts are paused")
@@ -260,7 +261,7 @@ impl Engine {
                     pod.name
                 );
                 tracing::warn!(%pod, "{note}");
-                if let Some(pod) = self.index.pod(pod, uid) {
+                if let Some(pod) = self.cache.pod(pod, uid) {
                     self.effects.warn(&**pod, Reason::RestartRefused.to_string(), note);
                 }
                 let refusal = Refusal {
@@ -280,5 +281,5 @@ impl Engine {
 
 /// Whether the pod has yet to be deleted.
 fn is_standing(pod: &Pod) -> bool {
-    !matches!(pod.life, Life::Terminating { .. })
+    !matches!(pod.phase, PodPhase::Terminating { .. })
 }

@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use super::{Effect, Engine};
 use crate::model::{
-    address::{Address, AddressTemplate},
     instance::ServiceId,
-    ledger::{CatalogView, Contact, Ledger, Snapshot, Written},
+    ledger::{Reachability, RegistryState},
     problem::Problem,
+    registry::{CatalogView, Snapshot, Written},
+    registry_key::{RegistryKey, RegistryTemplate},
 };
 
 impl Engine {
-    pub(super) fn site(&mut self, address: &Address) -> &mut Ledger {
+    pub(super) fn site(&mut self, address: &RegistryKey) -> &mut RegistryState {
         let peers = self.sites.keys().filter(|other| other.cluster == address.cluster);
         let turn = if self.sites.contains_key(address) { 0 } else { peers.count() as u64 };
-        let new = || Ledger::new(self.settings.clone(), address.backend, turn, self.now);
+        let new = || RegistryState::new(self.settings.clone(), address.backend, turn, self.now);
         self.sites.entry(address.clone()).or_insert_with(new)
     }
 
@@ -22,15 +23,15 @@ impl Engine {
     pub(super) fn open_sites(&mut self) {
         self.served.clear();
         let configured = self.settings.clusters.values().map(|cluster| (&cluster.address, false));
-        let is_known = |old: &&AddressTemplate| self.settings.clusters.contains_key(&*old.cluster);
+        let is_known = |old: &&RegistryTemplate| self.settings.clusters.contains_key(&*old.cluster);
         let former = self.record.former.iter().filter(is_known).map(|old| (old, true));
         for (template, is_former) in configured.chain(former) {
-            let of_nodes = self.index.nodes.all().filter_map(|node| template.of(node).ok());
+            let of_nodes = self.cache.nodes.all().filter_map(|node| template.of(node).ok());
             let registry = Arc::new(template.clone());
             for address in template.fixed().into_iter().chain(of_nodes) {
                 // Two registries may share an agent, and it needs only one ledger.
                 if !self.served.contains_key(&address) {
-                    self.served.insert(Address { is_former, ..address }, registry.clone());
+                    self.served.insert(RegistryKey { is_former, ..address }, registry.clone());
                 }
             }
         }
@@ -56,7 +57,7 @@ impl Engine {
             if let Some(depth) = site.begin_read(self.now) {
                 self.effects.push(Effect::Read(address.clone(), depth));
             }
-            if site.begin_look(self.now) {
+            if site.begin_catalog_read(self.now) {
                 self.effects.push(Effect::ReadCatalog(address.clone()));
             }
             while let Some((id, write)) = site.begin_write(self.now) {
@@ -75,20 +76,20 @@ impl Engine {
         }
     }
 
-    pub(super) fn on_read(&mut self, address: &Address, outcome: Result<Snapshot, Problem>) {
+    pub(super) fn on_read(&mut self, address: &RegistryKey, outcome: Result<Snapshot, Problem>) {
         let Some(site) = self.sites.get_mut(address) else { return };
-        match (site.contact(), &outcome) {
-            (Contact::Lost { problem: old, .. }, Err(new)) if old.reason == new.reason => {}
+        match (site.reachability(), &outcome) {
+            (Reachability::Lost { problem: old, .. }, Err(new)) if old.reason == new.reason => {}
             (_, Err(problem)) => {
                 tracing::warn!(%address, reason = %problem.reason, "cannot read Consul: {problem}");
             }
-            (Contact::Lost { .. }, Ok(_)) => tracing::info!(%address, "Consul answers again"),
+            (Reachability::Lost { .. }, Ok(_)) => tracing::info!(%address, "Consul answers again"),
             (_, Ok(_)) => {}
         }
-        let holds = |site: &Ledger| {
+        let holds = |site: &RegistryState| {
             let in_maintenance = site.entries().filter(|(_, entry)| entry.in_maintenance()).count();
             (
-                matches!(site.contact(), Contact::Readable { .. }),
+                matches!(site.reachability(), Reachability::Readable { .. }),
                 site.node_in_maintenance(),
                 in_maintenance,
             )
@@ -117,12 +118,12 @@ impl Engine {
 
     pub(super) fn on_catalog_read(
         &mut self,
-        address: &Address,
+        address: &RegistryKey,
         outcome: Result<CatalogView, Problem>,
     ) {
         let Some(site) = self.sites.get_mut(address) else { return };
         let was_failing = site.catalog_problem().is_some();
-        site.finish_look(outcome, self.now);
+        site.finish_catalog_read(outcome, self.now);
         match site.catalog_problem() {
             Some(problem) if !was_failing => {
                 tracing::warn!(%address, reason = %problem.reason, "{problem}");
@@ -141,7 +142,7 @@ impl Engine {
 
     pub(super) fn on_written(
         &mut self,
-        address: &Address,
+        address: &RegistryKey,
         id: &ServiceId,
         outcome: Result<Written, Problem>,
     ) {
@@ -154,7 +155,7 @@ impl Engine {
         self.note_gate_of(id);
     }
 
-    pub(super) fn follow_applied(&mut self, address: &Address) {
+    pub(super) fn follow_applied(&mut self, address: &RegistryKey) {
         for id in self.site(address).take_applied() {
             self.sync_checks(&id);
         }

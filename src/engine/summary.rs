@@ -1,17 +1,18 @@
 //! Sums a registration's members up, for its status.
 
 use super::{
-    Engine, Figures, SubjectKind,
+    Engine, Gauges, SubjectKind,
     members::{Group, Member, Plan},
 };
 use crate::{
     api::{GATE_CONDITION, POD_READY, SIDECAR_ALIAS, ServiceRegistrationStatus},
     model::{
         health::Status,
-        ledger::{Basis, Contact, Entry, Ledger},
+        ledger::{Entry, Reachability, RegistryState},
         problem::{Problem, Reason},
+        registry::StatusSource,
         resource::Registration,
-        time::Moment,
+        time::Timestamp,
     },
 };
 
@@ -35,7 +36,7 @@ impl Engine {
             if place.is_some_and(|(site, entry)| site.is_starting() || entry.is_presumed()) {
                 return None;
             }
-            let status_of = |(site, entry): (&Ledger, &Entry)| {
+            let status_of = |(site, entry): (&RegistryState, &Entry)| {
                 let in_maintenance = site.node_in_maintenance() || entry.in_maintenance();
                 let is_withheld =
                     !entry.is_in_catalog() && site.sync_problem(entry, self.now).is_some();
@@ -82,7 +83,7 @@ impl Engine {
         Some(summary)
     }
 
-    fn remarks(&self, member: &Member, site: &Ledger, entry: &Entry) -> Vec<Problem> {
+    fn remarks(&self, member: &Member, site: &RegistryState, entry: &Entry) -> Vec<Problem> {
         let mut remarks = Vec::new();
         if entry.is_listed() && (site.node_in_maintenance() || entry.in_maintenance()) {
             let what = if entry.in_maintenance() { "service" } else { "node" };
@@ -90,7 +91,9 @@ impl Engine {
                 Reason::Maintenance.because(format!("its {what} is in maintenance mode in Consul")),
             );
         }
-        if matches!(site.contact(), Contact::Readable { .. }) && !site.identity().is_known() {
+        if matches!(site.reachability(), Reachability::Readable { .. })
+            && !site.identity().is_known()
+        {
             remarks.push(Reason::AgentUnidentified.because("the token lacks agent:read, so a load balancer in front of the agent would go unnoticed"));
         }
         if site.is_catalog_hidden() {
@@ -125,47 +128,47 @@ impl Engine {
                     .map(|problem| problem.at(format!("check {name} cannot run"))),
             );
         }
-        for (name, reading) in entry.readings().filter(|(_, r)| r.verdict.status != Status::Passing)
+        for (name, reading) in entry.readings().filter(|(_, r)| r.result.status != Status::Passing)
         {
             let failing = |output: &str| {
                 Reason::CheckFailing
-                    .because(format!("check {name} is {}: {output}", reading.verdict.status))
+                    .because(format!("check {name} is {}: {output}", reading.result.status))
             };
             let check = member.live.as_ref().and_then(|live| live.check(name));
             let silent_since = member.watches.get(name).and_then(|watch| watch.silent_since);
             let is_overdue = silent_since
                 .zip(check)
                 .is_some_and(|(since, check)| self.now > since + check.period());
-            let is_ready = member.pod.is_ready(self.index.node(&member.pod.node));
-            remarks.push(match reading.basis {
+            let is_ready = member.pod.is_ready(self.cache.node(&member.pod.node));
+            remarks.push(match reading.source {
                 _ if name == SIDECAR_ALIAS => continue,
                 _ if name == POD_READY && !is_ready => failing("the pod is not Ready"),
-                Basis::Result | Basis::Expired => failing(&reading.verdict.output),
-                Basis::Initial if name != POD_READY && is_overdue => {
+                StatusSource::Result | StatusSource::Expired => failing(&reading.result.output),
+                StatusSource::Initial if name != POD_READY && is_overdue => {
                     Reason::CheckSilent.because(format!(
                         "check {name} is {} with no output, which restarts nothing; is discard_check_output set in Consul?",
-                        reading.verdict.status
+                        reading.result.status
                     ))
                 }
-                Basis::Initial => continue,
+                StatusSource::Initial => continue,
             });
         }
         remarks
     }
 
     /// The totals of what the registrations' and the policies' statuses say.
-    pub(super) fn figures(&self) -> Figures {
-        let mut figures = Figures { held: self.candidates.holds().collect(), ..Figures::default() };
-        for Registration { status, .. } in self.index.registrations.all().map(|r| &**r) {
-            figures.passing += status.passing;
-            figures.warning += status.warning;
-            figures.critical += status.critical;
-            figures.unregistered += status.matched_pods.saturating_sub(status.registered);
+    pub(super) fn gauges(&self) -> Gauges {
+        let mut gauges = Gauges { held: self.candidates.holds().collect(), ..Gauges::default() };
+        for Registration { status, .. } in self.cache.registrations.all().map(|r| &**r) {
+            gauges.passing += status.passing;
+            gauges.warning += status.warning;
+            gauges.critical += status.critical;
+            gauges.unregistered += status.matched_pods.saturating_sub(status.registered);
             let is_ready =
                 status.conditions.iter().any(|c| c.type_ == "Ready" && c.status == "True");
-            *if is_ready { &mut figures.ready } else { &mut figures.unready } += 1;
+            *if is_ready { &mut gauges.ready } else { &mut gauges.unready } += 1;
         }
-        figures
+        gauges
     }
 
     /// The instances that should be gone and may not be, with the cause if there is one.
@@ -178,7 +181,11 @@ impl Engine {
     }
 }
 
-fn blocker(member: &Member, place: Option<(&Ledger, &Entry)>, now: Moment) -> Option<Problem> {
+fn blocker(
+    member: &Member,
+    place: Option<(&RegistryState, &Entry)>,
+    now: Timestamp,
+) -> Option<Problem> {
     match &member.plan {
         Plan::Broken(problem) => Some(problem.clone()),
         Plan::AwaitingIp | Plan::Restarting => None,
@@ -192,10 +199,10 @@ fn blocker(member: &Member, place: Option<(&Ledger, &Entry)>, now: Moment) -> Op
     }
 }
 
-fn trouble(site: &Ledger, entry: &Entry, now: Moment) -> Option<Problem> {
-    match site.contact() {
-        Contact::Lost { problem, .. } => Some(problem.clone()),
-        Contact::NotYet | Contact::Readable { .. } => {
+fn trouble(site: &RegistryState, entry: &Entry, now: Timestamp) -> Option<Problem> {
+    match site.reachability() {
+        Reachability::Lost { problem, .. } => Some(problem.clone()),
+        Reachability::NotYet | Reachability::Readable { .. } => {
             entry.problem().or_else(|| site.sync_problem(entry, now))
         }
     }

@@ -17,9 +17,9 @@ impl Engine {
     /// Treats all that a standby has gathered as new.
     pub(super) fn take_over(&mut self) {
         self.open_sites();
-        let policies = self.index.policies.all().map(|policy| (policy.meta.key.clone(), None));
+        let policies = self.cache.policies.all().map(|policy| (policy.meta.key.clone(), None));
         self.on_policies(policies.collect());
-        let registrations = self.index.registrations.all().map(|r| (r.meta.key.clone(), None));
+        let registrations = self.cache.registrations.all().map(|r| (r.meta.key.clone(), None));
         self.on_registrations(registrations.collect());
         self.presume_from_gates();
     }
@@ -27,19 +27,19 @@ impl Engine {
     pub(super) fn on_update(&mut self, update: Update) {
         match update {
             Update::Pod(change) => {
-                let changed = self.index.pods.apply(change);
+                let changed = self.cache.pods.apply(change);
                 self.on_pods(changed);
             }
             Update::Node(change) => {
-                let changed = self.index.nodes.apply(change);
+                let changed = self.cache.nodes.apply(change);
                 self.on_nodes(&changed);
             }
             Update::Registration(change) => {
-                let changed = self.index.registrations.apply(*change);
+                let changed = self.cache.registrations.apply(*change);
                 self.on_registrations(changed);
             }
             Update::Policy(change) => {
-                let changed = self.index.policies.apply(change);
+                let changed = self.cache.policies.apply(change);
                 self.on_policies(changed);
             }
         }
@@ -51,7 +51,7 @@ impl Engine {
             if old.as_ref().is_some_and(|old| self.restarts.contains_key(&old.uid)) {
                 self.review_by(self.now);
             }
-            if let Some(pod) = self.index.pods.get(&key).cloned() {
+            if let Some(pod) = self.cache.pods.get(&key).cloned() {
                 let before = old.as_ref().and_then(|old| old.annotations.get(PAUSE_ANNOTATION));
                 self.report_bad_pause(
                     (&*pod).into(),
@@ -68,7 +68,7 @@ impl Engine {
         }
         self.open_sites();
         let names: BTreeSet<_> = changed.iter().map(|(key, _)| &key.name).collect();
-        let pods = self.index.pods.all().filter(|pod| names.contains(&pod.node));
+        let pods = self.cache.pods.all().filter(|pod| names.contains(&pod.node));
         for key in pods.map(|pod| pod.key.clone()).collect::<Vec<_>>() {
             self.sync_pod(&key);
         }
@@ -80,7 +80,7 @@ impl Engine {
             (r.meta.uid.clone(), r.meta.generation, r.meta.deleting, r.has_finalizer())
         };
         for (key, old) in changed {
-            let new = self.index.registrations.get(&key);
+            let new = self.cache.registrations.get(&key);
             if new.map(|new| gist(new)) != old.as_deref().map(gist) {
                 self.sync_group(&key);
                 self.round_soon();
@@ -91,7 +91,7 @@ impl Engine {
     pub(super) fn on_policies(&mut self, changed: Vec<Replaced<Policy>>) {
         let gist = |p: &Policy| (p.meta.uid.clone(), p.meta.generation, p.meta.deleting);
         for (key, old) in changed {
-            let new = self.index.policies.get(&key).cloned();
+            let new = self.cache.policies.get(&key).cloned();
             if new.as_deref().map(gist) != old.as_deref().map(gist) {
                 for spec in [&old, &new].into_iter().flatten().flat_map(|policy| &policy.spec) {
                     self.sync_coverage(&key.sibling(&spec.service_registration));

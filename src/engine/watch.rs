@@ -1,22 +1,22 @@
 //! What is known of one check of one member, in one life of its container.
 
 use crate::model::{
+    check_task::RunnerId,
     countdown::{Countdown, Rule},
-    health::{Damper, Status, Verdict},
+    health::{CheckResult, Status, ThresholdState},
     instance::{Check, Probe},
-    job::RunnerId,
-    ledger::{Basis, Reading},
+    key::Key,
     pod::Run,
     problem::Problem,
-    resource::Key,
+    registry::{ObservedCheck, StatusSource},
     text::excerpt,
-    time::Moment,
+    time::Timestamp,
 };
 
 pub(super) struct Watch {
     pub run: Option<Run>,
     pub runner: Option<RunnerId>,
-    pub damper: Damper,
+    pub thresholds: ThresholdState,
     pub countdown: Countdown,
     /// The policy that watches this check.
     pub watcher: Option<(Key, Rule)>,
@@ -25,9 +25,9 @@ pub(super) struct Watch {
     /// Why the check's last run gave no result.
     pub unreachable: Option<Problem>,
     /// Since when polls have shown no result at all.
-    pub silent_since: Option<Moment>,
+    pub silent_since: Option<Timestamp>,
     /// Since when the pod's readiness gate has found the check acceptable.
-    pub acceptable_since: Option<Moment>,
+    pub acceptable_since: Option<Timestamp>,
     leftover: Leftover,
 }
 
@@ -37,16 +37,16 @@ enum Leftover {
     No,
     /// The failure on show is from a time that does not count.
     Showing,
-    Until(Moment),
+    Until(Timestamp),
 }
 
 impl Watch {
     /// Grace starts now, or with the container if that is later.
-    pub fn new(run: Option<Run>, now: Moment) -> Self {
+    pub fn new(run: Option<Run>, now: Timestamp) -> Self {
         Self {
             run,
             runner: None,
-            damper: Damper::default(),
+            thresholds: ThresholdState::default(),
             countdown: Countdown::new(run.map_or(now, |run| run.since.max(now))),
             watcher: None,
             output: String::new(),
@@ -59,7 +59,7 @@ impl Watch {
 
     /// Notes the status that was there before this watch. A failure is no evidence, but it does
     /// count for `maxUnhealthy`, or a takeover would make a shared outage look like one pod's.
-    pub fn inherit(&mut self, reading: Option<&Reading>) {
+    pub fn inherit(&mut self, reading: Option<&ObservedCheck>) {
         if let Some(status) = failure(reading) {
             self.leftover = Leftover::Showing;
             if self.watcher.as_ref().is_some_and(|(_, rule)| rule.is_unhealthy(status)) {
@@ -83,11 +83,11 @@ impl Watch {
     pub fn is_current(
         &mut self,
         check: &Check,
-        reading: Option<&Reading>,
+        reading: Option<&ObservedCheck>,
         is_excused: bool,
-        now: Moment,
+        now: Timestamp,
     ) -> bool {
-        let is_passing = reading.is_some_and(|reading| reading.verdict.status == Status::Passing);
+        let is_passing = reading.is_some_and(|reading| reading.result.status == Status::Passing);
         self.leftover = match self.leftover {
             _ if is_passing => Leftover::No,
             _ if is_excused && (failure(reading).is_some() || check.probe == Probe::PodReady) => {
@@ -101,22 +101,22 @@ impl Watch {
     }
 
     /// Takes one look at the check. Answers with the time of a restart that was not yet in sight.
-    pub fn take(&mut self, evidence: Option<&Verdict>, now: Moment) -> Option<Moment> {
+    pub fn take(&mut self, evidence: Option<&CheckResult>, now: Timestamp) -> Option<Timestamp> {
         let (_, rule) = self.watcher.as_ref()?;
-        let Some(verdict) = evidence else {
+        let Some(result) = evidence else {
             self.countdown.doubt();
             return None;
         };
         let was_in_sight = self.countdown.due_at(rule, now).is_some();
-        self.countdown.observe(rule, verdict.status, now);
+        self.countdown.observe(rule, result.status, now);
         if self.countdown.is_failing() {
-            self.output = excerpt(&verdict.output);
+            self.output = excerpt(&result.output);
         }
         self.countdown.due_at(rule, now).filter(|_| !was_in_sight)
     }
 }
 
-fn failure(reading: Option<&Reading>) -> Option<Status> {
-    let result = reading.filter(|reading| reading.basis == Basis::Result)?;
-    Some(result.verdict.status).filter(|&status| status != Status::Passing)
+fn failure(reading: Option<&ObservedCheck>) -> Option<Status> {
+    let result = reading.filter(|reading| reading.source == StatusSource::Result)?;
+    Some(result.result.status).filter(|&status| status != Status::Passing)
 }

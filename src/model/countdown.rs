@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{health::Status, time::Moment};
+use super::{health::Status, time::Timestamp};
 
 /// A policy's settings, joined with those of the check that it watches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +33,7 @@ impl Rule {
 /// One check's progress towards a restart. It is replaced whenever grace starts again.
 #[derive(Clone, Debug)]
 pub struct Countdown {
-    grace_from: Moment,
+    grace_from: Timestamp,
     /// Whether the latest evidence was unhealthy, within grace or not.
     failing: bool,
     streak: Option<Streak>,
@@ -42,13 +42,13 @@ pub struct Countdown {
 /// Failures that count, with nothing healthy between them.
 #[derive(Clone, Copy, Debug)]
 struct Streak {
-    since: Moment,
+    since: Timestamp,
     failures: u16,
-    latest: Option<Moment>,
+    latest: Option<Timestamp>,
 }
 
 impl Countdown {
-    pub fn new(grace_from: Moment) -> Self {
+    pub fn new(grace_from: Timestamp) -> Self {
         Self { grace_from, failing: false, streak: None }
     }
 
@@ -66,7 +66,7 @@ impl Countdown {
         self.failing
     }
 
-    pub fn observe(&mut self, rule: &Rule, status: Status, now: Moment) {
+    pub fn observe(&mut self, rule: &Rule, status: Status, now: Timestamp) {
         self.failing = rule.is_unhealthy(status);
         if !self.failing {
             self.streak = None;
@@ -86,7 +86,7 @@ impl Countdown {
     }
 
     /// When the pod is, or will be, due on the evidence so far.
-    pub fn due_at(&self, rule: &Rule, now: Moment) -> Option<Moment> {
+    pub fn due_at(&self, rule: &Rule, now: Timestamp) -> Option<Timestamp> {
         let streak = self.streak?;
         let latest = streak.latest?;
         let deadline = streak.since + rule.interval * u32::from(rule.limit.checked_sub(1)?);
@@ -103,7 +103,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::fixtures::{at, seeded, status};
+    use crate::testing::fixtures::{at, seeded, status};
 
     proptest! {
         #![proptest_config(seeded())]

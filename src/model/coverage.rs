@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{
+    key::Key,
     problem::{Problem, Reason},
-    resource::{Key, Policy},
+    resource::Policy,
 };
 use crate::api::{CheckRestartSpec, POD_READY, SIDECAR_LISTENING, ServiceRegistrationSpec};
 
@@ -78,7 +79,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::fixtures::{at, policy, registration};
+    use crate::testing::fixtures::{at, policy, registration};
 
     /// Policies are given oldest first. Answers with each check's watcher, and each complaint.
     fn cover(policies: &[(&str, &[&str])]) -> (Vec<String>, Vec<String>) {

@@ -2,17 +2,10 @@
 
 use super::{
     health::Status,
-    ledger::{Basis, Reading},
+    pod::GateState,
+    registry::{ObservedCheck, StatusSource},
 };
 use crate::api::{GateMode, OnUpdate};
-
-/// Our condition on a pod.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct GateState {
-    pub open: bool,
-    pub reason: String,
-    pub message: String,
-}
 
 /// Why a check does not let the gate open.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,14 +17,16 @@ pub enum Objection {
 }
 
 /// Judges a check that should exist by what the registry has of it.
-pub fn object(on_update: OnUpdate, reading: Option<&Reading>) -> Option<Objection> {
-    let Some(Reading { basis, verdict, .. }) = reading else { return Some(Objection::Missing) };
-    match (on_update, basis, verdict.status) {
+pub fn object(on_update: OnUpdate, reading: Option<&ObservedCheck>) -> Option<Objection> {
+    let Some(ObservedCheck { source, result, .. }) = reading else {
+        return Some(Objection::Missing);
+    };
+    match (on_update, source, result.status) {
         (OnUpdate::Ignore, ..)
-        | (_, Basis::Result, Status::Passing)
-        | (OnUpdate::IgnoreWarnings, Basis::Result, Status::Warning) => None,
-        (_, Basis::Result, status) => Some(Objection::Unhealthy(status)),
-        (_, Basis::Initial | Basis::Expired, _) => Some(Objection::NoResult),
+        | (_, StatusSource::Result, Status::Passing)
+        | (OnUpdate::IgnoreWarnings, StatusSource::Result, Status::Warning) => None,
+        (_, StatusSource::Result, status) => Some(Objection::Unhealthy(status)),
+        (_, StatusSource::Initial | StatusSource::Expired, _) => Some(Objection::NoResult),
     }
 }
 
@@ -113,16 +108,16 @@ mod tests {
     fn on_update_says_what_is_acceptable_and_a_missing_check_never_is() {
         let modes = [OnUpdate::RequireHealthy, OnUpdate::IgnoreWarnings, OnUpdate::Ignore];
         for (shown, acceptable) in [
-            (Some((Basis::Result, Status::Passing)), [true, true, true]),
-            (Some((Basis::Result, Status::Warning)), [false, true, true]),
-            (Some((Basis::Result, Status::Critical)), [false, false, true]),
-            (Some((Basis::Initial, Status::Passing)), [false, false, true]),
+            (Some((StatusSource::Result, Status::Passing)), [true, true, true]),
+            (Some((StatusSource::Result, Status::Warning)), [false, true, true]),
+            (Some((StatusSource::Result, Status::Critical)), [false, false, true]),
+            (Some((StatusSource::Initial, Status::Passing)), [false, false, true]),
             (None, [false, false, false]),
         ] {
-            let reading = shown.map(|(basis, status)| Reading {
+            let reading = shown.map(|(source, status)| ObservedCheck {
                 kind: None,
-                basis,
-                verdict: status.saying(""),
+                source,
+                result: status.saying(""),
             });
             assert_eq!(
                 modes.map(|mode| object(mode, reading.as_ref()).is_none()),

@@ -2,7 +2,7 @@
 
 use super::{
     problem::{Problem, Reason},
-    time::Moment,
+    time::Timestamp,
 };
 use crate::api::{
     BudgetWindow, CheckRestartSpec, CheckRestartStatus, PastRestart, RestartInProgress, Share,
@@ -12,7 +12,7 @@ const RECENT_RESTARTS: usize = 10;
 
 /// The pods of a policy's registration.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Census {
+pub struct PodCounts {
     pub matched: usize,
     pub failing: usize,
 }
@@ -21,11 +21,11 @@ pub struct Census {
 pub fn admit(
     spec: &CheckRestartSpec,
     record: &CheckRestartStatus,
-    census: Census,
+    counts: PodCounts,
     pending: usize,
-    now: Moment,
+    now: Timestamp,
 ) -> Result<(), Problem> {
-    let Census { matched, failing } = census;
+    let PodCounts { matched, failing } = counts;
     let too_many = match spec.max_unhealthy {
         Share::Pods(pods) => failing > pods.into(),
         Share::Percent(percent) => failing * 100 > usize::from(percent) * matched,
@@ -40,7 +40,8 @@ pub fn admit(
     let allowed = usize::from(spec.budget.attempts) * matched;
     let window = open_window(spec, record, now);
     if window.map_or(0, |window| window.used) + pending >= allowed {
-        let end = window.map(|window| Moment::from(&window.window_start) + spec.budget.interval.0);
+        let end =
+            window.map(|window| Timestamp::from(&window.window_start) + spec.budget.interval.0);
         return Err(Reason::BudgetExhausted.because(format!(
             "the budget of {allowed} restarts in {} is used up{}",
             spec.budget.interval,
@@ -98,23 +99,23 @@ pub fn settle(
     spec: &CheckRestartSpec,
     record: &mut CheckRestartStatus,
     is_gone: impl Fn(&RestartInProgress) -> bool,
-    now: Moment,
+    now: Timestamp,
 ) {
     record.in_progress.retain_mut(|restart| {
         if restart.gone_at.is_none() && is_gone(restart) {
             restart.gone_at = Some(now.into());
         }
-        restart.gone_at.as_ref().is_none_or(|gone| now < Moment::from(gone) + spec.cooldown())
+        restart.gone_at.as_ref().is_none_or(|gone| now < Timestamp::from(gone) + spec.cooldown())
     });
 }
 
 fn open_window<'a>(
     spec: &CheckRestartSpec,
     record: &'a CheckRestartStatus,
-    now: Moment,
+    now: Timestamp,
 ) -> Option<&'a BudgetWindow> {
     let window = record.budget.as_ref()?;
-    (now < Moment::from(&window.window_start) + spec.budget.interval.0).then_some(window)
+    (now < Timestamp::from(&window.window_start) + spec.budget.interval.0).then_some(window)
 }
 
 #[cfg(test)]
@@ -124,7 +125,7 @@ mod tests {
     use super::*;
     use crate::{
         api::Action,
-        model::fixtures::{at, policy},
+        testing::fixtures::{at, policy},
     };
 
     fn spec(fields: Value) -> CheckRestartSpec {
@@ -145,7 +146,9 @@ mod tests {
     }
 
     fn held(spec: &CheckRestartSpec, record: &CheckRestartStatus, time: f64) -> Option<Reason> {
-        admit(spec, record, Census { matched: 2, failing: 1 }, 0, at(time)).err().map(|p| p.reason)
+        admit(spec, record, PodCounts { matched: 2, failing: 1 }, 0, at(time))
+            .err()
+            .map(|p| p.reason)
     }
 
     #[test]
@@ -153,10 +156,10 @@ mod tests {
         for (share, matched, places) in
             [(json!("25%"), 5, 2), (json!("0%"), 5, 1), (json!(0), 5, 1), (json!("100%"), 900, 100)]
         {
-            let (spec, census) =
-                (spec(json!({"maxConcurrent": share})), Census { matched, failing: 1 });
+            let (spec, counts) =
+                (spec(json!({"maxConcurrent": share})), PodCounts { matched, failing: 1 });
             let record = CheckRestartStatus::default();
-            let admitted = (0..).take_while(|&n| admit(&spec, &record, census, n, at(0.0)).is_ok());
+            let admitted = (0..).take_while(|&n| admit(&spec, &record, counts, n, at(0.0)).is_ok());
             assert_eq!(admitted.count(), places, "{share}");
         }
     }
@@ -169,10 +172,10 @@ mod tests {
             (json!(1), 2, false),
             (json!("100%"), 4, true),
         ] {
-            let (spec, census) =
-                (spec(json!({"maxUnhealthy": share})), Census { matched: 4, failing });
-            let verdict = admit(&spec, &CheckRestartStatus::default(), census, 0, at(0.0));
-            assert_eq!(verdict.is_ok(), admitted, "{share}");
+            let (spec, counts) =
+                (spec(json!({"maxUnhealthy": share})), PodCounts { matched: 4, failing });
+            let result = admit(&spec, &CheckRestartStatus::default(), counts, 0, at(0.0));
+            assert_eq!(result.is_ok(), admitted, "{share}");
         }
     }
 

@@ -34,14 +34,14 @@ impl From<InitialStatus> for Status {
 
 /// A check's status, with the words that explain it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Verdict {
+pub struct CheckResult {
     pub status: Status,
     pub output: String,
 }
 
 impl Status {
-    pub fn saying(self, output: impl Into<String>) -> Verdict {
-        Verdict { status: self, output: output.into() }
+    pub fn saying(self, output: impl Into<String>) -> CheckResult {
+        CheckResult { status: self, output: output.into() }
     }
 }
 
@@ -55,21 +55,21 @@ pub struct Thresholds {
 
 /// Applies thresholds to a script's results. Consul ignores them on a TTL check.
 #[derive(Debug, Default)]
-pub struct Damper {
-    standing: Option<Verdict>,
+pub struct ThresholdState {
+    standing: Option<CheckResult>,
     successes: u16,
     failures: u16,
 }
 
-impl Damper {
+impl ThresholdState {
     /// With no standing verdict, the first result bypasses the thresholds, as in Consul. A new
     /// leader passes the one in Consul, lest a takeover turn one failure into an outage.
-    pub fn resuming(standing: Option<Verdict>) -> Self {
+    pub fn resuming(standing: Option<CheckResult>) -> Self {
         Self { standing, ..Self::default() }
     }
 
     /// Takes a result, and gives the verdict that stands after it.
-    pub fn fold(&mut self, thresholds: Thresholds, result: Verdict) -> &Verdict {
+    pub fn fold(&mut self, thresholds: Thresholds, result: CheckResult) -> &CheckResult {
         if self.standing.is_none() {
             (self.successes, self.failures) = (thresholds.passing, thresholds.critical);
         }
@@ -94,10 +94,10 @@ impl Damper {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::fixtures::status;
+    use crate::testing::fixtures::status;
 
-    fn fold(mut damper: Damper, thresholds: Thresholds, results: &str) -> Vec<Status> {
-        results.chars().map(|r| damper.fold(thresholds, status(r).saying(r)).status).collect()
+    fn fold(mut state: ThresholdState, thresholds: Thresholds, results: &str) -> Vec<Status> {
+        results.chars().map(|r| state.fold(thresholds, status(r).saying(r)).status).collect()
     }
 
     #[test]
@@ -112,16 +112,16 @@ mod tests {
         ] {
             let thresholds = Thresholds { passing, warning, critical };
             let expected: Vec<_> = expected.chars().map(status).collect();
-            assert_eq!(fold(Damper::default(), thresholds, results), expected, "{results}");
+            assert_eq!(fold(ThresholdState::default(), thresholds, results), expected, "{results}");
         }
     }
 
     #[test]
     fn a_takeover_bypasses_no_threshold_and_output_stands_still_below_one() {
         let thresholds = Thresholds { critical: 2, ..Thresholds::default() };
-        let mut damper = Damper::resuming(Some(Status::Passing.saying("fine")));
+        let mut state = ThresholdState::resuming(Some(Status::Passing.saying("fine")));
         let failure = Status::Critical.saying("broken");
-        assert_eq!(*damper.fold(thresholds, failure.clone()), Status::Passing.saying("fine"));
-        assert_eq!(*damper.fold(thresholds, failure.clone()), failure);
+        assert_eq!(*state.fold(thresholds, failure.clone()), Status::Passing.saying("fine"));
+        assert_eq!(*state.fold(thresholds, failure.clone()), failure);
     }
 }

@@ -6,12 +6,13 @@ use std::{
 };
 
 use super::{
+    key::Key,
     pod::{Node, Pod},
-    resource::{Key, Meta, Policy, Registration},
+    resource::{Meta, Policy, Registration},
 };
 
 #[derive(Debug, Default)]
-pub struct Index {
+pub struct Cache {
     pub pods: Table<Pod>,
     pub nodes: Table<Node>,
     pub registrations: Table<Registration>,
@@ -45,7 +46,7 @@ pub enum Change<T> {
     },
 }
 
-pub trait Indexed: PartialEq {
+pub trait Cached: PartialEq {
     fn key(&self) -> Key;
 
     /// Set for the kinds that we write, whose watch may lag behind the replies to our writes.
@@ -72,7 +73,7 @@ impl<T> Default for Table<T> {
 /// An object that changed, with what it was before.
 pub type Replaced<T> = (Key, Option<Arc<T>>);
 
-impl<T: Indexed> Table<T> {
+impl<T: Cached> Table<T> {
     pub fn get(&self, key: &Key) -> Option<&Arc<T>> {
         self.objects.get(key)
     }
@@ -138,7 +139,7 @@ impl<T: Indexed> Table<T> {
     }
 }
 
-impl Index {
+impl Cache {
     /// Takes in an update on a standby, which has no use for what changed.
     pub fn apply(&mut self, update: Update) {
         match update {
@@ -159,7 +160,7 @@ impl Index {
     }
 }
 
-impl Indexed for Pod {
+impl Cached for Pod {
     fn key(&self) -> Key {
         self.key.clone()
     }
@@ -174,13 +175,13 @@ impl Indexed for Pod {
     }
 }
 
-impl Indexed for Node {
+impl Cached for Node {
     fn key(&self) -> Key {
         Key::new("", &self.name)
     }
 }
 
-impl Indexed for Registration {
+impl Cached for Registration {
     fn key(&self) -> Key {
         self.meta.key.clone()
     }
@@ -190,7 +191,7 @@ impl Indexed for Registration {
     }
 }
 
-impl Indexed for Policy {
+impl Cached for Policy {
     fn key(&self) -> Key {
         self.meta.key.clone()
     }
@@ -205,7 +206,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::model::fixtures::{pod, registration};
+    use crate::testing::fixtures::{pod, registration};
 
     #[test]
     fn a_list_replaces_its_own_namespace_only() {

@@ -9,11 +9,11 @@ use std::{
 use serde::Serialize;
 
 use super::{
-    address::Backend,
     health::{Status, Thresholds},
+    key::Key,
     pairs::Pairs,
     pod::Pod,
-    resource::Key,
+    registry_key::RegistryKind,
 };
 use crate::api::{ExecMode, OnUpdate, Weights};
 
@@ -316,7 +316,7 @@ impl Instance {
     }
 
     /// Takes on the checks that this registry cannot run.
-    pub fn bound_for(mut self, backend: Backend) -> Self {
+    pub fn bound_for(mut self, backend: RegistryKind) -> Self {
         self.checks.iter_mut().for_each(|check| check.falls_to_us = !backend.runs_checks());
         self
     }

@@ -144,7 +144,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::fixtures::{node, pod, seeded};
+    use crate::testing::fixtures::{node, pod, seeded};
 
     fn expand(template: &str, context: Context) -> Result<String, Problem> {
         let mut pod = pod("web-1");

@@ -8,7 +8,7 @@
 //!                                   Thresholds ──▶ Countdown ──▶ guards ──▶ a restart
 //! ```
 
-pub mod address;
+pub mod check_task;
 pub mod countdown;
 pub mod coverage;
 pub mod gate;
@@ -17,7 +17,7 @@ pub mod health;
 pub mod index;
 pub mod instance;
 pub mod interpolate;
-pub mod job;
+pub mod key;
 pub mod ledger;
 pub mod pairs;
 pub mod pause;
@@ -25,10 +25,9 @@ pub mod plan;
 pub mod pod;
 pub mod problem;
 pub mod queue;
+pub mod registry;
+pub mod registry_key;
 pub mod resource;
 pub mod settings;
 pub mod text;
 pub mod time;
-
-#[cfg(test)]
-pub mod fixtures;

@@ -1,10 +1,10 @@
 //! The annotation that holds restarts.
 
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff;
 
 use super::{
     problem::{Problem, Reason},
-    time::Moment,
+    time::Timestamp,
 };
 use crate::api::PAUSE_ANNOTATION;
 
@@ -12,7 +12,7 @@ use crate::api::PAUSE_ANNOTATION;
 enum Pause<'a> {
     Off,
     On,
-    Until(Moment),
+    Until(Timestamp),
     /// Whoever wrote this wanted a pause, so it is one.
     Unreadable(&'a str),
 }
@@ -22,7 +22,7 @@ impl<'a> From<Option<&'a str>> for Pause<'a> {
         match value {
             None | Some("false") => Self::Off,
             Some("true") => Self::On,
-            Some(value) => match value.trim().parse::<Timestamp>() {
+            Some(value) => match value.trim().parse::<jiff::Timestamp>() {
                 Ok(end) => Self::Until(end.into()),
                 Err(_) => Self::Unreadable(value),
             },
@@ -31,7 +31,7 @@ impl<'a> From<Option<&'a str>> for Pause<'a> {
 }
 
 /// The hold that this value of the annotation puts on restarts. `bearer` names what carries it.
-pub fn hold(value: Option<&str>, bearer: &str, now: Moment) -> Option<Problem> {
+pub fn hold(value: Option<&str>, bearer: &str, now: Timestamp) -> Option<Problem> {
     let how = match Pause::from(value) {
         Pause::Off => return None,
         Pause::Until(end) if end <= now => return None,
@@ -51,7 +51,7 @@ pub fn is_unreadable(value: Option<&str>) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::fixtures::at;
+    use crate::testing::fixtures::at;
 
     #[test]
     fn only_false_and_a_past_time_let_restarts_through() {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, net::IpAddr};
 
-use super::{gate::GateState, pairs::Pairs, resource::Key, time::Moment};
+use super::{key::Key, pairs::Pairs, time::Timestamp};
 use crate::api::PodSelector;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -16,25 +16,25 @@ pub struct Pod {
     /// The primary one first.
     pub ips: Vec<IpAddr>,
     pub host_network: bool,
-    pub life: Life,
+    pub phase: PodPhase,
     pub ready: bool,
     /// Set if the pod lists our readiness gate.
     pub gate: Option<Box<Gate>>,
-    pub manager: Manager,
+    pub managed_by: ManagedBy,
     /// The ordinary containers, then the init containers, among which are native sidecars.
     pub containers: Vec<Container>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Life {
+pub enum PodPhase {
     Alive,
     Finished,
-    Terminating { deadline: Moment },
+    Terminating { deadline: Timestamp },
 }
 
 /// Who would recreate the pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Manager {
+pub enum ManagedBy {
     Controller,
     /// A static pod. Deleting its mirror in the API restarts nothing.
     Kubelet,
@@ -66,11 +66,19 @@ pub struct Gate {
     pub shown: Option<GateState>,
 }
 
+/// Our condition on a pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GateState {
+    pub open: bool,
+    pub reason: String,
+    pub message: String,
+}
+
 /// One life of a container.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Run {
     pub restarts: i32,
-    pub since: Moment,
+    pub since: Timestamp,
 }
 
 impl Pod {

@@ -1,48 +1,21 @@
 //! Registrations and policies as they are stored, which includes those that do not parse.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, value::RawValue};
 
 use super::{
-    pod::{Life, Pod},
+    key::Key,
+    pod::{Pod, PodPhase},
     problem::{Problem, Reason},
-    time::Moment,
+    time::Timestamp,
 };
 use crate::api::{
     CheckRestartSpec, CheckRestartStatus, FINALIZER, PAUSE_ANNOTATION, PodSelector,
     ServiceRegistrationSpec, ServiceRegistrationStatus,
 };
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
-pub struct Key {
-    pub namespace: String,
-    pub name: String,
-}
-
-impl Key {
-    pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.into(), name: name.into() }
-    }
-
-    pub fn of(meta: &ObjectMeta) -> Self {
-        let (namespace, name) = (meta.namespace.clone(), meta.name.clone());
-        Self { namespace: namespace.unwrap_or_default(), name: name.unwrap_or_default() }
-    }
-
-    /// Another object of the same namespace.
-    pub fn sibling(&self, name: &str) -> Self {
-        Self::new(&self.namespace, name)
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.name)
-    }
-}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Meta {
@@ -50,7 +23,7 @@ pub struct Meta {
     pub uid: String,
     pub version: String,
     pub generation: i64,
-    pub created: Moment,
+    pub created: Timestamp,
     pub deleting: bool,
 }
 
@@ -61,7 +34,7 @@ impl From<&ObjectMeta> for Meta {
             uid: meta.uid.clone().unwrap_or_default(),
             version: meta.resource_version.clone().unwrap_or_default(),
             generation: meta.generation.unwrap_or_default(),
-            created: meta.creation_timestamp.as_ref().map_or(Moment::default(), |t| t.0.into()),
+            created: meta.creation_timestamp.as_ref().map_or(Timestamp::default(), |t| t.0.into()),
             deleting: meta.deletion_timestamp.is_some(),
         }
     }
@@ -99,7 +72,7 @@ impl Registration {
 
     /// Whether the pod belongs in Consul under this registration.
     pub fn matches(&self, pod: &Pod) -> bool {
-        !self.meta.deleting && pod.life == Life::Alive && self.selects(pod)
+        !self.meta.deleting && pod.phase == PodPhase::Alive && self.selects(pod)
     }
 }
 
@@ -189,7 +162,7 @@ mod tests {
     use serde_json::{json, value::to_raw_value};
 
     use super::*;
-    use crate::model::fixtures::{pod, registration};
+    use crate::testing::fixtures::{pod, registration};
 
     #[test]
     fn a_spec_that_does_not_parse_names_its_field_and_still_selects() {

@@ -9,14 +9,14 @@ use std::{
 use wildmatch::WildMatch;
 
 use super::{
-    address::AddressTemplate,
     instance::{OWNER_META, Origin, Service},
     problem::{Problem, Reason},
+    registry_key::RegistryTemplate,
 };
 use crate::api::{Provider, ServiceRegistrationSpec};
 
 static GATE: LazyLock<Destination> =
-    LazyLock::new(|| Destination { address: AddressTemplate::gate(), allow: None });
+    LazyLock::new(|| Destination { address: RegistryTemplate::gate(), allow: None });
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -33,7 +33,7 @@ pub struct Settings {
 /// Where a registration's instances go.
 #[derive(Clone, Debug)]
 pub struct Destination {
-    pub address: AddressTemplate,
+    pub address: RegistryTemplate,
     /// Unset, every name is allowed.
     pub allow: Option<Vec<Allowance>>,
 }

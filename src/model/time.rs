@@ -4,21 +4,21 @@ use std::{fmt, ops::Add, time::Duration};
 
 use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{MicroTime, Time},
-    jiff::Timestamp,
+    jiff,
 };
 
 /// Milliseconds since the Unix epoch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Moment(i64);
+pub struct Timestamp(i64);
 
-impl Moment {
+impl Timestamp {
     /// The time since `earlier`, or zero if that is later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
     }
 
-    fn timestamp(self) -> Timestamp {
-        Timestamp::from_millisecond(self.0).unwrap_or(Timestamp::MAX)
+    fn timestamp(self) -> jiff::Timestamp {
+        jiff::Timestamp::from_millisecond(self.0).unwrap_or(jiff::Timestamp::MAX)
     }
 }
 
@@ -28,7 +28,7 @@ pub fn spread(span: Duration, turn: u64) -> Duration {
     span * u32::try_from(turn * 618 % 1000).unwrap_or(0) / 1000
 }
 
-impl Add<Duration> for Moment {
+impl Add<Duration> for Timestamp {
     type Output = Self;
 
     fn add(self, duration: Duration) -> Self {
@@ -36,31 +36,31 @@ impl Add<Duration> for Moment {
     }
 }
 
-impl From<Timestamp> for Moment {
-    fn from(timestamp: Timestamp) -> Self {
+impl From<jiff::Timestamp> for Timestamp {
+    fn from(timestamp: jiff::Timestamp) -> Self {
         Self(timestamp.as_millisecond())
     }
 }
 
-impl From<&MicroTime> for Moment {
+impl From<&MicroTime> for Timestamp {
     fn from(time: &MicroTime) -> Self {
         time.0.into()
     }
 }
 
-impl From<Moment> for MicroTime {
-    fn from(moment: Moment) -> Self {
+impl From<Timestamp> for MicroTime {
+    fn from(moment: Timestamp) -> Self {
         Self(moment.timestamp())
     }
 }
 
-impl From<Moment> for Time {
-    fn from(moment: Moment) -> Self {
-        Self(Moment(moment.0 - moment.0.rem_euclid(1000)).timestamp())
+impl From<Timestamp> for Time {
+    fn from(moment: Timestamp) -> Self {
+        Self(Timestamp(moment.0 - moment.0.rem_euclid(1000)).timestamp())
     }
 }
 
-impl fmt::Display for Moment {
+impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:.0}", self.timestamp())
     }

@@ -7,17 +7,15 @@ use tokio::time::sleep;
 
 use super::Purge;
 use crate::{
+    consul::{CatalogScan, Host},
     model::{
-        address::{Address, AddressTemplate},
         instance::ServiceId,
-        ledger::{Depth, InUse, Write},
         pod::Node,
         problem::{Problem, Reason},
+        registry::{InUse, ReadKind, Write},
+        registry_key::{RegistryKey, RegistryTemplate},
     },
-    registry::{
-        self, Registry,
-        consul::{Host, Overview},
-    },
+    registry::Registry,
 };
 
 const READS_IN_FLIGHT: usize = 16;
@@ -29,15 +27,15 @@ impl Purge<'_> {
     pub(super) async fn purge_cluster(
         &mut self,
         name: &str,
-        template: &AddressTemplate,
+        template: &RegistryTemplate,
         nodes: &[Node],
     ) {
         let of_nodes = nodes.iter().filter_map(|node| template.of(node).ok());
         let addresses: BTreeSet<_> = template.fixed().into_iter().chain(of_nodes).collect();
         let (mut handled, failures) = (BTreeSet::new(), self.failures);
         let (answered, mut silent) = self.purge_at(&addresses, &mut handled).await;
-        let Some((contact, overview)) =
-            answered.and_then(|address| self.clusters.overview(&address).map(|o| (address, o)))
+        let Some((contact, scan)) =
+            answered.and_then(|address| self.clusters.scan(&address).map(|o| (address, o)))
         else {
             let why = silent.pop().map_or("it has no address".into(), |problem| problem.message);
             return self.fail(format!("cannot read the cluster {name}: {why}"));
@@ -50,20 +48,16 @@ impl Purge<'_> {
                 _ => self.fail(problem),
             }
         }
-        if let Err(problem) =
-            self.purge_the_rest(&contact, &overview, &addresses, &mut handled).await
-        {
+        if let Err(problem) = self.purge_the_rest(&contact, &scan, &addresses, &mut handled).await {
             self.fail(format!("cannot search the catalog of the cluster {name}: {problem}"));
         }
-        if let Err(problem) =
-            self.confirm_sight(&overview, template, nodes, have_all_answered).await
-        {
+        if let Err(problem) = self.confirm_sight(&scan, template, nodes, have_all_answered).await {
             self.fail(format!("cannot tell what is left in the cluster {name}: {problem}"));
         }
         // Tokens go last, since an agent needs one to tell the catalog that a service has gone.
         if self.for_real
             && self.failures == failures
-            && let Err(problem) = self.release(&contact, &overview, nodes).await
+            && let Err(problem) = self.release(&contact, &scan, nodes).await
         {
             self.fail(format!(
                 "cannot remove the nodes and tokens of the cluster {name}: {problem}"
@@ -74,32 +68,30 @@ impl Purge<'_> {
     /// Removes the nodes that were empty already, and then logs out.
     async fn release(
         &self,
-        contact: &Address,
-        overview: &Overview,
+        contact: &RegistryKey,
+        scan: &CatalogScan,
         nodes: &[Node],
     ) -> Result<(), Problem> {
-        if let Some(catalog) =
-            registry::open(self.clusters, &self.settings.owner, &contact.catalog())
-        {
-            catalog.read(Depth::Everything).await?;
+        if let Some(catalog) = self.clusters.registry(&self.settings.owner, &contact.catalog()) {
+            catalog.read(ReadKind::Everything).await?;
             let idle_nodes = nodes.iter().map(|node| node.name.clone()).collect();
             catalog.remove_empty_nodes(&InUse { idle_nodes, ..InUse::default() }).await?;
         }
-        overview.log_out_all().await
+        scan.log_out_all().await
     }
 
     /// Gives one address that answered, and why each other did not.
     async fn purge_at(
         &mut self,
-        addresses: &BTreeSet<Address>,
+        addresses: &BTreeSet<RegistryKey>,
         handled: &mut BTreeSet<ServiceId>,
-    ) -> (Option<Address>, Vec<Problem>) {
+    ) -> (Option<RegistryKey>, Vec<Problem>) {
         let (clusters, settings) = (self.clusters, self.settings);
-        let registries = addresses.iter().filter_map(|address| {
-            Some((address, registry::open(clusters, &settings.owner, address)?))
-        });
+        let registries = addresses
+            .iter()
+            .filter_map(|address| Some((address, clusters.registry(&settings.owner, address)?)));
         let read = async |(address, registry): (_, Arc<dyn Registry>)| {
-            let services = registry.read(Depth::Everything).await.map(|snapshot| {
+            let services = registry.read(ReadKind::Everything).await.map(|snapshot| {
                 let services = snapshot.inventory.into_iter().flat_map(|all| all.services);
                 let ours = services.filter_map(|s| Some((settings.origin_if_ours(&s)?, s.id)));
                 ours.collect::<Vec<_>>()
@@ -118,7 +110,7 @@ impl Purge<'_> {
                     continue;
                 }
             };
-            answered = Some(Address::clone(address));
+            answered = Some(RegistryKey::clone(address));
             // A sidecar goes before its service.
             services.sort_by(|(_, a), (_, b)| b.cmp(a));
             for (origin, id) in services {
@@ -141,14 +133,14 @@ impl Purge<'_> {
     /// Removes what the catalog shows elsewhere, and then waits for it to show nothing.
     async fn purge_the_rest(
         &mut self,
-        contact: &Address,
-        overview: &Overview,
-        visited: &BTreeSet<Address>,
+        contact: &RegistryKey,
+        scan: &CatalogScan,
+        visited: &BTreeSet<RegistryKey>,
         handled: &mut BTreeSet<ServiceId>,
     ) -> Result<(), Problem> {
-        let sightings = overview.sightings(self.settings).await?;
-        let elsewhere = sightings.iter().filter_map(|sighting| match &sighting.host {
-            Host::Agent(_) if handled.contains(&sighting.id) => None,
+        let entries = scan.entries(self.settings).await?;
+        let elsewhere = entries.iter().filter_map(|entry| match &entry.host {
+            Host::Agent(_) if handled.contains(&entry.id) => None,
             Host::Agent(host) => contact.agent_on(host),
             Host::Nobody => Some(contact.catalog()),
         });
@@ -156,28 +148,28 @@ impl Purge<'_> {
         for problem in self.purge_at(&elsewhere, handled).await.1 {
             self.fail(problem);
         }
-        for sighting in &sightings {
-            self.seen.insert(sighting.origin.registration.clone());
-            if sighting.host == Host::Nobody && !handled.contains(&sighting.id) {
-                let (id, pod, node) = (&sighting.id, &sighting.origin.pod, &sighting.node);
+        for entry in &entries {
+            self.seen.insert(entry.origin.registration.clone());
+            if entry.host == Host::Nobody && !handled.contains(&entry.id) {
+                let (id, pod, node) = (&entry.id, &entry.origin.pod, &entry.node);
                 let what =
                     format!("instance {id} of pod {pod} on node {node}, whose agent has failed");
-                self.remove(what, overview.remove(sighting)).await;
+                self.remove(what, scan.remove(entry)).await;
             }
         }
 
         let mut left = Vec::new();
         for _ in (0..SYNC_LOOKS).filter(|_| self.for_real) {
-            left = overview.sightings(self.settings).await?;
+            left = scan.entries(self.settings).await?;
             if left.is_empty() {
                 break;
             }
             sleep(SYNC_PAUSE).await;
         }
-        for sighting in left {
+        for entry in left {
             self.fail(format!(
                 "instance {} is still on node {}; can its agent be reached, and has the controller stopped?",
-                sighting.id, sighting.node
+                entry.id, entry.node
             ));
         }
         Ok(())

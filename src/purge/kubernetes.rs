@@ -3,15 +3,15 @@
 use super::{Leases, Purge, say};
 use crate::{
     api::{FINALIZER, GATE_CONDITION},
-    cluster::Cluster,
-    model::{pod::Life, resource::Registration},
+    kubernetes::KubeClient,
+    model::{pod::PodPhase, resource::Registration},
 };
 
 impl Purge<'_> {
     /// The registrations that bear our finalizer, and that no other owner may be serving.
     pub(super) async fn find_registrations(
         &mut self,
-        cluster: &Cluster,
+        cluster: &KubeClient,
         leases: &Leases,
     ) -> Vec<Registration> {
         let mut found = Vec::new();
@@ -36,7 +36,7 @@ impl Purge<'_> {
         found
     }
 
-    pub(super) async fn purge_kubernetes(&mut self, cluster: &Cluster) {
+    pub(super) async fn purge_kubernetes(&mut self, cluster: &KubeClient) {
         let registrations = self.registrations.take().unwrap_or_default();
         if self.failures == 0 {
             self.release_all(cluster, registrations).await;
@@ -51,7 +51,7 @@ impl Purge<'_> {
                 eprintln!("warning: cannot look for pods with our readiness gate: {why}");
                 Vec::new()
             });
-            for pod in pods.iter().filter(|pod| pod.life == Life::Alive) {
+            for pod in pods.iter().filter(|pod| pod.phase == PodPhase::Alive) {
                 let shown = pod.gate.as_ref().and_then(|gate| gate.shown.as_ref());
                 let fate = if shown.is_some_and(|gate| gate.open) { "its successor" } else { "it" };
                 say(format!(
@@ -63,7 +63,7 @@ impl Purge<'_> {
         }
     }
 
-    async fn release_all(&mut self, cluster: &Cluster, registrations: Vec<Registration>) {
+    async fn release_all(&mut self, cluster: &KubeClient, registrations: Vec<Registration>) {
         for Registration { meta, mut finalizers, .. } in registrations {
             finalizers.retain(|finalizer| finalizer != FINALIZER);
             let removal = async {

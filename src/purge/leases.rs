@@ -5,8 +5,8 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use crate::{
-    cluster::{Cluster, Installed, LEASE_SECONDS},
-    model::{address::AddressTemplate, resource::Key, settings::Settings},
+    kubernetes::{Installed, KubeClient, LEASE_SECONDS},
+    model::{key::Key, registry_key::RegistryTemplate, settings::Settings},
 };
 
 pub struct Leases {
@@ -18,7 +18,11 @@ pub struct Leases {
 
 impl Leases {
     /// `named` is where the flags say that the Lease is. From a workstation, that is seldom right.
-    pub async fn find(cluster: &Cluster, named: Key, settings: &Settings) -> Result<Self, String> {
+    pub async fn find(
+        cluster: &KubeClient,
+        named: Key,
+        settings: &Settings,
+    ) -> Result<Self, String> {
         let all = match cluster.installations(None).await {
             Ok(all) => without_dead_holders(cluster, all, &named, settings).await?,
             Err(why) => match cluster.installation(&named).await {
@@ -70,11 +74,11 @@ impl Leases {
 
     /// The registries that the installation has used, and that the purge does not visit. A cluster
     /// with one record is taken to be the one that was given, which from outside has another address.
-    pub fn unvisited(&self, settings: &Settings) -> Vec<&AddressTemplate> {
+    pub fn unvisited(&self, settings: &Settings) -> Vec<&RegistryTemplate> {
         let Some(own) = self.own.first().filter(|_| !settings.clusters.is_empty()) else {
             return Vec::new();
         };
-        let is_visited = |used: &AddressTemplate| {
+        let is_visited = |used: &RegistryTemplate| {
             let is_alone =
                 own.registries.iter().filter(|it| it.cluster == used.cluster).count() == 1;
             settings.clusters.values().any(|cluster| cluster.address.leads_as(used))
@@ -84,9 +88,9 @@ impl Leases {
     }
 
     /// Where the installation had each cluster that the purge reaches by another address.
-    pub fn other_addresses(&self, settings: &Settings) -> Vec<AddressTemplate> {
+    pub fn other_addresses(&self, settings: &Settings) -> Vec<RegistryTemplate> {
         let used = self.own.first().into_iter().flat_map(|own| &own.registries);
-        let is_given = |used: &&AddressTemplate| {
+        let is_given = |used: &&RegistryTemplate| {
             settings.clusters.values().any(|it| it.address.leads_as(used))
         };
         used.filter(|used| !is_given(used)).cloned().collect()
@@ -111,7 +115,7 @@ fn serves_all(installed: &Installed, settings: &Settings) -> bool {
 
 /// A leader that was killed, or lost its rights, still shows as the holder. Only a renewal proves one.
 async fn without_dead_holders(
-    cluster: &Cluster,
+    cluster: &KubeClient,
     mut all: Vec<Installed>,
     named: &Key,
     settings: &Settings,
@@ -146,7 +150,7 @@ async fn without_dead_holders(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{fixtures::settings, instance::short_digest};
+    use crate::{model::instance::short_digest, testing::fixtures::settings};
 
     /// Each installation is its Lease's name, its owner, and its namespaces with `?` for unrecorded.
     fn among(all: &[(&str, &str, &str)], scope: &str) -> (Leases, Settings) {
@@ -209,7 +213,7 @@ mod tests {
             (&[("default", "x"), ("east", "far")], &["http://far"]),
         ] {
             let (mut leases, settings) = among(&[("named", "us", "")], "");
-            let template = |&(name, url)| AddressTemplate::new(name, url, false).unwrap();
+            let template = |&(name, url)| RegistryTemplate::new(name, url, false).unwrap();
             leases.own[0].registries = recorded.iter().map(template).collect();
             let found: Vec<_> =
                 leases.unvisited(&settings).iter().map(ToString::to_string).collect();

@@ -18,18 +18,14 @@ use std::{collections::BTreeSet, fmt::Display};
 pub use leases::Leases;
 
 use crate::{
-    cluster::Cluster,
-    model::{
-        address::AddressTemplate,
-        resource::{Key, Registration},
-        settings::Settings,
-    },
-    registry::consul::Clusters,
+    consul::ConsulClusters,
+    kubernetes::KubeClient,
+    model::{key::Key, registry_key::RegistryTemplate, resource::Registration, settings::Settings},
 };
 
 pub struct Purge<'a> {
     settings: &'a Settings,
-    clusters: &'a Clusters,
+    clusters: &'a ConsulClusters,
     /// Whether to remove things, as opposed to listing them.
     for_real: bool,
     /// Those that bear this installation's finalizer. Unknown without Kubernetes.
@@ -37,7 +33,7 @@ pub struct Purge<'a> {
     /// The registrations of which an instance was found in the cluster in hand.
     seen: BTreeSet<Key>,
     /// The addresses that the controller used in place of those that were given.
-    other_addresses: Vec<AddressTemplate>,
+    other_addresses: Vec<RegistryTemplate>,
     /// A token may read only some services.
     has_blind_spots: bool,
     found: usize,
@@ -45,7 +41,7 @@ pub struct Purge<'a> {
 }
 
 impl<'a> Purge<'a> {
-    pub fn new(settings: &'a Settings, clusters: &'a Clusters, for_real: bool) -> Self {
+    pub fn new(settings: &'a Settings, clusters: &'a ConsulClusters, for_real: bool) -> Self {
         Self {
             settings,
             clusters,
@@ -59,7 +55,7 @@ impl<'a> Purge<'a> {
         }
     }
 
-    pub async fn run(mut self, kubernetes: Option<(&Cluster, &Leases)>) -> Result<(), String> {
+    pub async fn run(mut self, kubernetes: Option<(&KubeClient, &Leases)>) -> Result<(), String> {
         let mut nodes = Vec::new();
         if let Some((cluster, leases)) = kubernetes {
             nodes =

@@ -3,21 +3,21 @@
 use super::Purge;
 use crate::{
     api::Provider,
+    consul::{ANY_SERVICE, CatalogScan, Right, node_prefix},
     model::{
-        address::AddressTemplate,
         pod::Node,
         problem::{Problem, Reason},
+        registry_key::RegistryTemplate,
         resource::Registration,
     },
-    registry::consul::{ANY_SERVICE, Overview, Right, node_prefix},
 };
 
 impl Purge<'_> {
     /// Fails unless the token is known to see all that the installation can have left in a cluster.
     pub(super) async fn confirm_sight(
         &mut self,
-        overview: &Overview,
-        template: &AddressTemplate,
+        scan: &CatalogScan,
+        template: &RegistryTemplate,
         nodes: &[Node],
         have_all_answered: bool,
     ) -> Result<(), Problem> {
@@ -31,7 +31,7 @@ impl Purge<'_> {
         // The catalog hides every instance of a node that the token may not read.
         let needs_catalog =
             template.backend.lists_slowly() || !have_all_answered || self.registrations.is_none();
-        if needs_catalog && !overview.may(Right::ReadNode(&node)).await? {
+        if needs_catalog && !scan.may(Right::ReadNode(&node)).await? {
             return blind(&format!("the node {node}"));
         }
         let mut expected =
@@ -45,12 +45,12 @@ impl Purge<'_> {
                 "it has none of the instances that the controller registered at {used}; is it another Consul?"
             )));
         }
-        if overview.may(Right::ReadService(ANY_SERVICE)).await? {
+        if scan.may(Right::ReadService(ANY_SERVICE)).await? {
             return Ok(());
         }
         self.has_blind_spots = true;
         let has_clue = self.registrations.is_some() || !self.seen.is_empty();
-        if !has_clue || !overview.has_token().await? {
+        if !has_clue || !scan.has_token().await? {
             return blind("every service");
         }
         for registration in self.registrations.iter().flatten() {
@@ -59,7 +59,7 @@ impl Purge<'_> {
                 continue;
             }
             // With `${…}` in the name, only a rule for its prefix matches.
-            if !overview.may(Right::ReadService(&status.service)).await? {
+            if !scan.may(Right::ReadService(&status.service)).await? {
                 return blind(&format!(
                     "the service {} of ServiceRegistration {key}",
                     status.service
@@ -71,7 +71,7 @@ impl Purge<'_> {
 }
 
 /// By its status. A spec that cannot be read may name any cluster.
-fn has_instances_in(registration: &Registration, template: &AddressTemplate) -> bool {
+fn has_instances_in(registration: &Registration, template: &RegistryTemplate) -> bool {
     let is_elsewhere = registration
         .spec
         .as_ref()

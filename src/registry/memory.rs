@@ -13,10 +13,12 @@ use futures::{
 
 use super::Registry;
 use crate::model::{
-    health::Verdict,
+    health::CheckResult,
     instance::{Instance, Kind, Origin, ServiceId},
-    ledger::{CatalogView, Depth, Inventory, ListedCheck, Reading, Snapshot, Write, Written},
     problem::Problem,
+    registry::{
+        CatalogView, Inventory, ListedCheck, ObservedCheck, ReadKind, Snapshot, Write, Written,
+    },
 };
 
 #[derive(Default)]
@@ -25,11 +27,11 @@ pub struct Memory(Mutex<HashMap<ServiceId, Record>>);
 struct Record {
     instance: Arc<Instance>,
     /// By the check's ID.
-    checks: BTreeMap<String, Reading>,
+    checks: BTreeMap<String, ObservedCheck>,
 }
 
 impl Registry for Memory {
-    fn read(&self, depth: Depth) -> BoxFuture<'_, Result<Snapshot, Problem>> {
+    fn read(&self, depth: ReadKind) -> BoxFuture<'_, Result<Snapshot, Problem>> {
         let records = self.records();
         let checks = records.iter().flat_map(|(service, record)| {
             record.checks.iter().map(|(id, reading)| ListedCheck {
@@ -38,7 +40,7 @@ impl Registry for Memory {
                 reading: reading.clone(),
             })
         });
-        let inventory = (depth == Depth::Everything).then(|| Inventory {
+        let inventory = (depth == ReadKind::Everything).then(|| Inventory {
             identity: ["kubernetes".into()].into(),
             services: records.values().map(|record| record.instance.service.clone()).collect(),
         });
@@ -66,18 +68,19 @@ impl Memory {
 
     /// Gives nothing if there is no such service or check.
     fn apply(&self, id: &ServiceId, write: Write) -> Option<()> {
-        let reading =
-            |verdict: &Verdict| Reading::of(Some(Kind::Ttl), verdict.status, &verdict.output);
+        let reading = |result: &CheckResult| {
+            ObservedCheck::of(Some(Kind::Ttl), result.status, &result.output)
+        };
         let mut records = self.records();
         match write {
-            Write::Register(enrolment) => {
-                let ids = enrolment.instance.checks.iter().map(|check| id.check(&check.name));
-                let checks = ids.zip(enrolment.verdicts.iter().map(reading)).collect();
-                records.insert(id.clone(), Record { instance: enrolment.instance, checks });
+            Write::Register(service_write) => {
+                let ids = service_write.instance.checks.iter().map(|check| id.check(&check.name));
+                let checks = ids.zip(service_write.results.iter().map(reading)).collect();
+                records.insert(id.clone(), Record { instance: service_write.instance, checks });
             }
             Write::Deregister | Write::Unpublish => drop(records.remove(id)?),
-            Write::UpdateCheck { name, verdict } => {
-                *records.get_mut(id)?.checks.get_mut(&id.check(&name))? = reading(&verdict);
+            Write::UpdateCheck { name, result } => {
+                *records.get_mut(id)?.checks.get_mut(&id.check(&name))? = reading(&result);
             }
             Write::RemoveCheck { id: check } => drop(records.get_mut(id)?.checks.remove(&check)?),
         }

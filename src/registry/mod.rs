@@ -1,27 +1,23 @@
-//! Where instances are registered. Nothing outside this module knows how.
+//! The one interface to every place where instances are registered.
 
-pub mod consul;
 mod memory;
-
-use std::sync::Arc;
 
 use futures::{
     FutureExt,
     future::{BoxFuture, ready},
 };
+pub use memory::Memory;
 
-use self::{consul::Clusters, memory::Memory};
 use crate::model::{
-    address::{Address, Backend},
     instance::{Origin, ServiceId},
-    ledger::{CatalogView, Depth, InUse, Snapshot, Write, Written},
     problem::Problem,
+    registry::{CatalogView, InUse, ReadKind, Snapshot, Write, Written},
 };
 
 /// One place that holds instances. Each call has a deadline, and none is retried here.
 pub trait Registry: Send + Sync {
     /// Calls to this do not overlap.
-    fn read(&self, depth: Depth) -> BoxFuture<'_, Result<Snapshot, Problem>>;
+    fn read(&self, depth: ReadKind) -> BoxFuture<'_, Result<Snapshot, Problem>>;
 
     /// What the catalog holds of it. Calls to this do not overlap each other, but do overlap reads.
     fn read_catalog(&self) -> BoxFuture<'_, Result<CatalogView, Problem>>;
@@ -43,13 +39,4 @@ pub trait Registry: Send + Sync {
     fn remove_empty_nodes<'a>(&'a self, _: &'a InUse) -> BoxFuture<'a, Result<(), Problem>> {
         ready(Ok(())).boxed()
     }
-}
-
-/// The registry at an address, which is not yet called. Nothing, for an unknown cluster.
-pub fn open(clusters: &Clusters, owner: &str, address: &Address) -> Option<Arc<dyn Registry>> {
-    Some(match address.backend {
-        Backend::Agent => Arc::new(clusters.agent(address)?),
-        Backend::Catalog => Arc::new(clusters.catalog(address, owner)?),
-        Backend::Gate => Arc::new(Memory::default()),
-    })
 }

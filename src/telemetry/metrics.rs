@@ -10,8 +10,10 @@ use prometheus_client::{
 
 use crate::{
     api::Action,
-    engine::Figures,
-    model::{health::Status, instance::Probe, job::Outcome, ledger::Write, problem::Reason},
+    engine::Gauges,
+    model::{
+        check_task::Outcome, health::Status, instance::Probe, problem::Reason, registry::Write,
+    },
 };
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
@@ -111,7 +113,7 @@ impl Metrics {
         for action in [Action::Delete, Action::Evict, Action::Report] {
             drop(self.restarts.get_or_create(&[("action", format!("{action:?}"))]));
         }
-        self.show(&Figures::default());
+        self.show(&Gauges::default());
     }
 
     /// A standby calls nothing, and shows that it has not.
@@ -128,21 +130,21 @@ impl Metrics {
         text
     }
 
-    pub fn show(&self, figures: &Figures) {
+    pub fn show(&self, gauges: &Gauges) {
         let set = |gauge: &Gauge, count: usize| gauge.set(count.try_into().unwrap_or(i64::MAX));
         for (state, count) in [
-            ("passing", figures.passing),
-            ("warning", figures.warning),
-            ("critical", figures.critical),
-            ("unregistered", figures.unregistered),
+            ("passing", gauges.passing),
+            ("warning", gauges.warning),
+            ("critical", gauges.critical),
+            ("unregistered", gauges.unregistered),
         ] {
             set(&self.instances.get_or_create(&[("state", state)]), count);
         }
-        for (ready, count) in [("true", figures.ready), ("false", figures.unready)] {
+        for (ready, count) in [("true", gauges.ready), ("false", gauges.unready)] {
             set(&self.registrations.get_or_create(&[("ready", ready)]), count);
         }
         for reason in HOLDS {
-            let count = figures.held.iter().filter(|&&held| held == reason).count();
+            let count = gauges.held.iter().filter(|&&held| held == reason).count();
             set(&self.holds.get_or_create(&[("reason", reason.to_string())]), count);
         }
     }
@@ -154,7 +156,7 @@ impl Metrics {
             Probe::Grpc { .. } => "grpc",
             Probe::Script { .. } | Probe::PodReady | Probe::Alias { .. } => "script",
         };
-        let result = outcome.as_ref().map_or("none", |verdict| match verdict.status {
+        let result = outcome.as_ref().map_or("none", |result| match result.status {
             Status::Passing => "passing",
             Status::Warning => "warning",
             Status::Critical => "critical",

@@ -26,7 +26,7 @@ use super::{
     tls::{H2, Tls},
 };
 use crate::model::{
-    health::{Status, Verdict},
+    health::{CheckResult, Status},
     instance::TlsOptions,
 };
 
@@ -40,7 +40,7 @@ pub async fn check(
     tls: &Tls,
     options: Option<&TlsOptions>,
     timeout: Duration,
-) -> Result<Verdict, Fault> {
+) -> Result<CheckResult, Fault> {
     let handshake = match options {
         Some(options) => Some(tls.prepare(address.ip(), options, &[H2]).await?),
         None => None,

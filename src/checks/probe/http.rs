@@ -15,7 +15,7 @@ use super::{
     tls::{H2, HTTP1, Handshake, Tls},
 };
 use crate::model::{
-    health::{Status, Verdict},
+    health::{CheckResult, Status},
     instance::TlsOptions,
     text::tail,
 };
@@ -32,7 +32,7 @@ pub async fn check(
     tls: &Tls,
     options: &TlsOptions,
     timeout: Duration,
-) -> Result<Verdict, Fault> {
+) -> Result<CheckResult, Fault> {
     let ip = request.address.ip();
     let prepare = || tls.prepare(ip, options, &[H2, HTTP1]);
     // Loading the roots is our own work, so it comes before the timeout starts.
@@ -56,7 +56,7 @@ pub async fn check(
     let due = Instant::now() + BODY_TIME.min(timeout.saturating_sub(start.elapsed()));
     // A passing body is read too, since many servers log an error when a client leaves early.
     let _ = timeout_at(due, session.drive(read_end(reply.into_body(), &mut end))).await;
-    Ok(verdict(status, &end))
+    Ok(result(status, &end))
 }
 
 /// The reply's body arrives only while the session is driven.
@@ -99,7 +99,7 @@ async fn read_end(mut body: Incoming, end: &mut Vec<u8>) {
     }
 }
 
-fn verdict(code: StatusCode, body: &[u8]) -> Verdict {
+fn result(code: StatusCode, body: &[u8]) -> CheckResult {
     let line = match code.canonical_reason() {
         Some(reason) => format!("{} {reason}", code.as_str()),
         None => code.as_str().into(),

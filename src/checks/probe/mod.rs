@@ -16,16 +16,16 @@ mod grpc;
 mod http;
 #[cfg(test)]
 mod integration;
-mod places;
+mod permits;
 mod request;
 mod session;
 mod tls;
 
 use std::{sync::Arc, time::Duration};
 
-use self::{fault::Fault, places::Places, request::Request, tls::Tls};
+use self::{fault::Fault, permits::ProbePermits, request::Request, tls::Tls};
 use crate::model::{
-    health::{Status, Verdict},
+    health::{CheckResult, Status},
     instance::Probe,
     problem::{Problem, Reason},
     text::head,
@@ -43,13 +43,13 @@ const USER_AGENT: &str = "Consul Health Check";
 pub struct Prober(Arc<Shared>);
 
 struct Shared {
-    places: Places,
+    permits: ProbePermits,
     tls: Tls,
 }
 
 impl Prober {
     pub fn new(sockets: usize) -> Self {
-        Self(Arc::new(Shared { places: Places::new(sockets), tls: Tls::default() }))
+        Self(Arc::new(Shared { permits: ProbePermits::new(sockets), tls: Tls::default() }))
     }
 
     /// Probes once. An error is trouble on our own side, which says nothing of the pod's health.
@@ -58,7 +58,7 @@ impl Prober {
         namespace: &str,
         probe: &Probe,
         timeout: Duration,
-    ) -> Result<Verdict, Problem> {
+    ) -> Result<CheckResult, Problem> {
         let subject = match probe {
             Probe::Http { method, url, .. } => format!("HTTP {method} {url}"),
             Probe::Tcp { address } => format!("TCP connect {address}"),
@@ -71,16 +71,16 @@ impl Prober {
         let subject = head(&subject, SUBJECT);
         // Boxed, so that a check that waits for its next run holds none of a run's memory.
         let attempt = || Box::pin(self.attempt(probe, timeout));
-        let verdict = match self.0.places.run(namespace, timeout, attempt).await {
-            Ok(verdict) => verdict,
+        let result = match self.0.permits.run(namespace, timeout, attempt).await {
+            Ok(result) => result,
             Err(Fault::Target(why)) => Status::Critical.saying(why),
             Err(Fault::Ours(why)) => return Err(Reason::ProbeFailed.because(why).at(subject)),
         };
-        let said = head(&verdict.output, OUTPUT - subject.len() - 2);
-        Ok(verdict.status.saying(format!("{subject}: {said}")))
+        let said = head(&result.output, OUTPUT - subject.len() - 2);
+        Ok(result.status.saying(format!("{subject}: {said}")))
     }
 
-    async fn attempt(&self, probe: &Probe, timeout: Duration) -> Result<Verdict, Fault> {
+    async fn attempt(&self, probe: &Probe, timeout: Duration) -> Result<CheckResult, Fault> {
         let tls = &self.0.tls;
         match probe {
             Probe::Http { url, method, headers, body, tls: options } => {

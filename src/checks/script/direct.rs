@@ -17,7 +17,7 @@ use super::{
     without_comments,
 };
 use crate::model::{
-    health::{Status, Verdict},
+    health::{CheckResult, Status},
     problem::{Problem, Reason},
 };
 
@@ -40,13 +40,13 @@ pub struct Process {
     /// The runtime has failed to answer, so the command may have started late.
     is_doubted: bool,
     mute_since: Option<Instant>,
-    overrun: Option<Verdict>,
+    overrun: Option<CheckResult>,
 }
 
 pub enum Progress {
-    Ended(Verdict),
+    Ended(CheckResult),
     /// It has overrun, or nothing is known of it. Its stream is still open.
-    Unfinished(Result<Verdict, Problem>),
+    Unfinished(Result<CheckResult, Problem>),
     /// Its stream has gone, and it may still be running.
     Lost(Problem),
     /// It has ended, but the runtime holds its exit code back while a child keeps its output open.

@@ -11,9 +11,9 @@ use tokio::time::timeout;
 
 use super::stream::ExecStream;
 use crate::{
-    cluster::{ApiPod, CallError, with_deadline},
+    kubernetes::{ApiPod, CallError, with_deadline},
     model::{
-        job::Job,
+        check_task::CheckTask,
         problem::{Problem, Reason},
     },
 };
@@ -53,12 +53,12 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn new(client: kube::Client, job: &Job) -> Self {
+    pub fn new(client: kube::Client, task: &CheckTask) -> Self {
         Self {
-            pods: Api::namespaced(client, &job.pod.namespace),
-            pod: job.pod.name.clone(),
-            uid: job.pod_uid.clone(),
-            container: job.check.container.clone(),
+            pods: Api::namespaced(client, &task.pod.namespace),
+            pod: task.pod.name.clone(),
+            uid: task.pod_uid.clone(),
+            container: task.check.container.clone(),
         }
     }
 }

@@ -26,14 +26,14 @@ use self::{
     direct::{Process, Progress},
     exec::{Container, Target},
     shell::{Opened, Shell},
-    streams::{Place, RunKey},
+    streams::{RunKey, ShellPermit},
 };
 use super::shares::Share;
 use crate::{
     api::ExecMode,
     model::{
+        check_task::{CheckTask, Outcome},
         health::Status,
-        job::{Job, Outcome},
         problem::{Problem, Reason},
     },
 };
@@ -46,7 +46,7 @@ const HOLD_FOR: Duration = Duration::from_mins(30);
 const LONGEST_TURN: Duration = Duration::from_secs(30);
 
 pub struct Script<'a> {
-    job: &'a Job,
+    task: &'a CheckTask,
     command: &'a [String],
     streams: &'a Streams,
     target: Target,
@@ -59,7 +59,7 @@ pub struct Script<'a> {
     has_stand_in: bool,
     state: State,
     /// Kept while a shell is replaced, so that first come stays first served.
-    place: Option<Place>,
+    permit: Option<ShellPermit>,
     /// The right to a stream that is not held, for as long as it is open.
     share: Option<Share>,
 }
@@ -83,14 +83,14 @@ impl<'a> Script<'a> {
     pub fn new(
         client: &kube::Client,
         streams: &'a Streams,
-        job: &'a Job,
+        task: &'a CheckTask,
         command: &'a [String],
         mode: ExecMode,
     ) -> Self {
-        let target = Target::new(client.clone(), job);
-        let state = streams.adopt(&RunKey::of(job, command)).map_or(State::Cold, State::Process);
+        let target = Target::new(client.clone(), task);
+        let state = streams.adopt(&RunKey::of(task, command)).map_or(State::Cold, State::Process);
         Self {
-            job,
+            task,
             command,
             streams,
             target,
@@ -98,7 +98,7 @@ impl<'a> Script<'a> {
             hidden_runs: 0,
             has_stand_in: false,
             state,
-            place: None,
+            permit: None,
             share: None,
         }
     }
@@ -106,7 +106,7 @@ impl<'a> Script<'a> {
     /// The wait takes at most a quarter of the time that the last result has to spare.
     pub async fn await_turn(&mut self) {
         if matches!(self.state, State::Cold) {
-            let check = &self.job.check;
+            let check = &self.task.check;
             let to_spare = check.ttl().unwrap_or_default().saturating_sub(check.period());
             self.streams.await_turn(LONGEST_TURN.min(to_spare / 4)).await;
         }
@@ -114,7 +114,7 @@ impl<'a> Script<'a> {
 
     pub async fn run(&mut self) -> Outcome {
         let outcome = self.run_within_share().await;
-        if outcome.as_ref().is_ok_and(|verdict| verdict.status != Status::Passing)
+        if outcome.as_ref().is_ok_and(|result| result.status != Status::Passing)
             && std::mem::take(&mut self.has_stand_in)
             && let State::Shell { until, .. } = &mut self.state
         {
@@ -139,7 +139,7 @@ impl<'a> Script<'a> {
     }
 
     async fn run_within_share(&mut self) -> Outcome {
-        if self.place.is_some() {
+        if self.permit.is_some() {
             return self.attempt().await;
         }
         let crowded = || {
@@ -149,7 +149,7 @@ impl<'a> Script<'a> {
         };
         let mut share = match self.share.take() {
             Some(share) => share,
-            None => self.streams.share(self.job).granted().await.ok_or_else(crowded)?,
+            None => self.streams.share(self.task).granted().await.ok_or_else(crowded)?,
         };
         tokio::select! {
             biased;
@@ -170,32 +170,32 @@ impl<'a> Script<'a> {
     /// Closes a shell that is not to be kept, and gives up what is no longer needed.
     fn settle(&mut self, is_in_order: bool) {
         if let State::Shell { shell, until } = &self.state {
-            if self.place.is_none() && self.job.check.interval <= HOLD_UP_TO {
-                self.place = self.streams.place();
+            if self.permit.is_none() && self.task.check.interval <= HOLD_UP_TO {
+                self.permit = self.streams.permit();
             }
-            let is_held = self.place.is_some() && shell.is_idle() && Instant::now() < *until;
+            let is_held = self.permit.is_some() && shell.is_idle() && Instant::now() < *until;
             if !is_held && !shell.is_ending() {
                 self.state = if is_in_order { State::Closed } else { State::Cold };
             }
         }
         if !is_in_order {
-            self.place = None;
+            self.permit = None;
         }
-        if self.place.is_some() || !matches!(self.state, State::Shell { .. } | State::Process(_)) {
+        if self.permit.is_some() || !matches!(self.state, State::Shell { .. } | State::Process(_)) {
             self.share = None;
         }
     }
 
     async fn attempt(&mut self) -> Outcome {
-        let limit = self.job.check.timeout;
+        let limit = self.task.check.timeout;
         match &mut self.state {
             State::Shell { shell, .. } => {
-                if let Some(verdict) = shell.still_running().await? {
-                    return Ok(verdict);
+                if let Some(result) = shell.still_running().await? {
+                    return Ok(result);
                 }
                 if shell.is_idle() {
                     match shell.start().await {
-                        Ok(Some(verdict)) => return Ok(verdict),
+                        Ok(Some(result)) => return Ok(result),
                         Ok(None) => return shell.finish(limit).await,
                         // The command has not begun, so nothing is lost by opening another.
                         Err(_) => {}
@@ -216,14 +216,14 @@ impl<'a> Script<'a> {
         }
         self.state = State::Cold;
         let Some(mut shell) = self.open_shell().await? else {
-            self.place = None;
+            self.permit = None;
             let process = Process::start(&self.target, self.command, limit).await?;
             self.state = State::Process(Box::new(process));
             return self.follow_process().await;
         };
         self.target.confirm().await?;
         let outcome = match shell.start().await? {
-            Some(verdict) => Ok(verdict),
+            Some(result) => Ok(result),
             None => shell.finish(limit).await,
         };
         let until = Instant::now() + HOLD_FOR.mul_f32(1.0 + fastrand::f32());
@@ -235,7 +235,7 @@ impl<'a> Script<'a> {
         if self.mode == ExecMode::Direct && !self.has_stand_in {
             return Ok(None);
         }
-        let (pod, container) = (&self.job.pod, &self.job.check.container);
+        let (pod, container) = (&self.task.pod, &self.task.check.container);
         match Shell::open(&self.target, self.command).await? {
             Opened::Shell(shell) => return Ok(Some(shell)),
             Opened::NoShell => {
@@ -250,11 +250,11 @@ impl<'a> Script<'a> {
     /// The process stays in `state` meanwhile, where it is found if this runner is dropped.
     async fn follow_process(&mut self) -> Outcome {
         let State::Process(process) = &mut self.state else { return Err(exec::cut()) };
-        let verdict = match process.follow(&self.target, self.job.check.timeout).await {
+        let result = match process.follow(&self.target, self.task.check.timeout).await {
             Progress::Unfinished(outcome) => outcome?,
-            Progress::Ended(verdict) => {
+            Progress::Ended(result) => {
                 (self.state, self.hidden_runs) = (State::Closed, 0);
-                verdict
+                result
             }
             Progress::Lost(problem) => {
                 self.state = State::Untracked { until: process.due, problem: problem.clone() };
@@ -270,7 +270,7 @@ impl<'a> Script<'a> {
                 ));
             }
         };
-        self.target.confirm().await.map(|()| verdict)
+        self.target.confirm().await.map(|()| result)
     }
 }
 
@@ -278,7 +278,7 @@ impl Drop for Script<'_> {
     /// A check gets a new runner when it is edited, and that one must know of a run under way.
     fn drop(&mut self) {
         if let State::Process(process) = std::mem::replace(&mut self.state, State::Closed) {
-            self.streams.hand_over(RunKey::of(self.job, self.command), process);
+            self.streams.hand_over(RunKey::of(self.task, self.command), process);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{
     api::GoDuration,
     model::{
-        health::{Status, Verdict},
+        health::{CheckResult, Status},
         text::tail,
     },
 };
@@ -40,7 +40,7 @@ impl Output {
         self.total > LIMIT
     }
 
-    pub fn exited(&self, code: i32) -> Verdict {
+    pub fn exited(&self, code: i32) -> CheckResult {
         let status = match code {
             _ if self.is_excessive() => return self.overran(Overrun::Output),
             0 => Status::Passing,
@@ -56,20 +56,20 @@ impl Output {
     /// As [`Self::exited`], for a command that the runtime started with no shell. One that the kernel
     /// then refuses, such as a program for another CPU, exits with 1 like a warning. Only the
     /// runtime's single line of complaint tells the two apart.
-    pub fn exited_directly(&self, code: i32, program: &str) -> Verdict {
-        let verdict = self.exited(code);
-        let line = verdict.output.trim_end();
+    pub fn exited_directly(&self, code: i32, program: &str) -> CheckResult {
+        let result = self.exited(code);
+        let line = result.output.trim_end();
         let path = line.strip_prefix("exec ").and_then(|rest| rest.rsplit_once(": "));
         let is_refusal = path.is_some_and(|(path, _)| path.ends_with(program))
             || line.contains(": exec user process caused")
             || line.contains("exec container process");
         if code == 1 && is_refusal && !line.contains('\n') {
-            return Status::Critical.saying(verdict.output);
+            return Status::Critical.saying(result.output);
         }
-        verdict
+        result
     }
 
-    pub fn overran(&self, overrun: Overrun) -> Verdict {
+    pub fn overran(&self, overrun: Overrun) -> CheckResult {
         let remark = match overrun {
             Overrun::Time(timeout) => format!("the script timed out after {}", GoDuration(timeout)),
             Overrun::Output => "the script printed more than 16 MiB".to_owned(),
@@ -84,7 +84,7 @@ impl Output {
     }
 }
 
-pub fn cannot_fork() -> Verdict {
+pub fn cannot_fork() -> CheckResult {
     Status::Critical.saying("the container cannot start another process; see its limit on PIDs")
 }
 
@@ -93,7 +93,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::fixtures::seeded;
+    use crate::testing::fixtures::seeded;
 
     #[test]
     fn exit_codes_mean_what_they_do_in_nomad() {
@@ -148,8 +148,8 @@ mod tests {
         fn any_bytes_fit_in_a_ttl_update(bytes: [u8; 16], count in 0..600_usize) {
             let mut output = Output::default();
             output.push(&bytes.repeat(count));
-            let verdict = output.overran(Overrun::Time(Duration::from_secs(1)));
-            prop_assert!(verdict.output.len() <= KEPT && verdict.output.ends_with("timed out after 1s"));
+            let result = output.overran(Overrun::Time(Duration::from_secs(1)));
+            prop_assert!(result.output.len() <= KEPT && result.output.ends_with("timed out after 1s"));
         }
     }
 }

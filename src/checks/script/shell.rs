@@ -23,7 +23,7 @@ use super::{
     without_comments,
     words::{Word, Words},
 };
-use crate::model::{health::Verdict, job::Outcome, problem::Problem};
+use crate::model::{check_task::Outcome, health::CheckResult, problem::Problem};
 
 /// bash tries to fork for 15 s before it gives up.
 const START_PATIENCE: Duration = Duration::from_secs(20);
@@ -47,7 +47,7 @@ pub struct Shell {
 enum State {
     Idle,
     /// The command has overrun, with this verdict, and has yet to end.
-    Ending(Verdict),
+    Ending(CheckResult),
 }
 
 /// Why the helper's next word did not come.
@@ -75,7 +75,7 @@ impl Shell {
 
     /// Returns once the command has begun, which is where its timeout counts from. A verdict says
     /// why it cannot begin.
-    pub async fn start(&mut self) -> Result<Option<Verdict>, Problem> {
+    pub async fn start(&mut self) -> Result<Option<CheckResult>, Problem> {
         self.state = None;
         match timeout(START_PATIENCE, self.ask("run\n", &mut Output::default())).await {
             Ok(Ok(Word::Started)) => Ok(None),
@@ -93,43 +93,47 @@ impl Shell {
             Ok(_) => return Err(cut()),
             Err(_) => Overrun::Time(limit),
         };
-        let verdict = output.overran(overrun);
+        let result = output.overran(overrun);
         let mut rest = if output.is_excessive() { Output::default() } else { output };
-        match (self.stop(&verdict, &mut rest).await?, overrun) {
+        match (self.stop(&result, &mut rest).await?, overrun) {
             // It ended in time, and the news was held up.
             (Some(code), Overrun::Time(_)) => Ok(rest.exited(code)),
-            _ => Ok(verdict),
+            _ => Ok(result),
         }
     }
 
     /// Gives the verdict on an overrun again if the command still runs, and tries again to end it.
-    pub async fn still_running(&mut self) -> Result<Option<Verdict>, Problem> {
+    pub async fn still_running(&mut self) -> Result<Option<CheckResult>, Problem> {
         if self.is_ending() {
             let _ = timeout(ENDING_TIME, self.changed()).await;
         }
-        let Some(State::Ending(verdict)) = self.state.take_if(|s| matches!(s, State::Ending(_)))
+        let Some(State::Ending(result)) = self.state.take_if(|s| matches!(s, State::Ending(_)))
         else {
             return Ok(None);
         };
-        Ok(self.stop(&verdict, &mut Output::default()).await?.is_none().then_some(verdict))
+        Ok(self.stop(&result, &mut Output::default()).await?.is_none().then_some(result))
     }
 
     /// Has the helper end the command. Gives the exit code if it had ended already.
-    async fn stop(&mut self, verdict: &Verdict, rest: &mut Output) -> Result<Option<i32>, Problem> {
+    async fn stop(
+        &mut self,
+        result: &CheckResult,
+        rest: &mut Output,
+    ) -> Result<Option<i32>, Problem> {
         match timeout(PATIENCE, self.ask("\n", rest)).await.map_err(|_| stalled())? {
             Ok(Word::Exited(code)) => {
                 self.state = Some(State::Idle);
                 Ok(Some(code))
             }
             Ok(Word::Stopping) | Err(Mute::TooMuchOutput) => {
-                self.state = Some(State::Ending(verdict.clone()));
+                self.state = Some(State::Ending(result.clone()));
                 Ok(None)
             }
             _ => Err(cut()),
         }
     }
 
-    fn exited(&mut self, code: i32, output: &Output) -> Verdict {
+    fn exited(&mut self, code: i32, output: &Output) -> CheckResult {
         self.state = Some(State::Idle);
         output.exited(code)
     }

@@ -26,7 +26,7 @@ use tokio_tungstenite::{
     },
 };
 
-use crate::cluster::CallError;
+use crate::kubernetes::CallError;
 
 /// The first byte of each message names its channel.
 const STDIN: u8 = 0;

@@ -15,7 +15,7 @@ use tokio::{
 use super::direct::Process;
 use crate::{
     checks::shares::{Share, Shares},
-    model::job::Job,
+    model::check_task::CheckTask,
     telemetry::Metrics,
 };
 
@@ -23,7 +23,7 @@ use crate::{
 const GAP: Duration = Duration::from_millis(20);
 
 pub struct Streams {
-    places: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     held: Gauge,
     runs: Shares,
     next_turn: Mutex<Instant>,
@@ -39,19 +39,19 @@ pub(super) struct RunKey {
 }
 
 impl RunKey {
-    pub fn of(job: &Job, command: &[String]) -> Self {
-        let (pod_uid, container) = (job.pod_uid.clone(), job.check.container.clone());
+    pub fn of(task: &CheckTask, command: &[String]) -> Self {
+        let (pod_uid, container) = (task.pod_uid.clone(), task.check.container.clone());
         Self { pod_uid, container, command: command.into() }
     }
 }
 
 /// The right to hold a shell between runs.
-pub struct Place {
+pub struct ShellPermit {
     _permit: OwnedSemaphorePermit,
     held: Gauge,
 }
 
-impl Drop for Place {
+impl Drop for ShellPermit {
     fn drop(&mut self) {
         self.held.dec();
     }
@@ -61,7 +61,7 @@ impl Streams {
     pub fn new(max_held: usize, max_runs: usize, metrics: &Metrics) -> Self {
         metrics.max_held_shells.set(max_held.try_into().unwrap_or(i64::MAX));
         Self {
-            places: Arc::new(Semaphore::new(max_held)),
+            permits: Arc::new(Semaphore::new(max_held)),
             held: metrics.held_shells.clone(),
             runs: Shares::new(max_runs),
             next_turn: Mutex::new(Instant::now()),
@@ -69,8 +69,8 @@ impl Streams {
         }
     }
 
-    pub(super) fn share(&self, job: &Job) -> Share {
-        self.runs.claim(&job.pod.namespace, job.check.timeout)
+    pub(super) fn share(&self, task: &CheckTask) -> Share {
+        self.runs.claim(&task.pod.namespace, task.check.timeout)
     }
 
     /// Keeps track of a direct run until it ends, or another runner adopts it.
@@ -89,10 +89,10 @@ impl Streams {
         self.unfinished.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn place(&self) -> Option<Place> {
-        let permit = self.places.clone().try_acquire_owned().ok()?;
+    pub(super) fn permit(&self) -> Option<ShellPermit> {
+        let permit = self.permits.clone().try_acquire_owned().ok()?;
         self.held.inc();
-        Some(Place { _permit: permit, held: self.held.clone() })
+        Some(ShellPermit { _permit: permit, held: self.held.clone() })
     }
 
     /// A queue that is longer than `patience` would let TTLs run out, so what does not fit in it
@@ -135,11 +135,11 @@ mod tests {
     fn places_go_first_come_and_come_back() {
         let metrics = Metrics::default();
         let streams = Streams::new(2, 0, &metrics);
-        let places = [streams.place(), streams.place(), streams.place()];
-        assert_eq!(places.each_ref().map(Option::is_some), [true, true, false]);
+        let permits = [streams.permit(), streams.permit(), streams.permit()];
+        assert_eq!(permits.each_ref().map(Option::is_some), [true, true, false]);
         assert_eq!(metrics.held_shells.get(), 2);
-        drop(places);
+        drop(permits);
         assert_eq!(metrics.held_shells.get(), 0);
-        assert!(streams.place().is_some());
+        assert!(streams.permit().is_some());
     }
 }

@@ -68,7 +68,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::fixtures::seeded;
+    use crate::testing::fixtures::seeded;
 
     const MARKER: &str = "proconsul-1:";
 

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use crate::model::{
-    health::{Status, Verdict},
+    health::{CheckResult, Status},
     instance::{Kind, Service, ServiceId},
-    ledger::{
-        Basis, CatalogView, Depth, Inventory, ListedCheck, Reading, Snapshot, Write, Written,
-    },
     problem::{Problem, Reason},
+    registry::{
+        CatalogView, Inventory, ListedCheck, ObservedCheck, ReadKind, Snapshot, StatusSource,
+        Write, Written,
+    },
 };
 
 #[derive(Default)]
@@ -17,7 +18,7 @@ pub struct Agent {
     pub name: String,
     pub services: BTreeMap<ServiceId, Service>,
     /// By service, and by the check's ID.
-    pub checks: BTreeMap<(ServiceId, String), Reading>,
+    pub checks: BTreeMap<(ServiceId, String), ObservedCheck>,
     /// How many seconds each TTL check has gone without an update, for a test that counts them.
     pub silence: BTreeMap<String, u64>,
     pub is_down: bool,
@@ -33,12 +34,12 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub fn read(&mut self, depth: Depth) -> Result<Snapshot, Problem> {
+    pub fn read(&mut self, depth: ReadKind) -> Result<Snapshot, Problem> {
         self.reach()?;
         let CatalogView { inventory, checks, .. } = self.view();
         Ok(Snapshot {
             checks,
-            inventory: (depth == Depth::Everything).then_some(inventory),
+            inventory: (depth == ReadKind::Everything).then_some(inventory),
             services_in_maintenance: [].into(),
             node_in_maintenance: self.in_maintenance,
             reconnected: std::mem::take(&mut self.has_restarted),
@@ -57,10 +58,8 @@ impl Agent {
     }
 
     fn view(&self) -> CatalogView {
-        let listed = |((service, id), reading): (&(ServiceId, String), &Reading)| ListedCheck {
-            service: service.clone(),
-            id: id.clone(),
-            reading: reading.clone(),
+        let listed = |((service, id), reading): (&(ServiceId, String), &ObservedCheck)| {
+            ListedCheck { service: service.clone(), id: id.clone(), reading: reading.clone() }
         };
         CatalogView {
             inventory: Inventory {
@@ -78,19 +77,21 @@ impl Agent {
             Write::Register(_) if let Some(reason) = self.refusal => {
                 return Err(reason.because("refused"));
             }
-            Write::Register(enrolment) => {
-                for name in &enrolment.changed_kind {
+            Write::Register(service_write) => {
+                for name in &service_write.changed_kind {
                     self.checks.remove(&(id.clone(), id.check(name)));
                 }
-                for (check, verdict) in enrolment.instance.checks.iter().zip(enrolment.verdicts) {
+                for (check, result) in
+                    service_write.instance.checks.iter().zip(service_write.results)
+                {
                     let shown = self.checks.entry((id.clone(), id.check(&check.name)));
-                    let shown = shown.or_insert(Reading::of(None, verdict.status, ""));
+                    let shown = shown.or_insert(ObservedCheck::of(None, result.status, ""));
                     if self.is_catalog {
-                        *shown = Reading::of(None, verdict.status, &verdict.output);
+                        *shown = ObservedCheck::of(None, result.status, &result.output);
                     }
                     shown.kind = Some(check.kind());
                 }
-                self.services.insert(id.clone(), enrolment.instance.service.clone());
+                self.services.insert(id.clone(), service_write.instance.service.clone());
                 true
             }
             Write::Deregister => {
@@ -104,11 +105,13 @@ impl Agent {
                 }
                 true
             }
-            Write::UpdateCheck { name, verdict } => {
+            Write::UpdateCheck { name, result } => {
                 self.silence.remove(&id.check(&name));
                 let check = self.check(id, &name).filter(|check| check.kind == Some(Kind::Ttl));
                 check
-                    .map(|check| *check = Reading::of(check.kind, verdict.status, &verdict.output))
+                    .map(|check| {
+                        *check = ObservedCheck::of(check.kind, result.status, &result.output)
+                    })
                     .is_some()
             }
             Write::RemoveCheck { id: check } => self.checks.remove(&(id.clone(), check)).is_some(),
@@ -116,7 +119,7 @@ impl Agent {
         Ok(if existed { Written::Done } else { Written::Missing })
     }
 
-    pub fn check(&mut self, id: &ServiceId, name: &str) -> Option<&mut Reading> {
+    pub fn check(&mut self, id: &ServiceId, name: &str) -> Option<&mut ObservedCheck> {
         self.checks.get_mut(&(id.clone(), id.check(name)))
     }
 
@@ -146,6 +149,6 @@ impl Agent {
     }
 }
 
-pub fn show(check: &mut Reading, verdict: Verdict) {
-    (check.basis, check.verdict) = (Basis::Result, verdict);
+pub fn show(check: &mut ObservedCheck, result: CheckResult) {
+    (check.source, check.result) = (StatusSource::Result, result);
 }

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use crate::{
     api::{Action, CheckRestartStatus, RestartInProgress},
-    engine::{Event, Input, Live, Request, SaveError},
+    engine::{Event, Input, LiveObjects, Request, SaveError},
     model::{
-        index::{Change, Indexed, Update},
-        pod::{Life, Node, Pod},
+        index::{Cached, Change, Update},
+        key::Key,
+        pod::{Node, Pod, PodPhase},
         problem::{Problem, Reason},
-        resource::{Key, Meta, Policy, Registration},
-        time::Moment,
+        resource::{Meta, Policy, Registration},
+        time::Timestamp,
     },
 };
 
@@ -24,7 +25,7 @@ pub struct Api {
     pub refuses_status: bool,
     pub events: Vec<Event>,
     /// The UID of each pod that was removed, and when and how.
-    pub removed: Vec<(String, Moment, Action)>,
+    pub removed: Vec<(String, Timestamp, Action)>,
     /// Each restart that was put on record, with its policy as it was just before.
     pub recorded: Vec<(Policy, RestartInProgress)>,
     /// What the watches have yet to pick up.
@@ -90,9 +91,7 @@ impl Api {
 
     /// Has each watch list its kind anew, as it does after it has missed events.
     pub fn relist(&mut self) {
-        fn list<T: Indexed + Clone>(
-            all: &BTreeMap<impl Ord, T>,
-        ) -> impl Iterator<Item = Change<T>> {
+        fn list<T: Cached + Clone>(all: &BTreeMap<impl Ord, T>) -> impl Iterator<Item = Change<T>> {
             let end = Change::Listed { namespace: None, keys: all.values().map(T::key).collect() };
             all.values().cloned().map(Change::Found).chain([end])
         }
@@ -115,17 +114,17 @@ impl Api {
         meta.version = self.version.to_string();
     }
 
-    pub fn perform(&mut self, request: Request, now: Moment) -> Option<Input> {
+    pub fn perform(&mut self, request: Request, now: Timestamp) -> Option<Input> {
         Some(match request {
-            Request::Look { purpose, origin, dry_run } => {
+            Request::LiveGet { purpose, origin, dry_run } => {
                 let pod = self.pods.get(&origin.pod).cloned();
                 let node = pod.as_ref().and_then(|pod| self.nodes.get(&pod.node)).cloned();
-                let live = Box::new(Live {
+                let live = Box::new(LiveObjects {
                     pod,
                     node,
                     registration: self.registrations.get(&origin.registration).cloned(),
                 });
-                Input::Looked(purpose, dry_run.map_or(Ok(()), |_| self.admit()).map(|()| live))
+                Input::GotLive(purpose, dry_run.map_or(Ok(()), |_| self.admit()).map(|()| live))
             }
             Request::SetFinalizers(meta, finalizers) => {
                 self.save_registration(meta, |r| r.finalizers = finalizers)
@@ -163,11 +162,15 @@ impl Api {
                 } else {
                     Err(Reason::Unconfirmed.because("not on record"))
                 };
-                let target =
-                    self.pods.get(&pod).filter(|pod| pod.uid == uid && pod.life == Life::Alive);
+                let target = self
+                    .pods
+                    .get(&pod)
+                    .filter(|pod| pod.uid == uid && pod.phase == PodPhase::Alive);
                 if outcome.is_ok() && target.is_some() {
                     self.removed.push((uid.clone(), now, action));
-                    self.edit_pod_at(&pod, |pod| pod.life = Life::Terminating { deadline: now });
+                    self.edit_pod_at(&pod, |pod| {
+                        pod.phase = PodPhase::Terminating { deadline: now }
+                    });
                 }
                 Input::Removed(uid, outcome.map(|()| action))
             }

@@ -6,11 +6,13 @@ use super::{
     scenarios::{problem_reasons, ready_reason, run_all},
     world::World,
 };
-use crate::model::{
-    fixtures::{pod, registration},
-    health::Status,
-    pod::{Gate, Pod},
-    problem::Reason,
+use crate::{
+    model::{
+        health::Status,
+        pod::{Gate, Pod},
+        problem::Reason,
+    },
+    testing::fixtures::{pod, registration},
 };
 
 #[test]
@@ -75,7 +77,7 @@ fn inherited(mistake: &Value) -> World {
 fn statuses(world: &mut World) -> [Status; 2] {
     let id = World::first_id();
     [(id.clone(), "up"), (id.sidecar(), "sidecar-alias")]
-        .map(|(id, name)| world.agent(3).check(&id, name).unwrap().verdict.status)
+        .map(|(id, name)| world.agent(3).check(&id, name).unwrap().result.status)
 }
 
 #[test]
@@ -118,7 +120,9 @@ fn a_rate_limit_slows_polls_down_and_starts_no_resync() {
     world.wait(60.0);
     world.reads.retain(|(_, address, _)| address.url.ends_with("servers"));
     assert!(world.reads.len() <= 11, "{:?}", world.reads);
-    assert!(world.reads.iter().all(|(.., depth)| *depth == crate::model::ledger::Depth::Checks));
+    assert!(
+        world.reads.iter().all(|(.., depth)| *depth == crate::model::registry::ReadKind::Checks)
+    );
     assert_eq!(ready_reason(&world), "ConsulRateLimited");
     world.agent(3).is_rate_limited = false;
     world.wait(10.0);

@@ -3,11 +3,9 @@
 use serde_json::json;
 
 use super::{scenarios::problem_reasons, world::World};
-use crate::model::{
-    address::AddressTemplate,
-    fixtures::{pod, settings},
-    health::Status,
-    problem::Reason,
+use crate::{
+    model::{health::Status, problem::Reason, registry_key::RegistryTemplate},
+    testing::fixtures::{pod, settings},
 };
 
 /// Two pods that were registered with their node's agent, and now belong where `cluster` was.
@@ -27,7 +25,7 @@ fn moved_to(cluster: &str, meanwhile: impl FnOnce(&mut World)) -> World {
 }
 
 fn recorded(world: &World) -> Vec<String> {
-    world.recorded.iter().map(AddressTemplate::to_string).collect()
+    world.recorded.iter().map(RegistryTemplate::to_string).collect()
 }
 
 #[test]
@@ -65,7 +63,7 @@ fn the_old_place_is_kept_up_to_date_until_the_new_one_answers() {
     world.api.edit_pod("web-1", |pod| pod.ready = false);
     world.wait(2.0);
     let readiness = world.agent(0).check(&World::first_id(), "pod-ready").unwrap();
-    assert_eq!(readiness.verdict.status, Status::Critical);
+    assert_eq!(readiness.result.status, Status::Critical);
     assert!(problem_reasons(&world).contains(&"ConsulUnreachable"));
 
     world.agent(3).is_down = false;
@@ -93,12 +91,12 @@ fn a_node_with_no_agent_is_given_up_on_after_an_hour() {
 #[test]
 fn a_new_address_that_already_has_the_instances_takes_the_old_ones_place() {
     let mut world = World::with_one_pod(json!({"cluster": "other"}), json!({}));
-    let old = AddressTemplate::new("other", "by-another-name", false).unwrap();
+    let old = RegistryTemplate::new("other", "by-another-name", false).unwrap();
     world.resign();
     world.recorded = [old].into();
     // The new leader at once has something to write, as it has with a new token.
     let edited = json!({"cluster": "other", "tags": ["edited"]});
-    world.api.apply_registration(crate::model::fixtures::registration(edited));
+    world.api.apply_registration(crate::testing::fixtures::registration(edited));
     world.change_leader();
     world.wait(2.0);
     assert_eq!(recorded(&world), ["http://elsewhere"]);
@@ -109,11 +107,13 @@ fn an_address_that_never_answered_is_not_recorded_and_a_cluster_that_is_dropped_
     let mut world = World::with_one_pod(json!({}), json!({}));
     world.agent(2).is_down = true;
     world.change_leader();
-    world.api.apply_registration(crate::model::fixtures::registration(json!({"cluster": "other"})));
+    world
+        .api
+        .apply_registration(crate::testing::fixtures::registration(json!({"cluster": "other"})));
     world.wait(30.0);
     assert!(!recorded(&world).contains(&"http://elsewhere".into()));
 
-    world.recorded.insert(AddressTemplate::new("dropped", "somewhere", false).unwrap());
+    world.recorded.insert(RegistryTemplate::new("dropped", "somewhere", false).unwrap());
     world.change_leader();
     world.wait(2.0);
     assert!(problem_reasons(&world).contains(&"FormerRegistry"));

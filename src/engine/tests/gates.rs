@@ -3,11 +3,12 @@
 use serde_json::{Value, json};
 
 use super::{agent::show, world::World};
-use crate::model::{
-    fixtures::{pod, status},
-    gate::GateState,
-    health::Status,
-    pod::Gate,
+use crate::{
+    model::{
+        health::Status,
+        pod::{Gate, GateState},
+    },
+    testing::fixtures::{pod, status},
 };
 
 fn gated(settings: Value) -> World {
@@ -66,7 +67,7 @@ fn always_does_not_close_on_an_outage_a_restarted_agent_or_a_new_leader() {
 fn pod_ready_ignores_our_gate_and_follows_the_node() {
     let mut world = gated(json!({}));
     let mirrored = |world: &mut World| {
-        world.agent(0).check(&World::first_id(), "pod-ready").unwrap().verdict.status
+        world.agent(0).check(&World::first_id(), "pod-ready").unwrap().result.status
     };
     assert_eq!(
         (mirrored(&mut world), &*gate(&world).message),

@@ -8,11 +8,13 @@ use super::{
     scenarios::{run_all, scripts, throttled_reason},
     world::World,
 };
-use crate::model::{
-    fixtures::{pod, registration},
-    health::Status,
-    pod::{Gate, Pod},
-    problem::Reason,
+use crate::{
+    model::{
+        health::Status,
+        pod::{Gate, Pod},
+        problem::Reason,
+    },
+    testing::fixtures::{pod, registration},
 };
 
 #[test]

@@ -9,14 +9,14 @@ use crate::{
     api::Action,
     engine::SubjectKind,
     model::{
-        fixtures::{instance, pod, policy, registration},
         health::Status,
         instance::OWNER_META,
-        ledger::{Depth, Write},
         pairs::Pairs,
-        pod::{Manager, Pod},
+        pod::{ManagedBy, Pod},
         problem::Reason,
+        registry::{ReadKind, Write},
     },
+    testing::fixtures::{instance, pod, policy, registration},
 };
 
 pub fn scripts(names: &[&str]) -> Value {
@@ -77,7 +77,7 @@ fn an_edit_that_consul_refuses_leaves_the_old_script_feeding_its_ttl_and_restart
     world.wait(2.0);
     run_all(&mut world, Status::Warning);
     assert_eq!(
-        world.agent(0).check(&World::first_id(), "up").unwrap().verdict.status,
+        world.agent(0).check(&World::first_id(), "up").unwrap().result.status,
         Status::Warning
     );
     assert_eq!((ready_reason(&world), throttled_reason(&world)), ("ConsulRejected", "Unconfirmed"));
@@ -93,7 +93,7 @@ fn a_spec_that_does_not_parse_keeps_its_instances_under_a_new_leader_and_still_d
     world.api.edit_pod("web-1", |pod| pod.ready = false);
     world.wait(30.0);
     assert_eq!(
-        world.agent(0).check(&World::first_id(), "pod-ready").unwrap().verdict.status,
+        world.agent(0).check(&World::first_id(), "pod-ready").unwrap().result.status,
         Status::Critical
     );
     assert_eq!(ready_reason(&world), "InvalidSpec");
@@ -206,7 +206,7 @@ fn the_strongest_action_wins_and_only_its_budget_pays() {
 #[test]
 fn a_static_pod_is_reported_once_an_episode_even_with_allow_unmanaged() {
     let mut world = one_script(json!({"limit": 1, "allowUnmanaged": true}));
-    world.api.edit_pod("web-1", |pod| pod.manager = Manager::Kubelet);
+    world.api.edit_pod("web-1", |pod| pod.managed_by = ManagedBy::Kubelet);
     for status in [Status::Critical, Status::Critical, Status::Passing, Status::Critical] {
         world.wait(0.0);
         run_all(&mut world, status);
@@ -257,7 +257,7 @@ fn first_runs_are_spread_out_after_a_takeover_only() {
         world
             .runners
             .values()
-            .map(|runner| runner.job.delay.as_secs())
+            .map(|runner| runner.task.delay.as_secs())
             .collect::<std::collections::BTreeSet<_>>()
     };
     assert_eq!(seconds(&mut world), [0].into());
@@ -351,7 +351,7 @@ fn the_agents_of_a_cluster_are_read_at_different_moments_and_each_on_its_interva
     let times = |node: &str, deep: bool| -> Vec<_> {
         let reads = world.reads.iter().filter(|(_, address, _)| address.url.ends_with(node));
         reads
-            .filter(|(.., depth)| !deep || *depth == Depth::Everything)
+            .filter(|(.., depth)| !deep || *depth == ReadKind::Everything)
             .map(|(at, ..)| *at)
             .collect()
     };

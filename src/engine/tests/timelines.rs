@@ -6,13 +6,8 @@ use serde_json::{Value, json};
 use super::{agent::show, world::World};
 use crate::{
     api::{BudgetWindow, PAUSE_ANNOTATION},
-    model::{
-        fixtures::{at, status},
-        health::Status,
-        ledger::Basis,
-        pod::Run,
-        problem::Reason,
-    },
+    model::{health::Status, pod::Run, problem::Reason, registry::StatusSource},
+    testing::fixtures::{at, status},
 };
 
 /// The check is known, and registered, this long before its container's start is.
@@ -39,19 +34,20 @@ fn play(check: Value, policy: Value, steps: &str) -> Option<f64> {
 
 fn take(world: &mut World, step: &str, is_script: bool) {
     let (id, now) = (World::first_id(), world.now);
-    let verdict = || status(step.chars().next().unwrap()).saying(step);
+    let result = || status(step.chars().next().unwrap()).saying(step);
     let runner = world.runners.keys().next().copied();
     match step {
-        "P" | "W" | "C" if is_script => world.ran(runner.unwrap(), Ok(verdict())),
-        "P" | "W" | "C" => show(world.agent(0).check(&id, "up").unwrap(), verdict()),
+        "P" | "W" | "C" if is_script => world.ran(runner.unwrap(), Ok(result())),
+        "P" | "W" | "C" => show(world.agent(0).check(&id, "up").unwrap(), result()),
         "exec fails" => world.ran(runner.unwrap(), Err(Reason::ExecFailed.because("down"))),
         "polls fail" | "polls work" => world.agent(0).is_down = step == "polls fail",
         "agent restarts" => world.agent(0).restart(true),
         "maintenance" | "no maintenance" => world.agent(0).in_maintenance = step == "maintenance",
         "back to initial" | "TTL expires" => {
             let check = world.agent(0).check(&id, "up").unwrap();
-            check.verdict = Status::Critical.saying("");
-            check.basis = if step == "TTL expires" { Basis::Expired } else { Basis::Initial };
+            check.result = Status::Critical.saying("");
+            check.source =
+                if step == "TTL expires" { StatusSource::Expired } else { StatusSource::Initial };
         }
         "container restarts" => {
             world.api.edit_pod("web-1", |pod| {

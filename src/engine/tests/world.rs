@@ -15,61 +15,61 @@ use crate::{
     api::{Action, CheckRestartStatus, RestartInProgress},
     engine::{Effect, Engine, Input, Request, SaveError},
     model::{
-        address::{Address, AddressTemplate, Registries},
-        fixtures::{at, node, origin, pod, policy, registration, settings},
+        check_task::{CheckTask, Outcome, RunnerId},
         health::Status,
-        index::{Index, Update},
+        index::{Cache, Update},
         instance::ServiceId,
-        job::{Job, Outcome, RunnerId},
-        ledger::{Depth, Write},
+        key::Key,
         problem::Reason,
-        resource::Key,
+        registry::{ReadKind, Write},
+        registry_key::{RegistryKey, RegistryTemplate, RegistryTemplates},
         settings::Settings,
-        time::Moment,
+        time::Timestamp,
     },
+    testing::fixtures::{at, node, origin, pod, policy, registration, settings},
 };
 
 /// The longest that a call, an answer or a watch is held up.
 pub const LATEST: Duration = Duration::from_secs(4);
 
 pub struct World {
-    pub now: Moment,
+    pub now: Timestamp,
     pub api: Api,
-    pub agents: BTreeMap<Address, Agent>,
+    pub agents: BTreeMap<RegistryKey, Agent>,
     /// Those of both replicas. The lowest bit of an ID says whose it is.
     pub runners: BTreeMap<RunnerId, Runner>,
     /// The share of calls that are lost, and of those that are late.
     pub trouble: f32,
     /// How long every call takes.
     pub slowness: Duration,
-    pub watches_stalled_until: Moment,
+    pub watches_stalled_until: Timestamp,
     /// The watches miss every event until they are no longer stalled, and then list anew.
     pub must_relist: bool,
     pub rng: fastrand::Rng,
     /// Every write to an agent, as it was decided.
-    pub writes: Vec<(Moment, Address, ServiceId, Write)>,
+    pub writes: Vec<(Timestamp, RegistryKey, ServiceId, Write)>,
     pub kubernetes_writes: usize,
-    pub reads: Vec<(Moment, Address, Depth)>,
+    pub reads: Vec<(Timestamp, RegistryKey, ReadKind)>,
     pub decisions: Vec<Decision>,
     /// Covers the time, the order and the target of every effect.
     pub digest: DefaultHasher,
 
     /// What the Lease lists.
-    pub recorded: Registries,
+    pub recorded: RegistryTemplates,
     pub settings: Arc<Settings>,
     /// The second leads only as a rival, which the Lease should never allow.
     replicas: [Replica; 2],
-    in_transit: BTreeMap<(Moment, u64), (usize, Message)>,
+    in_transit: BTreeMap<(Timestamp, u64), (usize, Message)>,
     sent: u64,
 }
 
 #[derive(Clone)]
 pub struct Runner {
-    pub job: Job,
-    pub started: Moment,
-    pub next: Moment,
+    pub task: CheckTask,
+    pub started: Timestamp,
+    pub next: Timestamp,
     /// What its engine has been told. A run that gave no result has no status.
-    pub results: Vec<(Moment, Option<Status>)>,
+    pub results: Vec<(Timestamp, Option<Status>)>,
 }
 
 /// A leader's attempt to put a restart on record, with all that its runners had told it by then.
@@ -82,12 +82,12 @@ pub struct Decision {
 #[derive(Default)]
 struct Replica {
     /// Unset while it leads, since the engine then has it.
-    index: Option<Index>,
+    cache: Option<Cache>,
     engine: Option<Engine>,
     term: u32,
     /// When the latest event of each kind's watch arrives. A watch lags, but keeps its order.
-    watch_clocks: [Moment; 4],
-    writing: BTreeSet<(Address, ServiceId)>,
+    watch_clocks: [Timestamp; 4],
+    writing: BTreeSet<(RegistryKey, ServiceId)>,
     /// Removals that the engine has heard of, and has yet to count for the metrics.
     uncounted: usize,
 }
@@ -125,8 +125,8 @@ impl World {
             servers,
             Agent { name: "servers".into(), is_catalog: true, ..Agent::default() },
         );
-        let gate = AddressTemplate::gate().fixed().unwrap();
-        let rivals = AddressTemplate::new("rival", "rival", false).unwrap().fixed().unwrap();
+        let gate = RegistryTemplate::gate().fixed().unwrap();
+        let rivals = RegistryTemplate::new("rival", "rival", false).unwrap().fixed().unwrap();
         for (address, name) in [gate, rivals].into_iter().zip(MEMORIES) {
             agents
                 .insert(address, Agent { name: name.into(), is_catalog: true, ..Agent::default() });
@@ -143,7 +143,7 @@ impl World {
             writes: Vec::new(),
             kubernetes_writes: 0,
             reads: Vec::new(),
-            recorded: Registries::new(),
+            recorded: RegistryTemplates::new(),
             settings,
             must_relist: false,
             decisions: Vec::new(),
@@ -201,8 +201,8 @@ impl World {
         self.end_term(who);
         self.wait(0.0);
         let replica = &mut self.replicas[who];
-        let (index, recorded) = (replica.index.take().unwrap_or_default(), self.recorded.clone());
-        replica.engine = Some(Engine::new(self.settings.clone(), index, recorded, self.now));
+        let (cache, recorded) = (replica.cache.take().unwrap_or_default(), self.recorded.clone());
+        replica.engine = Some(Engine::new(self.settings.clone(), cache, recorded, self.now));
     }
 
     fn end_term(&mut self, who: usize) {
@@ -212,7 +212,7 @@ impl World {
         replica.term += 1;
         replica.writing.clear();
         if let Some(engine) = replica.engine.take() {
-            replica.index = Some(engine.resign());
+            replica.cache = Some(engine.resign());
         }
     }
 
@@ -226,7 +226,7 @@ impl World {
     }
 
     /// Unless `inclusive`, what falls due at `end` is left for after the caller's next change.
-    pub fn run_until(&mut self, end: Moment, inclusive: bool) {
+    pub fn run_until(&mut self, end: Timestamp, inclusive: bool) {
         for _ in 0..1_000_000 {
             self.pick_up_changes();
             let message = self.in_transit.first_key_value().map(|((at, _), _)| *at);
@@ -300,11 +300,11 @@ impl World {
         let (replica, now) = (&mut self.replicas[who], self.now);
         let term = replica.term;
         match &effect {
-            Effect::StartRunner(id, job) => {
+            Effect::StartRunner(id, task) => {
                 let runner = Runner {
-                    job: Job::clone(job),
+                    task: CheckTask::clone(task),
                     started: now,
-                    next: now + job.delay,
+                    next: now + task.delay,
                     results: Vec::new(),
                 };
                 return drop(self.runners.insert(shared(*id, who), runner));
@@ -319,7 +319,7 @@ impl World {
                 self.writes.push((now, address.clone(), id.clone(), write.clone()));
             }
             Effect::Read(address, depth) => self.reads.push((self.now, address.clone(), *depth)),
-            Effect::Kubernetes(Request::Look { .. })
+            Effect::Kubernetes(Request::LiveGet { .. })
             | Effect::ReadCatalog(_)
             | Effect::Retain(..)
             | Effect::Disconnect(_) => {}
@@ -344,10 +344,10 @@ impl World {
         let replica = &mut self.replicas[who];
         match (message, &mut replica.engine) {
             (Message::Watched(update), None) => {
-                replica.index.get_or_insert_default().apply(*update)
+                replica.cache.get_or_insert_default().apply(*update);
             }
             (Message::Watched(update), Some(engine)) => {
-                engine.handle(Input::Watched(update), self.now)
+                engine.handle(Input::Watched(update), self.now);
             }
             (Message::Answer(term, input), Some(engine)) if term == replica.term => {
                 match &input {
@@ -395,7 +395,7 @@ impl World {
         }
     }
 
-    fn agent_at(&mut self, who: usize, address: &Address) -> Option<&mut Agent> {
+    fn agent_at(&mut self, who: usize, address: &RegistryKey) -> Option<&mut Agent> {
         if address.backend.routes_by_gate() {
             return Some(self.agent_on(MEMORIES[who]));
         }
@@ -407,7 +407,7 @@ impl World {
         if self.rng.f32() < self.trouble { LATEST.mul_f32(self.rng.f32()) } else { Duration::ZERO }
     }
 
-    fn post(&mut self, arrival: Moment, who: usize, message: Message) {
+    fn post(&mut self, arrival: Timestamp, who: usize, message: Message) {
         self.sent += 1;
         self.in_transit.insert((arrival, self.sent), (who, message));
     }
@@ -425,12 +425,12 @@ fn hash_target(effect: &Effect, digest: &mut DefaultHasher) {
     match effect {
         Effect::Read(address, _) | Effect::ReadCatalog(address) => address.url.hash(digest),
         Effect::Write(address, id, _, write) => {
-            (&address.url, id, discriminant(write)).hash(digest)
+            (&address.url, id, discriminant(write)).hash(digest);
         }
-        Effect::StartRunner(_, job) => (&job.pod_uid, &job.check.name, job.delay).hash(digest),
+        Effect::StartRunner(_, task) => (&task.pod_uid, &task.check.name, task.delay).hash(digest),
         Effect::StopRunner(id) => id.hash(digest),
         Effect::Kubernetes(request) => match request {
-            Request::Look { origin, .. } => origin.pod_uid.hash(digest),
+            Request::LiveGet { origin, .. } => origin.pod_uid.hash(digest),
             Request::SetFinalizers(meta, finalizers) => (&meta.uid, finalizers).hash(digest),
             Request::SetRegistrationStatus(_, status) => json!(status).hash(digest),
             Request::SetPolicyStatus(_, status) => json!(status).hash(digest),
@@ -451,7 +451,7 @@ fn timed_out(call: &Effect) -> Option<Input> {
         Effect::ReadCatalog(address) => Input::ReadCatalog(address.clone(), Err(problem)),
         Effect::Write(address, id, ..) => Input::Written(address.clone(), id.clone(), Err(problem)),
         Effect::Kubernetes(request) => match request {
-            Request::Look { purpose, .. } => Input::Looked(purpose.clone(), Err(problem)),
+            Request::LiveGet { purpose, .. } => Input::GotLive(purpose.clone(), Err(problem)),
             Request::SetFinalizers(meta, _) | Request::SetRegistrationStatus(meta, _) => {
                 Input::SavedRegistration(meta.key.clone(), Err(failed))
             }

@@ -7,23 +7,24 @@ use std::{
 
 use litemap::LiteMap;
 
-use super::{Basis, Reading, Write, published::Publication, retry::Retry};
+use super::{published::Publication, retry::Retry};
 use crate::model::{
-    address::Backend,
-    health::{Status, Verdict},
+    health::{CheckResult, Status},
     instance::{Check, Instance, Kind, Origin, Service},
     plan::Salvage,
     problem::{Problem, Reason},
-    time::Moment,
+    registry::{ObservedCheck, StatusSource, Write},
+    registry_key::RegistryKind,
+    time::Timestamp,
 };
 
 #[derive(Debug)]
 #[allow(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Entry {
     pub origin: Arc<Origin>,
-    pub(super) backend: Backend,
-    pub(super) want: Want,
-    pub(super) have: Have,
+    pub(super) backend: RegistryKind,
+    pub(super) desired: Desired,
+    pub(super) actual: Actual,
     /// The last instance that the registry is known to have accepted.
     pub(super) applied: Option<Arc<Instance>>,
     /// `applied` is only what could be salvaged for an instance that an earlier leader registered.
@@ -32,7 +33,7 @@ pub struct Entry {
     /// By name. A check that vanishes stays here, so that its repair can carry its status.
     pub(super) checks: LiteMap<String, Seen>,
     /// The IDs of checks that someone else attached to the service.
-    pub(super) strangers: Vec<String>,
+    pub(super) foreign_checks: Vec<String>,
     /// The results of the checks that we run, by name.
     pub(super) results: LiteMap<String, OwnResult>,
     pub(super) in_maintenance: bool,
@@ -46,7 +47,7 @@ pub struct Entry {
     /// The read that this entry last took in.
     pub(super) last_read: u64,
     /// The last time that the agent's checks may have been reset, leaving old failures on show.
-    pub(super) disturbed: Option<Moment>,
+    pub(super) disturbed: Option<Timestamp>,
     /// The connection to the agent has been replaced since this entry last took in a read.
     pub(super) reconnected: bool,
     /// Kept apart, so that a refused edit does not let the TTLs of a healthy pod run out.
@@ -55,19 +56,19 @@ pub struct Entry {
 }
 
 #[derive(Debug)]
-pub(super) enum Want {
+pub(super) enum Desired {
     Registered(Arc<Instance>, Fingerprint),
     /// No instance can be built, so whatever is there stays.
     Kept(Box<Salvage>),
     Gone {
-        since: Moment,
+        since: Timestamp,
     },
     /// It bears our mark, and nobody has spoken for it.
     Unclaimed,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Have {
+pub(super) enum Actual {
     Nothing,
     /// A list that lacks a service proves little, since Consul hides what a token may not read.
     Unknown,
@@ -88,7 +89,7 @@ impl From<&Service> for Fingerprint {
 
 #[derive(Debug)]
 pub(super) struct Seen {
-    pub reading: Reading,
+    pub reading: ObservedCheck,
     pub present: bool,
     /// Whether a poll has shown it, as opposed to our having just registered it.
     pub polled: bool,
@@ -97,12 +98,12 @@ pub(super) struct Seen {
     /// Its status in the catalog, at the last look.
     pub published: Option<Status>,
     /// When we last wrote its status, or else first saw it.
-    pub since: Moment,
+    pub since: Timestamp,
 }
 
 impl Seen {
     /// A check that the registry was found to have.
-    pub fn found(reading: Reading, now: Moment) -> Self {
+    pub fn found(reading: ObservedCheck, now: Timestamp) -> Self {
         Self {
             reading,
             present: true,
@@ -116,30 +117,30 @@ impl Seen {
 
 #[derive(Debug)]
 pub(super) struct OwnResult {
-    pub verdict: Verdict,
-    pub expires: Option<Moment>,
+    pub result: CheckResult,
+    pub expires: Option<Timestamp>,
     pub unsent: bool,
 }
 
 impl OwnResult {
-    pub fn stands(&self, now: Moment) -> bool {
+    pub fn stands(&self, now: Timestamp) -> bool {
         self.expires.is_none_or(|end| now < end)
     }
 }
 
 impl Entry {
     /// Boxed, since a `BTreeMap` leaves about half of its slots empty.
-    pub(super) fn new(origin: Arc<Origin>, backend: Backend, have: Have) -> Box<Self> {
+    pub(super) fn new(origin: Arc<Origin>, backend: RegistryKind, actual: Actual) -> Box<Self> {
         Box::new(Self {
             origin,
             backend,
-            want: Want::Unclaimed,
-            have,
+            desired: Desired::Unclaimed,
+            actual,
             applied: None,
             is_salvaged: false,
             publication: Publication::default(),
             checks: LiteMap::new(),
-            strangers: Vec::new(),
+            foreign_checks: Vec::new(),
             // Most have just `pod-ready`, and a first push would make room for four.
             results: LiteMap::with_capacity(1),
             in_maintenance: false,
@@ -171,14 +172,14 @@ impl Entry {
     /// If a new leader cannot build or cannot register the instance that it finds, it runs those of
     /// the spec's checks that the registry has.
     pub(super) fn settle_applied(&mut self) -> bool {
-        let fallback = match &self.want {
-            Want::Registered(instance, _) if self.is_in_sync() => {
+        let fallback = match &self.desired {
+            Desired::Registered(instance, _) if self.is_in_sync() => {
                 let is_new = self.applied.as_ref() != Some(instance);
                 (self.applied, self.is_salvaged) = (Some(instance.clone()), false);
                 return is_new;
             }
-            Want::Registered(instance, _) if self.service_retry.is_some() => Some(instance),
-            Want::Kept(salvage) => salvage.instance.as_ref(),
+            Desired::Registered(instance, _) if self.service_retry.is_some() => Some(instance),
+            Desired::Kept(salvage) => salvage.instance.as_ref(),
             _ => None,
         };
         let may_salvage = self.is_salvaged || self.applied.is_none();
@@ -203,20 +204,20 @@ impl Entry {
     }
 
     pub fn is_presumed(&self) -> bool {
-        self.presumed && matches!(self.want, Want::Registered(..))
+        self.presumed && matches!(self.desired, Desired::Registered(..))
     }
 
     pub fn is_wanted(&self) -> bool {
-        matches!(self.want, Want::Registered(..) | Want::Kept(_))
+        matches!(self.desired, Desired::Registered(..) | Desired::Kept(_))
     }
 
     pub fn is_unclaimed(&self) -> bool {
-        matches!(self.want, Want::Unclaimed)
+        matches!(self.desired, Desired::Unclaimed)
     }
 
     /// Whether it is to go, and may still be there.
     pub fn is_leaving(&self) -> bool {
-        matches!(self.want, Want::Gone { .. }) && self.may_exist()
+        matches!(self.desired, Desired::Gone { .. }) && self.may_exist()
     }
 
     /// Whether it has gone, from the catalog too.
@@ -225,7 +226,7 @@ impl Entry {
     }
 
     pub fn is_unwanted(&self) -> bool {
-        matches!(self.want, Want::Gone { .. })
+        matches!(self.desired, Desired::Gone { .. })
     }
 
     /// The status that we ourselves last gave a check that we run.
@@ -233,14 +234,17 @@ impl Entry {
         self.results
             .get(&check.name)
             .filter(|_| check.kind() == Kind::Ttl)
-            .map(|result| result.verdict.status)
+            .map(|result| result.result.status)
     }
 
     /// A status that came with a registration has no output, and is a result all the same if it is ours.
-    pub fn vouched(&self, check: &Check, reading: &Reading) -> Reading {
-        let is_ours = reading.basis == Basis::Initial
-            && self.own_status(check) == Some(reading.verdict.status);
-        Reading { basis: if is_ours { Basis::Result } else { reading.basis }, ..reading.clone() }
+    pub fn vouched(&self, check: &Check, reading: &ObservedCheck) -> ObservedCheck {
+        let is_ours = reading.source == StatusSource::Initial
+            && self.own_status(check) == Some(reading.result.status);
+        ObservedCheck {
+            source: if is_ours { StatusSource::Result } else { reading.source },
+            ..reading.clone()
+        }
     }
 
     pub fn in_maintenance(&self) -> bool {
@@ -248,18 +252,18 @@ impl Entry {
     }
 
     pub fn is_listed(&self) -> bool {
-        matches!(self.have, Have::Service(_)) || self.readings().next().is_some()
+        matches!(self.actual, Actual::Service(_)) || self.readings().next().is_some()
     }
 
     /// Whether the registry may hold something of ours here.
     pub fn may_exist(&self) -> bool {
-        self.in_flight.is_some() || matches!(self.have, Have::Unknown | Have::Service(_))
+        self.in_flight.is_some() || matches!(self.actual, Actual::Unknown | Actual::Service(_))
     }
 
     /// Whether the registry has the wanted service and every one of its checks.
     pub fn is_in_sync(&self) -> bool {
-        let Want::Registered(instance, fingerprint) = &self.want else { return false };
-        self.have == Have::Service(*fingerprint)
+        let Desired::Registered(instance, fingerprint) = &self.desired else { return false };
+        self.actual == Actual::Service(*fingerprint)
             && instance
                 .checks
                 .iter()
@@ -273,34 +277,34 @@ impl Entry {
             && self.is_published()
             && checks.all(|check| {
                 self.reading(&check.name).is_some_and(|reading| {
-                    reading.verdict.status == Status::Passing
-                        || self.vouched(check, reading).basis != Basis::Initial
+                    reading.result.status == Status::Passing
+                        || self.vouched(check, reading).source != StatusSource::Initial
                 })
             })
     }
 
-    pub fn reading(&self, name: &str) -> Option<&Reading> {
+    pub fn reading(&self, name: &str) -> Option<&ObservedCheck> {
         self.checks.get(name).filter(|seen| seen.present).map(|seen| &seen.reading)
     }
 
-    pub fn polled_reading(&self, name: &str) -> Option<&Reading> {
+    pub fn polled_reading(&self, name: &str) -> Option<&ObservedCheck> {
         self.checks.get(name).filter(|seen| seen.present && seen.polled).map(|seen| &seen.reading)
     }
 
-    pub fn readings(&self) -> impl Iterator<Item = (&str, &Reading)> {
+    pub fn readings(&self) -> impl Iterator<Item = (&str, &ObservedCheck)> {
         let present = self.checks.iter().filter(|(_, seen)| seen.present);
         present.map(|(name, seen)| (name.as_str(), &seen.reading))
     }
 
     /// The worst of its checks, if it is registered.
     pub fn status(&self) -> Option<Status> {
-        let worst = self.readings().map(|(_, reading)| reading.verdict.status).max();
+        let worst = self.readings().map(|(_, reading)| reading.result.status).max();
         self.is_listed().then_some(worst.unwrap_or(Status::Passing))
     }
 
     /// Why the last write failed, if it is still wanted.
     pub fn problem(&self) -> Option<Problem> {
-        if let Have::Foreign { owner } = &self.have {
+        if let Actual::Foreign { owner } = &self.actual {
             return Some(Reason::OwnedByAnother.because(format!(
                 "its ID is taken by the owner {owner}; give each installation its own namespaces"
             )));

@@ -2,19 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::time::Moment;
+use crate::model::time::Timestamp;
 
 /// What a registry has said of itself, unchanged, over a span of time.
 #[derive(Debug, Default)]
 pub struct Identity {
     names: BTreeSet<String>,
     /// When the first read that showed these names ended, and when the latest began.
-    since: Moment,
-    until: Moment,
+    since: Timestamp,
+    until: Timestamp,
 }
 
 impl Identity {
-    pub(super) fn observe(&mut self, names: BTreeSet<String>, began: Moment, ended: Moment) {
+    pub(super) fn observe(&mut self, names: BTreeSet<String>, began: Timestamp, ended: Timestamp) {
         if names != self.names {
             (self.names, self.since) = (names, ended);
         }
@@ -39,7 +39,7 @@ impl Identity {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::fixtures::at;
+    use crate::testing::fixtures::at;
 
     /// Each read is its second and its servers' one-letter names.
     fn seen(reads: &[(u8, &str)]) -> Identity {

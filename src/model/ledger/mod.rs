@@ -11,15 +11,14 @@
 //! the races between them. Reads run beside the writes, and a read that overlapped a write is not
 //! believed about what that write touched.
 
-mod agenda;
+mod agent_emulation;
+mod catalog_reads;
 mod entry;
 mod identity;
-mod looks;
-mod messages;
 mod published;
 mod reads;
 mod retry;
-mod stand_in;
+mod work_queue;
 mod writes;
 
 use std::{
@@ -28,30 +27,26 @@ use std::{
     time::Duration,
 };
 
-pub use entry::Entry;
-pub use identity::Identity;
-pub use messages::{
-    Basis, CatalogView, Depth, Enrolment, InUse, Inventory, ListedCheck, Reading, Snapshot, Write,
-    Written,
-};
-pub use reads::Contact;
-
 use self::{
-    agenda::Agenda,
-    entry::{Have, OwnResult, Want},
-    looks::Looks,
+    catalog_reads::CatalogReads,
+    entry::{Actual, Desired, OwnResult},
     published::Publication,
+    work_queue::WorkQueue,
     writes::Next,
 };
 use super::{
-    address::Backend,
-    health::Verdict,
+    health::CheckResult,
     instance::{Instance, Origin, ServiceId},
     plan::Salvage,
     problem::{Problem, Reason},
+    registry::{Write, Written},
+    registry_key::RegistryKind,
     settings::Settings,
-    time::Moment,
+    time::Timestamp,
 };
+pub use entry::Entry;
+pub use identity::Identity;
+pub use reads::Reachability;
 
 /// About how long an agent takes to pass a write on to the catalog.
 const SYNC_TIME: Duration = Duration::from_millis(25);
@@ -61,23 +56,23 @@ const REST_AT_RATE_LIMIT: Duration = Duration::from_millis(500);
 
 #[derive(Debug)]
 #[allow(clippy::struct_excessive_bools, reason = "they are independent facts")]
-pub struct Ledger {
+pub struct RegistryState {
     settings: Arc<Settings>,
-    backend: Backend,
+    backend: RegistryKind,
     entries: BTreeMap<ServiceId, Box<Entry>>,
     /// Services that are known not to be ours.
     others: HashSet<ServiceId>,
-    agenda: Agenda,
+    work_queue: WorkQueue,
     writes_in_flight: usize,
-    writes_rest_until: Option<Moment>,
+    writes_rest_until: Option<Timestamp>,
 
-    contact: Contact,
+    reachability: Reachability,
     /// Nothing is written before the first full list, so that what is there is adopted.
     has_inventory: bool,
     /// Whether the first list of services had any of ours.
     began_with_instances: Option<bool>,
     identity: Identity,
-    looks: Looks,
+    catalog_reads: CatalogReads,
     is_catalog_hidden: bool,
     node_in_maintenance: bool,
     /// How many reads have begun, which also numbers the latest.
@@ -85,30 +80,30 @@ pub struct Ledger {
     reading: bool,
     /// Reads in a row that Consul's rate limit has refused.
     refusals: u32,
-    asked: Moment,
+    asked: Timestamp,
     /// When the latest read that succeeded was begun.
-    answered_as_of: Moment,
-    resync_at: Moment,
+    answered_as_of: Timestamp,
+    resync_at: Timestamp,
     /// Sets its reads apart from those of its cluster's other ledgers, so that their replies are
     /// not all in memory at once.
     turn: u64,
 }
 
-impl Ledger {
-    pub fn new(settings: Arc<Settings>, backend: Backend, turn: u64, now: Moment) -> Self {
+impl RegistryState {
+    pub fn new(settings: Arc<Settings>, backend: RegistryKind, turn: u64, now: Timestamp) -> Self {
         Self {
             settings,
             backend,
             entries: BTreeMap::new(),
             others: HashSet::new(),
-            agenda: Agenda::default(),
+            work_queue: WorkQueue::default(),
             writes_in_flight: 0,
             writes_rest_until: None,
-            contact: Contact::NotYet,
+            reachability: Reachability::NotYet,
             has_inventory: false,
             began_with_instances: None,
             identity: Identity::default(),
-            looks: Looks::default(),
+            catalog_reads: CatalogReads::default(),
             is_catalog_hidden: false,
             node_in_maintenance: false,
             reads: 0,
@@ -121,12 +116,12 @@ impl Ledger {
         }
     }
 
-    pub fn register(&mut self, origin: &Arc<Origin>, instance: Arc<Instance>, now: Moment) {
+    pub fn register(&mut self, origin: &Arc<Origin>, instance: Arc<Instance>, now: Timestamp) {
         let id = instance.service.id.clone();
         self.change(&id, origin, now, |entry| {
-            if !matches!(&entry.want, Want::Registered(wanted, _) if *wanted == instance) {
+            if !matches!(&entry.desired, Desired::Registered(wanted, _) if *wanted == instance) {
                 let fingerprint = (&instance.service).into();
-                entry.want = Want::Registered(instance, fingerprint);
+                entry.desired = Desired::Registered(instance, fingerprint);
                 entry.service_retry = None;
             }
         });
@@ -134,31 +129,31 @@ impl Ledger {
     }
 
     /// Leaves an instance as it is, or as it was last wanted.
-    pub fn keep(&mut self, id: &ServiceId, origin: &Arc<Origin>, salvage: Salvage, now: Moment) {
+    pub fn keep(&mut self, id: &ServiceId, origin: &Arc<Origin>, salvage: Salvage, now: Timestamp) {
         self.change(id, origin, now, |entry| {
-            if !matches!(entry.want, Want::Registered(..)) {
-                entry.want = Want::Kept(salvage.into());
+            if !matches!(entry.desired, Desired::Registered(..)) {
+                entry.desired = Desired::Kept(salvage.into());
             }
         });
     }
 
     /// Its sidecar goes too, and first.
-    pub fn remove(&mut self, id: &ServiceId, origin: &Arc<Origin>, now: Moment) {
+    pub fn remove(&mut self, id: &ServiceId, origin: &Arc<Origin>, now: Timestamp) {
         if self.entries.contains_key(&id.sidecar()) {
             self.remove(&id.sidecar(), origin, now);
         }
         self.change(id, origin, now, |entry| {
-            if !matches!(entry.want, Want::Gone { .. }) {
-                (entry.want, entry.service_retry) = (Want::Gone { since: now }, None);
+            if !matches!(entry.desired, Desired::Gone { .. }) {
+                (entry.desired, entry.service_retry) = (Desired::Gone { since: now }, None);
             }
             entry.results.clear();
         });
     }
 
     /// Stops speaking for an instance that now belongs at another address.
-    pub fn disclaim(&mut self, id: &ServiceId, now: Moment) {
+    pub fn disclaim(&mut self, id: &ServiceId, now: Timestamp) {
         if let Some(entry) = self.entries.get_mut(id) {
-            entry.want = Want::Unclaimed;
+            entry.desired = Desired::Unclaimed;
             entry.results.clear();
             self.resync_at = now;
         }
@@ -169,32 +164,32 @@ impl Ledger {
         &mut self,
         id: &ServiceId,
         name: &str,
-        verdict: Verdict,
+        result: CheckResult,
         ttl: Duration,
-        now: Moment,
+        now: Timestamp,
     ) {
-        self.hold(id, name, OwnResult { verdict, expires: Some(now + ttl), unsent: true }, now);
+        self.hold(id, name, OwnResult { result, expires: Some(now + ttl), unsent: true }, now);
     }
 
     /// States a fact that holds until further notice, such as that a container is not running.
-    pub fn declare(&mut self, id: &ServiceId, name: &str, verdict: Verdict, now: Moment) {
-        self.hold(id, name, OwnResult { verdict, expires: None, unsent: true }, now);
+    pub fn declare(&mut self, id: &ServiceId, name: &str, result: CheckResult, now: Timestamp) {
+        self.hold(id, name, OwnResult { result, expires: None, unsent: true }, now);
     }
 
     /// As [`Self::declare`], but sent only when the registry shows another status. Most pods are
     /// registered with the right one, and so cost no second call.
-    pub fn mirror(&mut self, id: &ServiceId, name: &str, verdict: Verdict, now: Moment) {
+    pub fn mirror(&mut self, id: &ServiceId, name: &str, result: CheckResult, now: Timestamp) {
         let earlier = self.entries.get(id).and_then(|entry| entry.results.get(name));
         let unsent = earlier.is_some_and(|earlier| earlier.unsent);
-        self.hold(id, name, OwnResult { verdict, expires: None, unsent }, now);
+        self.hold(id, name, OwnResult { result, expires: None, unsent }, now);
     }
 
-    fn hold(&mut self, id: &ServiceId, name: &str, result: OwnResult, now: Moment) {
+    fn hold(&mut self, id: &ServiceId, name: &str, result: OwnResult, now: Timestamp) {
         if let Some(entry) = self.entries.get_mut(id)
             && entry.is_wanted()
         {
             entry.results.insert(name.into(), result);
-            self.agenda.review(id, entry, now);
+            self.work_queue.review(id, entry, now);
         }
     }
 
@@ -209,10 +204,10 @@ impl Ledger {
         &mut self,
         id: &ServiceId,
         origin: &Arc<Origin>,
-        now: Moment,
+        now: Timestamp,
         change: impl FnOnce(&mut Entry),
     ) {
-        let have = if self.has_inventory { Have::Nothing } else { Have::Unknown };
+        let actual = if self.has_inventory { Actual::Nothing } else { Actual::Unknown };
         if self.others.remove(id) {
             // Someone has this ID, or had it at the last resync. Look before writing over it.
             (self.has_inventory, self.resync_at) = (false, now);
@@ -220,22 +215,22 @@ impl Ledger {
         let entry = self
             .entries
             .entry(id.clone())
-            .or_insert_with(|| Entry::new(origin.clone(), self.backend, have));
+            .or_insert_with(|| Entry::new(origin.clone(), self.backend, actual));
         // One that was found in the registry has yet to learn its service account and its node.
         entry.origin.clone_from(origin);
         change(entry);
-        self.agenda.review(id, entry, now);
+        self.work_queue.review(id, entry, now);
     }
 
     /// Begins a write, if one is wanted and there is room for it.
-    pub fn begin_write(&mut self, now: Moment) -> Option<(ServiceId, Write)> {
-        self.agenda.wake_retries(&mut self.entries, now);
+    pub fn begin_write(&mut self, now: Timestamp) -> Option<(ServiceId, Write)> {
+        self.work_queue.wake_retries(&mut self.entries, now);
         self.writes_rest_until.take_if(|end| *end <= now);
         while self.has_inventory
             && self.writes_in_flight < WRITES_IN_FLIGHT
             && self.writes_rest_until.is_none()
         {
-            let id = self.agenda.pop()?;
+            let id = self.work_queue.pop()?;
             let partner = self.entry(&partner(&id));
             // A sidecar comes after its service, and goes before it, unless it is stuck.
             let (may_come, may_go) = match id.parent() {
@@ -262,7 +257,12 @@ impl Ledger {
         None
     }
 
-    pub fn finish_write(&mut self, id: &ServiceId, outcome: Result<Written, Problem>, now: Moment) {
+    pub fn finish_write(
+        &mut self,
+        id: &ServiceId,
+        outcome: Result<Written, Problem>,
+        now: Timestamp,
+    ) {
         self.writes_in_flight = self.writes_in_flight.saturating_sub(1);
         let Some(entry) = self.entries.get_mut(id) else { return };
         if outcome.as_ref().is_err_and(|problem| problem.reason == Reason::ConsulRateLimited) {
@@ -270,31 +270,31 @@ impl Ledger {
         }
         let (before, is_done) = (entry.applied.clone(), outcome.is_ok());
         if is_done && entry.is_writing_service() {
-            entry.publication = Publication::after_write(self.looks.begun);
+            entry.publication = Publication::after_write(self.catalog_reads.begun);
         }
         let was_published = entry.is_published();
         let was_writing_service = entry.is_writing_service();
         entry.finish(id, outcome, self.reads, now);
         if is_done && !entry.is_published() && (was_published || was_writing_service) {
-            self.looks.want_soon(now + SYNC_TIME);
+            self.catalog_reads.request_soon(now + SYNC_TIME);
         }
         if entry.applied != before {
-            self.agenda.applied.insert(id.clone());
+            self.work_queue.applied.insert(id.clone());
         }
-        self.agenda.review(id, entry, now);
+        self.work_queue.review(id, entry, now);
         let partner = partner(id);
         if let Some(entry) = self.entries.get_mut(&partner) {
-            self.agenda.review(&partner, entry, now);
+            self.work_queue.review(&partner, entry, now);
             self.follow_alias(&partner, now);
         }
     }
 
     /// When a read, a look or a retry is next due.
-    pub fn wake_at(&self) -> Option<Moment> {
+    pub fn wake_at(&self) -> Option<Timestamp> {
         let times = [
             self.next_read_at(),
-            self.next_look_at(),
-            self.agenda.next_retry(),
+            self.next_catalog_read_at(),
+            self.work_queue.next_retry(),
             self.writes_rest_until,
         ];
         times.into_iter().flatten().min()
@@ -302,7 +302,7 @@ impl Ledger {
 
     /// The entries whose applied instance has changed since the last call.
     pub fn take_applied(&mut self) -> BTreeSet<ServiceId> {
-        std::mem::take(&mut self.agenda.applied)
+        std::mem::take(&mut self.work_queue.applied)
     }
 
     pub fn entry(&self, id: &ServiceId) -> Option<&Entry> {
@@ -320,11 +320,11 @@ impl Ledger {
 
     /// Whether it holds nothing, and awaits no answer.
     pub fn is_at_rest(&self) -> bool {
-        self.entries.is_empty() && !self.reading && !self.looks.is_in_flight()
+        self.entries.is_empty() && !self.reading && !self.catalog_reads.is_in_flight()
     }
 
-    pub fn contact(&self) -> &Contact {
-        &self.contact
+    pub fn reachability(&self) -> &Reachability {
+        &self.reachability
     }
 
     pub fn identity(&self) -> &Identity {

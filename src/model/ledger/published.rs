@@ -4,13 +4,14 @@
 use std::{collections::HashMap, time::Duration};
 
 use super::{
-    CatalogView, Ledger,
-    entry::{Entry, Have, Want},
+    RegistryState,
+    entry::{Actual, Desired, Entry},
 };
 use crate::model::{
     instance::{HASH_META, Service},
     problem::{Problem, Reason},
-    time::Moment,
+    registry::CatalogView,
+    time::Timestamp,
 };
 
 /// An agent passes a change on within milliseconds. After this long, it is not going to.
@@ -21,9 +22,9 @@ const OVERDUE: Duration = Duration::from_secs(10);
 pub(super) struct Publication {
     listing: Listing,
     /// Since when every look has found the catalog at odds with the agent.
-    differs_since: Option<Moment>,
+    differs_since: Option<Timestamp>,
     /// The last look that began before the service was last written.
-    overtaken_look: u64,
+    overtaken_catalog_read: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -39,7 +40,7 @@ enum Listing {
 
 impl Publication {
     pub fn after_write(look: u64) -> Self {
-        Self { overtaken_look: look, ..Self::default() }
+        Self { overtaken_catalog_read: look, ..Self::default() }
     }
 
     pub fn is_listed(self) -> bool {
@@ -47,7 +48,7 @@ impl Publication {
     }
 
     /// Whether a service that the agent has let go of has outstayed it.
-    pub fn lingers(self, now: Moment) -> bool {
+    pub fn lingers(self, now: Timestamp) -> bool {
         self.is_listed() && self.differs_since.is_some_and(|since| now >= since + OVERDUE / 5)
     }
 }
@@ -57,10 +58,12 @@ impl Entry {
     pub fn is_published(&self) -> bool {
         let agrees = || {
             let mut present = self.checks.values().filter(|seen| seen.present);
-            present.all(|seen| seen.published == Some(seen.reading.verdict.status))
+            present.all(|seen| seen.published == Some(seen.reading.result.status))
         };
         match self.publication.listing {
-            _ if !self.backend.syncs_to_catalog() || matches!(self.have, Have::Foreign { .. }) => {
+            _ if !self.backend.syncs_to_catalog()
+                || matches!(self.actual, Actual::Foreign { .. }) =>
+            {
                 true
             }
             Listing::Hidden => true,
@@ -78,9 +81,9 @@ impl Entry {
     }
 
     fn listing_of(&self, published: Option<&Service>) -> Listing {
-        match (published, &self.want) {
+        match (published, &self.desired) {
             (None, _) => Listing::Absent,
-            (Some(published), Want::Registered(instance, _))
+            (Some(published), Desired::Registered(instance, _))
                 if self.is_in_sync()
                     && published.meta.get(HASH_META) != instance.service.meta.get(HASH_META) =>
             {
@@ -91,22 +94,22 @@ impl Entry {
     }
 }
 
-impl Ledger {
-    pub(super) fn take_in_published(&mut self, view: CatalogView, look: u64, now: Moment) {
+impl RegistryState {
+    pub(super) fn take_in_published(&mut self, view: CatalogView, look: u64, now: Timestamp) {
         self.is_catalog_hidden = view.is_hidden;
         let mut services = HashMap::new();
         for service in view.inventory.services {
             // One that only the catalog still has is an orphan like any other.
             if let Some(origin) = self.settings.origin_if_ours(&service) {
-                let new = || Entry::new(origin.into(), self.backend, Have::Unknown);
+                let new = || Entry::new(origin.into(), self.backend, Actual::Unknown);
                 self.entries.entry(service.id.clone()).or_insert_with(new);
             }
             services.insert(service.id.clone(), service);
         }
         let statuses: HashMap<_, _> =
-            view.checks.into_iter().map(|check| (check.id, check.reading.verdict.status)).collect();
+            view.checks.into_iter().map(|check| (check.id, check.reading.result.status)).collect();
         for (id, entry) in &mut self.entries {
-            if look <= entry.publication.overtaken_look || entry.is_writing_service() {
+            if look <= entry.publication.overtaken_catalog_read || entry.is_writing_service() {
                 continue;
             }
             for (name, seen) in entry.checks.iter_mut() {
@@ -120,7 +123,7 @@ impl Ledger {
     }
 
     /// Why the catalog is not going to agree with the agent about this entry.
-    pub fn sync_problem(&self, entry: &Entry, now: Moment) -> Option<Problem> {
+    pub fn sync_problem(&self, entry: &Entry, now: Timestamp) -> Option<Problem> {
         if entry.is_published() {
             return None;
         }

@@ -3,15 +3,16 @@
 use std::{collections::HashMap, time::Duration};
 
 use super::{
-    Basis, Depth, Inventory, Ledger, ListedCheck, Snapshot, Write,
-    entry::{Entry, Have, Seen, Want},
+    RegistryState,
+    entry::{Actual, Desired, Entry, Seen},
 };
 use crate::model::{
-    health::{Status, Verdict},
+    health::{CheckResult, Status},
     instance::{Check, Kind, OWNER_META, Probe, ServiceId},
     problem::{Problem, Reason},
+    registry::{Inventory, ListedCheck, ReadKind, Snapshot, StatusSource, Write},
     settings::Settings,
-    time::{Moment, spread},
+    time::{Timestamp, spread},
 };
 
 /// After an outage this long, pending removals are left to the sweep for orphans.
@@ -19,14 +20,14 @@ const FORGET_AFTER: Duration = Duration::from_mins(5);
 
 /// How the reads of a registry are going.
 #[derive(Debug)]
-pub enum Contact {
+pub enum Reachability {
     NotYet,
-    Readable { at: Moment },
-    Lost { since: Moment, problem: Problem },
+    Readable { at: Timestamp },
+    Lost { since: Timestamp, problem: Problem },
 }
 
-impl Ledger {
-    pub(super) fn next_read_at(&self) -> Option<Moment> {
+impl RegistryState {
+    pub(super) fn next_read_at(&self) -> Option<Timestamp> {
         let Settings { poll_interval, resync_interval, .. } = *self.settings;
         let pause = if self.entries.is_empty() && self.reads > 0 {
             resync_interval
@@ -38,22 +39,22 @@ impl Ledger {
     }
 
     /// The time that is `pause` after the latest read began. The first pause is cut short.
-    fn after(&self, pause: Duration) -> Moment {
+    fn after(&self, pause: Duration) -> Timestamp {
         self.asked
             + pause.saturating_sub(spread(pause, if self.reads == 1 { self.turn } else { 0 }))
     }
 
     /// Begins a read, if one is due. There is one at a time.
-    pub fn begin_read(&mut self, now: Moment) -> Option<Depth> {
+    pub fn begin_read(&mut self, now: Timestamp) -> Option<ReadKind> {
         self.next_read_at().filter(|&at| at <= now)?;
         (self.reading, self.asked) = (true, now);
         self.reads += 1;
         let is_resync =
             if self.backend.lists_slowly() { !self.has_inventory } else { self.resync_at <= now };
-        Some(if is_resync { Depth::Everything } else { Depth::Checks })
+        Some(if is_resync { ReadKind::Everything } else { ReadKind::Checks })
     }
 
-    pub fn finish_read(&mut self, outcome: Result<Snapshot, Problem>, now: Moment) {
+    pub fn finish_read(&mut self, outcome: Result<Snapshot, Problem>, now: Timestamp) {
         self.reading = false;
         let is_refused = outcome.as_ref().is_err_and(|p| p.reason == Reason::ConsulRateLimited);
         self.refusals = if is_refused { self.refusals.saturating_add(1) } else { 0 };
@@ -70,37 +71,40 @@ impl Ledger {
 
     /// Why the registry has not answered once in this leader's term, if it was asked.
     pub fn first_refusal(&self) -> Option<&Problem> {
-        match &self.contact {
-            Contact::Lost { problem, .. } if self.began_with_instances.is_none() => Some(problem),
+        match &self.reachability {
+            Reachability::Lost { problem, .. } if self.began_with_instances.is_none() => {
+                Some(problem)
+            }
             _ => None,
         }
     }
 
-    fn lose_contact(&mut self, problem: Problem, now: Moment) {
-        let since = if let Contact::Lost { since, .. } = self.contact { since } else { now };
-        self.contact = Contact::Lost { since, problem };
+    fn lose_contact(&mut self, problem: Problem, now: Timestamp) {
+        let since =
+            if let Reachability::Lost { since, .. } = self.reachability { since } else { now };
+        self.reachability = Reachability::Lost { since, problem };
         // An agent may come back as another, or without its data. The catalog stays as it was.
         if !self.backend.lists_slowly() {
             self.resync_at = now;
         }
-        self.entries.retain(|_, entry| match entry.want {
+        self.entries.retain(|_, entry| match entry.desired {
             _ if entry.in_flight.is_some() => true,
-            Want::Gone { since: gone } => now.since(since.max(gone)) < FORGET_AFTER,
-            Want::Unclaimed => now.since(since) < FORGET_AFTER,
-            Want::Registered(..) | Want::Kept(_) => true,
+            Desired::Gone { since: gone } => now.since(since.max(gone)) < FORGET_AFTER,
+            Desired::Unclaimed => now.since(since) < FORGET_AFTER,
+            Desired::Registered(..) | Desired::Kept(_) => true,
         });
     }
 
-    fn take_in(&mut self, snapshot: Snapshot, now: Moment) {
-        let recovered = matches!(self.contact, Contact::Lost { .. });
-        self.contact = Contact::Readable { at: now };
+    fn take_in(&mut self, snapshot: Snapshot, now: Timestamp) {
+        let recovered = matches!(self.reachability, Reachability::Lost { .. });
+        self.reachability = Reachability::Readable { at: now };
         self.answered_as_of = self.asked;
         self.node_in_maintenance = snapshot.node_in_maintenance;
         let is_resync = snapshot.inventory.is_some();
         if let Some(inventory) = snapshot.inventory {
             self.resync_at = self.after(self.settings.resync_interval);
             self.take_in_services(inventory, self.reads, self.asked, now);
-            self.looks.want(now);
+            self.catalog_reads.request(now);
         }
 
         let mut checks = HashMap::<_, Vec<_>>::new();
@@ -128,15 +132,15 @@ impl Ledger {
                 entry.take_in(id, checks.remove(id).unwrap_or_default(), read, now);
                 match (was_published, entry.is_published()) {
                     (_, true) => {}
-                    (true, false) => self.looks.want_soon(now),
-                    (false, false) => self.looks.want(now),
+                    (true, false) => self.catalog_reads.request_soon(now),
+                    (false, false) => self.catalog_reads.request(now),
                 }
                 // Until now it stayed, lest a read from before its removal bring it back.
                 if entry.has_left() {
                     return false;
                 }
             }
-            self.agenda.review(id, entry, now);
+            self.work_queue.review(id, entry, now);
             true
         });
         self.follow_aliases(now);
@@ -147,8 +151,8 @@ impl Ledger {
         &mut self,
         inventory: Inventory,
         read: u64,
-        began: Moment,
-        now: Moment,
+        began: Timestamp,
+        now: Timestamp,
     ) {
         self.identity.observe(inventory.identity, began, now);
         self.has_inventory = true;
@@ -162,29 +166,29 @@ impl Ledger {
             if let Some(origin) = self.settings.origin_if_ours(&service) {
                 self.entries
                     .entry(id.clone())
-                    .or_insert_with(|| Entry::new(origin.into(), self.backend, Have::Unknown));
+                    .or_insert_with(|| Entry::new(origin.into(), self.backend, Actual::Unknown));
             }
             if !self.entries.contains_key(&id) {
                 self.others.insert(id);
                 continue;
             }
-            let have = match service.meta.get(OWNER_META) {
+            let actual = match service.meta.get(OWNER_META) {
                 Some(owner) if owner != self.settings.owner => {
-                    Have::Foreign { owner: owner.into() }
+                    Actual::Foreign { owner: owner.into() }
                 }
-                _ => Have::Service((&service).into()),
+                _ => Actual::Service((&service).into()),
             };
-            listed.insert(id, have);
+            listed.insert(id, actual);
         }
         self.entries.retain(|id, entry| {
             if entry.trusts(read) {
                 let absent =
-                    if entry.have == Have::Nothing { Have::Nothing } else { Have::Unknown };
-                entry.have = listed.remove(id).unwrap_or(absent);
+                    if entry.actual == Actual::Nothing { Actual::Nothing } else { Actual::Unknown };
+                entry.actual = listed.remove(id).unwrap_or(absent);
             }
-            !matches!(entry.want, Want::Unclaimed)
+            !matches!(entry.desired, Desired::Unclaimed)
                 || entry.in_flight.is_some()
-                || matches!(entry.have, Have::Service(_))
+                || matches!(entry.actual, Actual::Service(_))
                 || entry.publication.is_listed()
         });
     }
@@ -195,18 +199,21 @@ impl Ledger {
     }
 
     /// What the latest poll proves about a check that we do not run, if anything.
-    pub fn evidence<'a>(&self, entry: &'a Entry, check: &Check) -> Option<&'a Verdict> {
-        if !matches!(self.contact, Contact::Readable { .. }) || entry.last_read != self.reads {
+    pub fn evidence<'a>(&self, entry: &'a Entry, check: &Check) -> Option<&'a CheckResult> {
+        if !matches!(self.reachability, Reachability::Readable { .. })
+            || entry.last_read != self.reads
+        {
             return None;
         }
         let reading = entry.reading(&check.name)?;
         if check.probe == Probe::PodReady {
-            let own = &entry.results.get(&check.name)?.verdict;
-            return (own.status == reading.verdict.status).then_some(own);
+            let own = &entry.results.get(&check.name)?.result;
+            return (own.status == reading.result.status).then_some(own);
         }
         let settled = self.is_settled(entry, check);
-        (reading.basis == Basis::Result && (settled || reading.verdict.status == Status::Passing))
-            .then_some(&reading.verdict)
+        (reading.source == StatusSource::Result
+            && (settled || reading.result.status == Status::Passing))
+            .then_some(&reading.result)
     }
 }
 
@@ -220,21 +227,21 @@ impl Entry {
         !matches!(self.in_flight, None | Some(Write::UpdateCheck { .. }))
     }
 
-    fn take_in(&mut self, id: &ServiceId, listed: Vec<ListedCheck>, read: u64, now: Moment) {
+    fn take_in(&mut self, id: &ServiceId, listed: Vec<ListedCheck>, read: u64, now: Timestamp) {
         self.last_read = read;
         let reconnected = std::mem::take(&mut self.reconnected);
-        self.strangers.clear();
+        self.foreign_checks.clear();
         self.checks.iter_mut().for_each(|(_, seen)| seen.present = false);
-        if matches!(self.have, Have::Foreign { .. }) {
+        if matches!(self.actual, Actual::Foreign { .. }) {
             return;
         }
-        if self.have == Have::Nothing && !listed.is_empty() {
-            self.have = Have::Unknown;
+        if self.actual == Actual::Nothing && !listed.is_empty() {
+            self.actual = Actual::Unknown;
         }
         self.expect_checks(listed.len());
         for ListedCheck { id: check_id, mut reading, .. } in listed {
             let Some(name) = id.check_name(&check_id) else {
-                self.strangers.push(check_id);
+                self.foreign_checks.push(check_id);
                 continue;
             };
             let Some(seen) = self.checks.get_mut(name) else {
@@ -245,15 +252,15 @@ impl Entry {
             (seen.present, seen.polled) = (true, true);
             if read > seen.overtaken_read {
                 // Only a result turns a check passing, even on an agent that discards output.
-                let was_initial = seen.reading.basis == Basis::Initial
-                    && seen.reading.verdict.status == Status::Passing;
-                if reading.verdict.status == Status::Passing && !was_initial {
-                    reading.basis = Basis::Result;
+                let was_initial = seen.reading.source == StatusSource::Initial
+                    && seen.reading.result.status == Status::Passing;
+                if reading.result.status == Status::Passing && !was_initial {
+                    reading.source = StatusSource::Result;
                 }
                 // An agent that restarts between two polls turns its checks critical, and shows
                 // their old output. It cannot do so over the same connection.
-                let (was, is) = (&seen.reading.verdict, &reading.verdict);
-                let is_news = is.status > was.status || reading.basis != seen.reading.basis;
+                let (was, is) = (&seen.reading.result, &reading.result);
+                let is_news = is.status > was.status || reading.source != seen.reading.source;
                 if is_news
                     && is.status != Status::Passing
                     && (reconnected || is.output == was.output)
@@ -263,7 +270,7 @@ impl Entry {
                 // An agent that discards output has not thereby lost the result that we gave it.
                 let lacks_output_only = reading.kind == Some(Kind::Ttl)
                     && is.status == was.status
-                    && reading.basis == Basis::Initial;
+                    && reading.source == StatusSource::Initial;
                 if !lacks_output_only || seen.reading.kind != reading.kind {
                     seen.reading = reading;
                 }

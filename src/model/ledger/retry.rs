@@ -7,20 +7,25 @@ use std::{
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
-use crate::model::{instance::ServiceId, problem::Problem, time::Moment};
+use crate::model::{instance::ServiceId, problem::Problem, time::Timestamp};
 
 /// Jitter adds as much again at most.
 const LONGEST: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
 pub(super) struct Retry {
-    pub at: Moment,
+    pub at: Timestamp,
     pub problem: Problem,
     delays: ExponentialBackoff,
 }
 
 impl Retry {
-    pub fn schedule(slot: &mut Option<Box<Self>>, id: &ServiceId, problem: Problem, now: Moment) {
+    pub fn schedule(
+        slot: &mut Option<Box<Self>>,
+        id: &ServiceId,
+        problem: Problem,
+        now: Timestamp,
+    ) {
         let earlier = slot.take();
         if earlier.as_ref().is_none_or(|earlier| earlier.problem.reason != problem.reason) {
             tracing::warn!(%id, reason = %problem.reason, "a write failed and will be retried: {problem}");

@@ -1,27 +1,26 @@
 //! The write that brings one entry closer to what is wanted, and what its outcome teaches.
 
 use super::{
-    Basis, Enrolment, Reading, Write, Written,
-    entry::{Entry, Have, Seen, Want},
-    messages::TTL_EXPIRED,
+    entry::{Actual, Desired, Entry, Seen},
     retry::Retry,
 };
 use crate::model::{
-    health::{Status, Verdict},
+    health::{CheckResult, Status},
     instance::{Check, Kind, Probe, Service, ServiceId},
     problem::{Problem, Reason},
-    time::Moment,
+    registry::{ObservedCheck, ServiceWrite, StatusSource, TTL_EXPIRED, Write, Written},
+    time::Timestamp,
 };
 
 pub(super) enum Next {
     Write(Write),
-    RetryAt(Moment),
+    RetryAt(Timestamp),
     Nothing,
 }
 
 impl Entry {
     /// The next write. An entry that is to go has no results, so its removal waits for none.
-    pub(super) fn next(&mut self, id: &ServiceId, now: Moment) -> Next {
+    pub(super) fn next(&mut self, id: &ServiceId, now: Timestamp) -> Next {
         if self.in_flight.is_some() {
             return Next::Nothing;
         }
@@ -44,40 +43,43 @@ impl Entry {
     }
 
     /// Of the results that the registry lacks, the one that it was told least recently.
-    fn result_write(&self, now: Moment) -> Option<Write> {
-        let lacking = self.results.iter().filter_map(|(name, result)| {
-            let seen = self.checks.get(name).filter(|seen| seen.present)?;
-            let Reading { kind, basis, verdict } = &seen.reading;
-            let is_wanted = verdict.status != result.verdict.status
-                || if self.backend.runs_checks() {
-                    result.unsent || *basis == Basis::Expired
-                } else {
-                    seen.is_worth_rewording(&result.verdict, now)
-                };
-            (kind.is_none_or(|kind| kind == Kind::Ttl) && result.stands(now) && is_wanted)
-                .then_some((seen.overtaken_read, name, result))
-        });
-        let Some((_, name, result)) = lacking.min_by_key(|(told, ..)| *told) else {
+    fn result_write(&self, now: Timestamp) -> Option<Write> {
+        let lacking =
+            self.results.iter().filter_map(|(name, own)| {
+                let seen = self.checks.get(name).filter(|seen| seen.present)?;
+                let ObservedCheck { kind, source, result } = &seen.reading;
+                let is_wanted = result.status != own.result.status
+                    || if self.backend.runs_checks() {
+                        own.unsent || *source == StatusSource::Expired
+                    } else {
+                        seen.is_worth_rewording(&own.result, now)
+                    };
+                (kind.is_none_or(|kind| kind == Kind::Ttl) && own.stands(now) && is_wanted)
+                    .then_some((seen.overtaken_read, name, own))
+            });
+        let Some((_, name, own)) = lacking.min_by_key(|(told, ..)| *told) else {
             return self.expiry(now);
         };
-        Some(Write::UpdateCheck { name: name.clone(), verdict: result.verdict.clone() })
+        Some(Write::UpdateCheck { name: name.clone(), result: own.result.clone() })
     }
 
-    fn service_write(&self, id: &ServiceId, now: Moment) -> Option<Write> {
-        match (&self.want, &self.have) {
-            (_, Have::Foreign { .. }) | (Want::Kept(_) | Want::Unclaimed, _) => None,
-            (Want::Gone { .. }, Have::Nothing) => {
+    fn service_write(&self, id: &ServiceId, now: Timestamp) -> Option<Write> {
+        match (&self.desired, &self.actual) {
+            (_, Actual::Foreign { .. }) | (Desired::Kept(_) | Desired::Unclaimed, _) => None,
+            (Desired::Gone { .. }, Actual::Nothing) => {
                 self.publication.lingers(now).then_some(Write::Unpublish)
             }
-            (Want::Gone { .. }, _) => Some(Write::Deregister),
-            (Want::Registered(instance, _), _) if self.is_in_sync() => {
+            (Desired::Gone { .. }, _) => Some(Write::Deregister),
+            (Desired::Registered(instance, _), _) if self.is_in_sync() => {
                 let dropped = self.readings().find(|(name, _)| instance.check(name).is_none());
                 let unexpected = dropped.map(|(name, _)| id.check(name));
-                unexpected.or(self.strangers.first().cloned()).map(|id| Write::RemoveCheck { id })
+                unexpected
+                    .or(self.foreign_checks.first().cloned())
+                    .map(|id| Write::RemoveCheck { id })
             }
-            (Want::Registered(instance, _), _) => Some(Write::Register(Enrolment {
+            (Desired::Registered(instance, _), _) => Some(Write::Register(ServiceWrite {
                 instance: instance.clone(),
-                verdicts: instance
+                results: instance
                     .checks
                     .iter()
                     .map(|check| self.verdict_to_carry(check, now))
@@ -90,12 +92,12 @@ impl Entry {
     }
 
     /// The best that is known of a check, so that neither a repair nor an edit causes a blip.
-    fn verdict_to_carry(&self, check: &Check, now: Moment) -> Verdict {
+    fn verdict_to_carry(&self, check: &Check, now: Timestamp) -> CheckResult {
         let own = self.results.get(&check.name).filter(|_| check.kind() == Kind::Ttl);
         match (own, self.checks.get(&check.name)) {
-            (Some(result), _) if result.stands(now) => result.verdict.clone(),
+            (Some(result), _) if result.stands(now) => result.result.clone(),
             (Some(_), _) => Status::Critical.saying(TTL_EXPIRED),
-            (None, Some(seen)) => seen.reading.verdict.clone(),
+            (None, Some(seen)) => seen.reading.result.clone(),
             (None, None) => check.initial.or(self.status()).unwrap_or(Status::Critical).saying(""),
         }
     }
@@ -116,11 +118,11 @@ impl Entry {
         id: &ServiceId,
         outcome: Result<Written, Problem>,
         read: u64,
-        now: Moment,
+        now: Timestamp,
     ) {
         let Some(write) = self.in_flight.take() else { return };
-        if let Write::UpdateCheck { name, verdict } = write {
-            return self.finish_update(id, &name, &verdict, outcome, read, now);
+        if let Write::UpdateCheck { name, result } = write {
+            return self.finish_update(id, &name, &result, outcome, read, now);
         }
         self.overtaken_read = read;
         if matches!(write, Write::Register(_)) && !self.checks.is_empty() {
@@ -133,11 +135,11 @@ impl Entry {
             if !refused.contains(&problem.reason)
                 && matches!(write, Write::Register(_) | Write::Deregister)
             {
-                self.have = Have::Unknown;
+                self.actual = Actual::Unknown;
             }
             let problem = match &write {
-                Write::Register(enrolment) => {
-                    problem.at(format!("cannot register {}", enrolment.instance.service.name))
+                Write::Register(service_write) => {
+                    problem.at(format!("cannot register {}", service_write.instance.service.name))
                 }
                 _ => problem,
             };
@@ -145,9 +147,9 @@ impl Entry {
         }
         self.service_retry = None;
         match write {
-            Write::Register(enrolment) => self.registered(enrolment, read, now),
+            Write::Register(service_write) => self.registered(service_write, read, now),
             Write::RemoveCheck { id: check_id } => {
-                self.strangers.retain(|stranger| *stranger != check_id);
+                self.foreign_checks.retain(|stranger| *stranger != check_id);
                 self.checks.retain(|name, _| id.check_name(&check_id) != Some(name));
             }
             Write::Unpublish => {
@@ -155,25 +157,25 @@ impl Entry {
             }
             Write::Deregister | Write::UpdateCheck { .. } => {
                 tracing::info!(pod = %self.origin.pod, %id, "deregistered");
-                (self.have, self.applied, self.disturbed) = (Have::Nothing, None, None);
+                (self.actual, self.applied, self.disturbed) = (Actual::Nothing, None, None);
                 self.in_maintenance = false;
                 self.checks.clear();
-                self.strangers.clear();
+                self.foreign_checks.clear();
             }
         }
     }
 
-    fn registered(&mut self, enrolment: Enrolment, read: u64, now: Moment) {
-        let Enrolment { instance, verdicts, changed_kind } = enrolment;
+    fn registered(&mut self, service_write: ServiceWrite, read: u64, now: Timestamp) {
+        let ServiceWrite { instance, results, changed_kind } = service_write;
         let Service { id, name: service, .. } = &instance.service;
         tracing::info!(pod = %self.origin.pod, service, %id, "registered");
         self.expect_checks(instance.checks.len());
-        for (check, Verdict { status, output }) in instance.checks.iter().zip(verdicts) {
+        for (check, CheckResult { status, output }) in instance.checks.iter().zip(results) {
             let output = if self.backend.runs_checks() { "" } else { &output };
-            let reading = Reading::of(Some(check.kind()), status, output);
+            let reading = ObservedCheck::of(Some(check.kind()), status, output);
             let known = self.checks.get_mut(&check.name).filter(|seen| seen.present);
             if let Some(seen) = known.filter(|_| !changed_kind.contains(&check.name)) {
-                if !self.backend.runs_checks() && seen.reading.verdict != reading.verdict {
+                if !self.backend.runs_checks() && seen.reading.result != reading.result {
                     (seen.reading, seen.since) = (reading, now);
                 }
                 continue;
@@ -186,7 +188,7 @@ impl Entry {
             }
         }
         self.checks.retain(|_, seen| seen.present);
-        self.have = Have::Service((&instance.service).into());
+        self.actual = Actual::Service((&instance.service).into());
         (self.applied, self.is_salvaged, self.presumed) = (Some(instance), false, false);
     }
 
@@ -194,10 +196,10 @@ impl Entry {
         &mut self,
         id: &ServiceId,
         name: &str,
-        sent: &Verdict,
+        sent: &CheckResult,
         outcome: Result<Written, Problem>,
         read: u64,
-        now: Moment,
+        now: Timestamp,
     ) {
         let Some(seen) = self.checks.get_mut(name) else { return };
         seen.overtaken_read = read;
@@ -206,9 +208,9 @@ impl Entry {
                 self.result_retry = None;
                 seen.present = written == Written::Done;
                 seen.since = now;
-                seen.reading = Reading::of(seen.reading.kind, sent.status, &sent.output);
-                if seen.reading.basis == Basis::Initial || self.backend.runs_checks() {
-                    seen.reading.basis = Basis::Result;
+                seen.reading = ObservedCheck::of(seen.reading.kind, sent.status, &sent.output);
+                if seen.reading.source == StatusSource::Initial || self.backend.runs_checks() {
+                    seen.reading.source = StatusSource::Result;
                 }
             }
             Err(problem) => {

@@ -9,9 +9,9 @@ use super::{Inputs, Planner, checks::ttl};
 use crate::{
     api,
     model::{
-        address::Backend,
         instance::{Check, Instance, ServiceId},
         interpolate::Room,
+        registry_key::RegistryKind,
     },
 };
 
@@ -24,7 +24,7 @@ pub struct Salvage {
 }
 
 /// For the instance with this ID, which may be a sidecar's.
-pub fn salvage(inputs: &Inputs<'_>, id: &ServiceId, backend: Backend) -> Salvage {
+pub fn salvage(inputs: &Inputs<'_>, id: &ServiceId, backend: RegistryKind) -> Salvage {
     let (room, sidecar) =
         (Room::default(), inputs.spec.sidecar().filter(|_| id.parent().is_some()));
     let specified: &[api::Check] = match sidecar {

@@ -1,9 +1,9 @@
 use serde_json::json;
 
 use super::*;
-use crate::model::{
-    fixtures::{instance, planned, pod},
-    instance::{HASH_META, Probe},
+use crate::{
+    model::instance::{HASH_META, Probe},
+    testing::fixtures::{instance, planned, pod},
 };
 
 fn every_kind() -> serde_json::Value {

@@ -30,8 +30,8 @@ async fn a_body_without_end_is_left_long_before_the_timeout_whether_fast_or_slow
             }
         });
         let (prober, probe) = (Prober::new(99), get(server.await, "/"));
-        let verdict = timeout(TIMEOUT, prober.run("shop", &probe, FOREVER)).await.unwrap();
-        assert_eq!(verdict.unwrap().status, Status::Passing);
+        let result = timeout(TIMEOUT, prober.run("shop", &probe, FOREVER)).await.unwrap();
+        assert_eq!(result.unwrap().status, Status::Passing);
     }
 }
 
@@ -77,7 +77,7 @@ async fn a_server_that_replies_before_it_is_asked_passes() {
     });
     let (prober, probe) = (Prober::new(99), get(server.await, "/"));
     for _ in 0..200 {
-        let verdict = prober.run("shop", &probe, TIMEOUT).await.unwrap();
-        assert_eq!(verdict.status, Status::Passing, "{verdict:?}");
+        let result = prober.run("shop", &probe, TIMEOUT).await.unwrap();
+        assert_eq!(result.status, Status::Passing, "{result:?}");
     }
 }

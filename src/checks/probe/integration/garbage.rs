@@ -14,7 +14,8 @@ use super::{
 };
 use crate::{
     checks::Prober,
-    model::{fixtures::seeded, health::Status, instance::Probe},
+    model::{health::Status, instance::Probe},
+    testing::fixtures::seeded,
 };
 
 type Headers = Vec<(String, Vec<u8>)>;
@@ -25,9 +26,9 @@ fn block_on<T>(work: impl Future<Output = T>) -> T {
 
 async fn status_of(probe: &Probe) -> Option<Status> {
     let outcome = Prober::new(9).run("shop", probe, TIMEOUT).await;
-    let said = outcome.as_ref().map_or_else(|problem| &problem.message, |verdict| &verdict.output);
+    let said = outcome.as_ref().map_or_else(|problem| &problem.message, |result| &result.output);
     assert!(said.len() <= 4096, "{said}");
-    outcome.ok().map(|verdict| verdict.status)
+    outcome.ok().map(|result| result.status)
 }
 
 async fn grpc_status(headers: &Headers, body: Vec<u8>, trailers: &Headers) -> Option<Status> {

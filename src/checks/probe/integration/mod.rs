@@ -14,12 +14,12 @@ use serde_json::{Value, json};
 
 use super::Prober;
 use crate::{
-    dev_agent::DevAgent,
     model::{
-        health::Verdict,
+        health::CheckResult,
         instance::{Probe, TlsOptions},
         problem::Problem,
     },
+    testing::dev_agent::DevAgent,
 };
 
 /// Only a server that never answers takes this long, however busy the machine is.
@@ -61,17 +61,17 @@ fn definition(name: &str, probe: &Probe) -> Value {
     check
 }
 
-fn verdict_in(check: &Value) -> Verdict {
+fn verdict_in(check: &Value) -> CheckResult {
     let status = serde_json::from_value(check["Status"].clone()).unwrap();
-    Verdict { status, output: check["Output"].as_str().unwrap().into() }
+    CheckResult { status, output: check["Output"].as_str().unwrap().into() }
 }
 
 /// Has Consul run the probe until it has a result.
-async fn consuls_verdict(consul: &DevAgent, name: &str, probe: &Probe) -> Verdict {
+async fn consuls_verdict(consul: &DevAgent, name: &str, probe: &Probe) -> CheckResult {
     consuls_verdicts(consul, &[(name, probe)]).await.remove(0)
 }
 
-async fn consuls_verdicts(consul: &DevAgent, probes: &[(&str, &Probe)]) -> Vec<Verdict> {
+async fn consuls_verdicts(consul: &DevAgent, probes: &[(&str, &Probe)]) -> Vec<CheckResult> {
     for (name, probe) in probes {
         consul.put("agent/check/register", &definition(name, probe)).await;
     }
@@ -84,7 +84,7 @@ async fn consuls_verdicts(consul: &DevAgent, probes: &[(&str, &Probe)]) -> Vec<V
 }
 
 /// A busy machine can make this process stand still too, which rightly gives no result.
-async fn run(prober: &Prober, probe: &Probe) -> Result<Verdict, Problem> {
+async fn run(prober: &Prober, probe: &Probe) -> Result<CheckResult, Problem> {
     loop {
         match prober.run("shop", probe, TIMEOUT).await {
             Err(problem) if problem.message.contains("stood still") => {}
@@ -94,11 +94,11 @@ async fn run(prober: &Prober, probe: &Probe) -> Result<Verdict, Problem> {
 }
 
 /// Runs the probe three times, since its output must be the same each time, and fit for Consul.
-async fn our_verdict(prober: &Prober, probe: &Probe) -> Verdict {
+async fn our_verdict(prober: &Prober, probe: &Probe) -> CheckResult {
     let runs = join_all([(); 3].map(|()| run(prober, probe))).await;
     assert!(runs.iter().all(|run| *run == runs[0]), "{runs:#?}");
-    let verdict = runs[0].clone().unwrap();
-    assert!((1..=4096).contains(&verdict.output.len()), "{verdict:?}");
-    assert!(!verdict.output.starts_with("TTL expired"), "{verdict:?}");
-    verdict
+    let result = runs[0].clone().unwrap();
+    assert!((1..=4096).contains(&result.output.len()), "{result:?}");
+    assert!(!result.output.starts_with("TTL expired"), "{result:?}");
+    result
 }

@@ -14,7 +14,7 @@ use super::{
     VERIFY, consuls_verdicts, our_verdict,
     servers::{Version, serve},
 };
-use crate::{checks::Prober, dev_agent::DevAgent, model::instance::Probe};
+use crate::{checks::Prober, model::instance::Probe, testing::dev_agent::DevAgent};
 
 /// Fails, so that both keep the body, which describes the request.
 async fn echo(request: Request) -> (StatusCode, String) {

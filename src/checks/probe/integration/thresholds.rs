@@ -1,4 +1,4 @@
-//! After each result of a series, a probe behind a `Damper` has the status that Consul has.
+//! After each result of a series, a probe behind a `ThresholdState` has the status that Consul has.
 
 use axum::{Router, http::StatusCode};
 use futures::future::join_all;
@@ -11,11 +11,11 @@ use super::{
 };
 use crate::{
     checks::Prober,
-    dev_agent::DevAgent,
     model::{
-        health::{Damper, Status, Thresholds},
+        health::{Status, ThresholdState, Thresholds},
         instance::Probe,
     },
+    testing::dev_agent::DevAgent,
 };
 
 /// A server that holds each request until it is given the reply.
@@ -56,11 +56,12 @@ async fn consuls(consul: &DevAgent, thresholds: Thresholds, results: &str) -> Ve
 
 async fn ours(thresholds: Thresholds, results: &str) -> Vec<Status> {
     let (probe, mut requests) = prompted().await;
-    let (prober, mut damper, mut statuses) = (Prober::new(99), Damper::default(), Vec::new());
+    let (prober, mut state, mut statuses) =
+        (Prober::new(99), ThresholdState::default(), Vec::new());
     for result in results.chars() {
         let reply = async { requests.recv().await.unwrap().send(code(result)).unwrap() };
-        let (verdict, ()) = tokio::join!(prober.run("shop", &probe, TIMEOUT), reply);
-        statuses.push(damper.fold(thresholds, verdict.unwrap()).status);
+        let (result, ()) = tokio::join!(prober.run("shop", &probe, TIMEOUT), reply);
+        statuses.push(state.fold(thresholds, result.unwrap()).status);
     }
     statuses
 }

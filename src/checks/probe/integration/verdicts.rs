@@ -14,11 +14,11 @@ use super::{
 };
 use crate::{
     checks::probe::{Prober, Shared, tls::Tls},
-    dev_agent::DevAgent,
     model::{
         health::Status::{self, Critical, Passing, Warning},
         instance::{Probe, TlsOptions},
     },
+    testing::dev_agent::DevAgent,
 };
 
 /// A name, a probe, the status that both must give, and a part of our output.
@@ -38,7 +38,7 @@ async fn assert_agreed(consul: &DevAgent, prober: &Prober, cases: &[Case]) {
 fn trusting(authority: &Authority) -> Prober {
     Prober(Arc::new(Shared {
         tls: Tls::trusting(authority.roots()),
-        places: super::super::Places::new(99),
+        permits: super::super::ProbePermits::new(99),
     }))
 }
 

@@ -36,8 +36,8 @@ async fn looks(container: &Runtime, count: usize) -> String {
     let mut seen = String::new();
     for _ in 0..count {
         let (letter, is_last) = match process.follow(container, LIMIT).await {
-            Progress::Ended(verdict) => (verdict.status.to_string(), true),
-            Progress::Unfinished(Ok(verdict)) => (verdict.status.to_string(), false),
+            Progress::Ended(result) => (result.status.to_string(), true),
+            Progress::Unfinished(Ok(result)) => (result.status.to_string(), false),
             Progress::Unfinished(Err(_)) => ("?".into(), false),
             Progress::Lost(_) | Progress::LeftAChild => ("!".into(), true),
         };

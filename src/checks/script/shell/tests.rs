@@ -17,7 +17,7 @@ const SHORT: Duration = Duration::from_millis(200);
 impl Shell {
     async fn run(&mut self, limit: Duration) -> Outcome {
         match self.start().await? {
-            Some(verdict) => Ok(verdict),
+            Some(result) => Ok(result),
             None => self.finish(limit).await,
         }
     }
@@ -56,10 +56,10 @@ async fn arguments_arrive_untouched_run_after_run() {
 
 #[tokio::test]
 async fn a_missing_program_is_critical_and_named() {
-    let verdict = local("sh", &["no-such-program"]).await.0.run(LONG).await.unwrap();
+    let result = local("sh", &["no-such-program"]).await.0.run(LONG).await.unwrap();
     assert!(
-        verdict.status == Status::Critical && verdict.output.contains("no-such-program"),
-        "{verdict:?}"
+        result.status == Status::Critical && result.output.contains("no-such-program"),
+        "{result:?}"
     );
 }
 
@@ -153,7 +153,7 @@ async fn a_held_shell_that_dies_between_runs_is_noticed_and_gives_no_result() {
 #[tokio::test(start_paused = true)]
 async fn a_script_that_cannot_be_ended_times_out_again_only_while_the_helper_says_so() {
     let mut shell = scripted(&["started", "stopping", "stopping"]).await;
-    let verdict = shell.run(LONG).await.unwrap();
-    assert_eq!(shell.still_running().await, Ok(Some(verdict)));
+    let result = shell.run(LONG).await.unwrap();
+    assert_eq!(shell.still_running().await, Ok(Some(result)));
     assert_eq!(shell.still_running().await, Err(stalled()));
 }

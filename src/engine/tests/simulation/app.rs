@@ -8,10 +8,11 @@ use serde_json::{Value, json};
 use crate::{
     api::CheckRestartSpec,
     model::{
-        fixtures::{policy, registration},
-        resource::{Key, Policy, Registration},
-        time::Moment,
+        key::Key,
+        resource::{Policy, Registration},
+        time::Timestamp,
     },
+    testing::fixtures::{policy, registration},
 };
 
 /// Each namespace, and how many pods it has.
@@ -27,7 +28,7 @@ pub struct App {
     checks: &'static [&'static str],
     /// Its last spec that can be built, since a broken one moves nothing.
     pub fields: Value,
-    pub edited: Moment,
+    pub edited: Timestamp,
 }
 
 impl App {
@@ -37,7 +38,7 @@ impl App {
                 key: Key::new(namespace, name),
                 checks,
                 fields: Value::Null,
-                edited: Moment::default(),
+                edited: Timestamp::default(),
             })
     }
 

@@ -8,12 +8,12 @@ use super::{
 use crate::{
     api::CheckRestartSpec,
     engine::tests::world::{Decision, LATEST, Runner},
-    model::{health::Status, time::Moment},
+    model::{health::Status, time::Timestamp},
 };
 
 pub fn check(history: &History, Decision { policy, restart, runners }: &Decision) {
     let spec = spec_of(&history.world.api.policies[policy]);
-    let (uid, decided) = (&restart.uid, Moment::from(&restart.started_at));
+    let (uid, decided) = (&restart.uid, Timestamp::from(&restart.started_at));
     let countdown = INTERVAL * u32::from(spec.limit - 1);
 
     let runs = history.runs.get(&(uid.clone(), restart.check.clone())).into_iter().flatten();
@@ -31,17 +31,17 @@ pub fn check(history: &History, Decision { policy, restart, runners }: &Decision
     let start = *known_start.unwrap_or(&history.starts[uid][0]);
     assert!(decided >= start + spec.grace.0 + countdown, "restarted {uid} within its grace");
 
-    let is_its = |it: &&Runner| it.job.pod_uid == *uid && it.job.check.name == restart.check;
+    let is_its = |it: &&Runner| it.task.pod_uid == *uid && it.task.check.name == restart.check;
     if let Some(runner) = runners.iter().find(is_its) {
         check_results(spec, runner, decided);
     }
 }
 
 /// Where the leader runs the check itself, all that it was told is known.
-fn check_results(spec: &CheckRestartSpec, runner: &Runner, decided: Moment) {
-    let (uid, results) = (&runner.job.pod_uid, &runner.results);
+fn check_results(spec: &CheckRestartSpec, runner: &Runner, decided: Timestamp) {
+    let (uid, results) = (&runner.task.pod_uid, &runner.results);
     let has_failed =
-        |(_, status): &(Moment, Option<Status>)| status.is_some_and(|it| is_unhealthy(spec, it));
+        |(_, status): &(Timestamp, Option<Status>)| status.is_some_and(|it| is_unhealthy(spec, it));
     let last = results.last().filter(|last| has_failed(last));
     let is_fresh = last.is_some_and(|(time, _)| decided.since(*time) <= PERIOD);
     assert!(is_fresh, "restarted {uid}, whose latest run is no recent failure: {results:?}");
@@ -49,7 +49,7 @@ fn check_results(spec: &CheckRestartSpec, runner: &Runner, decided: Moment) {
     let (mut in_a_row, mut successes) = (Vec::new(), 0);
     for result @ (time, _) in results.iter().filter(|(_, status)| status.is_some()) {
         successes = if has_failed(result) { 0 } else { successes + 1 };
-        if successes >= runner.job.check.thresholds.passing.max(1) {
+        if successes >= runner.task.check.thresholds.passing.max(1) {
             in_a_row.clear();
         } else if successes == 0 && *time >= runner.started + spec.grace.0 {
             in_a_row.push(*time);

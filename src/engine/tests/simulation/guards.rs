@@ -12,7 +12,7 @@ use super::{
 use crate::{
     api::{PAUSE_ANNOTATION, Share},
     engine::tests::world::{Decision, LATEST, World},
-    model::{health::Status, instance::Probe, pod::Manager, time::Moment},
+    model::{health::Status, instance::Probe, pod::ManagedBy, time::Timestamp},
 };
 
 /// The answer to a live read may be late, and then vouches for a restart for two seconds.
@@ -33,14 +33,14 @@ enum Obstacle {
 
 /// Since when each obstacle has stood before the restart of each pod, by its UID.
 #[derive(Default)]
-pub struct Obstacles(BTreeMap<(String, Obstacle), Moment>);
+pub struct Obstacles(BTreeMap<(String, Obstacle), Timestamp>);
 
 impl Obstacles {
     pub fn observe(&mut self, world: &World) {
         let mut standing = BTreeMap::new();
         for pod in world.api.pods.values() {
             for (obstacle, stands) in [
-                (Obstacle::Unmanaged, pod.manager == Manager::Nobody),
+                (Obstacle::Unmanaged, pod.managed_by == ManagedBy::Nobody),
                 (Obstacle::Paused, pod.annotations.get(PAUSE_ANNOTATION).is_some()),
                 (Obstacle::NodeNotReady, !world.api.nodes[&pod.node].ready),
                 (Obstacle::ContainerNotRunning, pod.containers[0].run.is_none()),
@@ -58,7 +58,8 @@ impl Obstacles {
 }
 
 pub fn check(history: &History, Decision { policy, restart, runners }: &Decision) {
-    let (uid, decided, world) = (&restart.uid, Moment::from(&restart.started_at), &history.world);
+    let (uid, decided, world) =
+        (&restart.uid, Timestamp::from(&restart.started_at), &history.world);
     for ((_, obstacle), since) in history.obstacles.0.iter().filter(|((pod, _), _)| pod == uid) {
         let lag = match obstacle {
             Obstacle::Unmanaged => Duration::ZERO,
@@ -77,10 +78,10 @@ pub fn check(history: &History, Decision { policy, restart, runners }: &Decision
     let app = history.apps.iter().find(|app| app.key == policy.sibling(&spec.service_registration));
     let settled = app.unwrap().edited.max(world.watches_stalled_until) + LATEST;
     let failing = runners.iter().filter(|runner| {
-        let (job, mut results) = (&runner.job, runner.results.iter());
+        let (task, mut results) = (&runner.task, runner.results.iter());
         let last = results.rfind(|(_, status)| status.is_some());
-        (&job.pod.namespace, &job.check.name) == (&policy.namespace, &restart.check)
-            && matches!(job.check.probe, Probe::Script { .. })
+        (&task.pod.namespace, &task.check.name) == (&policy.namespace, &restart.check)
+            && matches!(task.check.probe, Probe::Script { .. })
             && last
                 .is_some_and(|&(time, status)| time > settled && status == Some(Status::Critical))
     });
@@ -93,11 +94,11 @@ pub fn check_pace(world: &World) {
     for (key, policy) in &world.api.policies {
         let spec = spec_of(policy);
         let count = NAMESPACES.iter().find(|(name, _)| *name == key.namespace).unwrap().1;
-        let (mut window_end, mut used, mut removals) = (Moment::default(), 0, Vec::new());
+        let (mut window_end, mut used, mut removals) = (Timestamp::default(), 0, Vec::new());
         for (index, (stored, restart)) in
             recorded.iter().enumerate().filter(|(_, (it, _))| it.meta.key == *key)
         {
-            let (uid, began) = (&restart.uid, Moment::from(&restart.started_at));
+            let (uid, began) = (&restart.uid, Timestamp::from(&restart.started_at));
             assert!(stored.pause.is_none(), "restarted {uid} under a paused policy");
             if began >= window_end {
                 (window_end, used) = (began + spec.budget.interval.0, 0);

@@ -14,15 +14,15 @@ use super::{
 use crate::{
     engine::tests::{agent::show, world::World},
     model::{
-        fixtures::{at, node, pod},
         health::Status,
         instance::{Kind, Origin},
-        ledger::Reading,
-        pod::{Gate, Life, Manager, Pod, Run},
+        key::Key,
+        pod::{Gate, ManagedBy, Pod, PodPhase, Run},
         problem::Reason,
-        resource::Key,
-        time::Moment,
+        registry::ObservedCheck,
+        time::Timestamp,
     },
+    testing::fixtures::{at, node, pod},
 };
 
 const STORM_SECONDS: usize = 100;
@@ -48,9 +48,9 @@ pub struct History {
     pub illnesses: BTreeMap<String, Illness>,
     pub is_exec_down: bool,
     /// Every real run, by the pod's UID and the check's name.
-    pub runs: BTreeMap<(String, String), Vec<(Moment, Status)>>,
+    pub runs: BTreeMap<(String, String), Vec<(Timestamp, Status)>>,
     /// When each life of a pod's container began, by the pod's UID.
-    pub starts: BTreeMap<String, Vec<Moment>>,
+    pub starts: BTreeMap<String, Vec<Timestamp>>,
     /// The UIDs of the pods that have had a run that passed.
     pub has_passed: BTreeSet<String>,
     pub obstacles: guards::Obstacles,
@@ -180,11 +180,11 @@ impl History {
     fn run_own_checks(&mut self) {
         let (now, mut due) = (self.world.now, Vec::new());
         for (id, runner) in self.world.runners.iter_mut().filter(|(_, runner)| runner.next <= now) {
-            let job = &runner.job;
-            runner.next = now + job.check.interval;
+            let task = &runner.task;
+            runner.next = now + task.check.interval;
             let is_there =
-                self.world.api.pods.get(&job.pod).is_some_and(|pod| pod.uid == job.pod_uid);
-            due.push((*id, job.pod_uid.clone(), job.check.name.clone(), is_there));
+                self.world.api.pods.get(&task.pod).is_some_and(|pod| pod.uid == task.pod_uid);
+            due.push((*id, task.pod_uid.clone(), task.check.name.clone(), is_there));
         }
         for (id, uid, check, is_there) in due {
             let is_reached =
@@ -213,7 +213,7 @@ impl History {
                     let silence = agent.silence.entry(check_id.clone()).or_default();
                     *silence += 1;
                     if *silence > TTL.as_secs() {
-                        *check = Reading::of(check.kind, Status::Critical, "TTL expired");
+                        *check = ObservedCheck::of(check.kind, Status::Critical, "TTL expired");
                     }
                 }
             }
@@ -227,8 +227,8 @@ impl History {
             |(namespace, count)| (0..count).map(move |n| Key::new(namespace, &format!("web-{n}")));
         for key in NAMESPACES.into_iter().flat_map(names) {
             let (now, world) = (self.world.now, &mut self.world);
-            match world.api.pods.get(&key).map(|old| old.life) {
-                Some(Life::Terminating { deadline })
+            match world.api.pods.get(&key).map(|old| old.phase) {
+                Some(PodPhase::Terminating { deadline })
                     if now >= deadline + Duration::from_secs(1) =>
                 {
                     world.api.drop_pod(&key);
@@ -240,10 +240,10 @@ impl History {
             let mut pod = Pod {
                 node: format!("node-{}", world.rng.u8(1..=2)),
                 gate: world.rng.bool().then(|| Gate { rest_is_ready: true, shown: None }.into()),
-                manager: if world.rng.u8(0..16) == 0 {
-                    Manager::Nobody
+                managed_by: if world.rng.u8(0..16) == 0 {
+                    ManagedBy::Nobody
                 } else {
-                    Manager::Controller
+                    ManagedBy::Controller
                 },
                 key,
                 uid: uid.clone(),

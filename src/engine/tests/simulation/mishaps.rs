@@ -7,10 +7,10 @@ use crate::{
     api::PAUSE_ANNOTATION,
     engine::tests::world::LATEST,
     model::{
-        fixtures::node,
-        pod::{Life, Node},
+        pod::{Node, PodPhase},
         resource::Policy,
     },
+    testing::fixtures::node,
 };
 
 impl History {
@@ -48,7 +48,7 @@ impl History {
             return self.restart_container(&key);
         }
         world.api.edit_pod_at(&key, |pod| match what {
-            2 => pod.life = Life::Terminating { deadline: now },
+            2 => pod.phase = PodPhase::Terminating { deadline: now },
             3 => pod.labels.set("app", if flip { "web" } else { "other" }),
             4 => pod.containers[0].run = None,
             5 => pod.annotations.set(PAUSE_ANNOTATION, "true"),

@@ -12,23 +12,23 @@ use crate::{
         world::{LATEST, World},
     },
     model::{
-        fixtures::{OWNER, instance, pod},
         health::Status,
         instance::{Instance, Kind, OWNER_META, Origin, Service, ServiceId},
-        ledger::Write,
         plan::{Inputs, Planned, plan},
         pod::{Gate, Pod},
-        time::Moment,
+        registry::Write,
+        time::Timestamp,
     },
+    testing::fixtures::{OWNER, instance, pod},
 };
 
 pub struct Services {
     /// Another owner's service, for a pod that does not exist.
     foreign: Service,
     /// Since when each instance has belonged in a cluster without a break.
-    wanted_since: BTreeMap<(String, ServiceId), Moment>,
+    wanted_since: BTreeMap<(String, ServiceId), Timestamp>,
     writes_seen: usize,
-    last_change: Moment,
+    last_change: Timestamp,
     kubernetes_writes: usize,
 }
 
@@ -134,7 +134,7 @@ impl Services {
         let held = agent
             .checks
             .iter()
-            .map(|((_, id), check)| (id.clone(), (check.kind, check.verdict.status)));
+            .map(|((_, id), check)| (id.clone(), (check.kind, check.result.status)));
         assert_eq!(held.collect::<BTreeMap<_, _>>(), checks, "on {}", agent.name);
     }
 }

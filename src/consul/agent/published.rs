@@ -1,0 +1,86 @@
+//! The agent's node as the catalog has it, which is what clients see.
+
+use serde_json::{Value, json};
+
+use super::{Agent, fingerprint};
+use crate::{
+    consul::{
+        client::{ConsulClient, is_unknown_token},
+        listing::{self, CheckRow, NodeServices},
+        rights::{Right, may},
+    },
+    model::{
+        instance::ServiceId,
+        problem::{Problem, Reason},
+        registry::{CatalogView, Inventory, Written},
+    },
+};
+
+impl Agent {
+    /// Asks through the agent itself, which also shows that it reaches the servers. If it does not,
+    /// another agent is asked.
+    pub(super) async fn published(&self) -> Result<CatalogView, Problem> {
+        let node = self.memory().node.clone();
+        let node = node.as_deref();
+        let own = self
+            .selector
+            .attempt(None, |client| async move { own_view(&client, node).await })
+            .await;
+        self.selector.note_in_touch(own.is_ok());
+        self.memory().is_cut_off = own.is_err();
+        let (Err(problem), Some(node), Some(peer)) = (&own, node, self.selector.peer()) else {
+            return own;
+        };
+        match view(&self.selector.as_controller().await?.via(&peer), node).await {
+            Ok(Some(view)) => Ok(CatalogView { cut_off: Some(problem.clone()), ..view }),
+            _ => own,
+        }
+    }
+
+    /// The agent no longer has the service, so it will not put it back.
+    pub(super) async fn unpublish(&self, id: &ServiceId) -> Result<Written, Problem> {
+        let (node, is_cut_off) = {
+            let memory = self.memory();
+            (memory.node.clone(), memory.is_cut_off)
+        };
+        let Some(node) = node else { return Ok(Written::Missing) };
+        let peer = self.selector.peer().filter(|_| is_cut_off);
+        let client = self.selector.as_controller().await?;
+        let client = peer.as_ref().map_or_else(|| client.clone(), |peer| client.via(peer));
+        client.put(&["catalog", "deregister"], &json!({"Node": node, "ServiceID": id})).await
+    }
+}
+
+async fn own_view(client: &ConsulClient<'_>, node: Option<&str>) -> Result<CatalogView, Problem> {
+    let hidden = CatalogView { is_hidden: true, ..CatalogView::default() };
+    let Some(node) = node else {
+        return client.ask_leader::<Value>(&["status", "leader"], None).await.map(|_| hidden);
+    };
+    match view(client, node).await {
+        Ok(Some(view)) => Ok(view),
+        // A node that the token may not read looks just like one that is missing.
+        Ok(None) if may(client, Right::ReadNode(node)).await == Ok(true) => {
+            Ok(CatalogView::default())
+        }
+        Err(problem) if problem.reason != Reason::ConsulForbidden || is_unknown_token(&problem) => {
+            Err(problem)
+        }
+        _ => Ok(hidden),
+    }
+}
+
+async fn view(client: &ConsulClient<'_>, node: &str) -> Result<Option<CatalogView>, Problem> {
+    let listed = client.ask_leader(&["catalog", "node", node], None).await?;
+    let Some(NodeServices { node: Some(_), services }) = listed.and_then(|reply| reply.content)
+    else {
+        return Ok(None);
+    };
+    let mut services = services.map(|services| services.0).unwrap_or_default();
+    services.iter_mut().for_each(fingerprint::erase);
+    let checks: Option<Vec<CheckRow>> = client.query(&["health", "node", node], None).await?;
+    Ok(Some(CatalogView {
+        inventory: Inventory { services, ..Inventory::default() },
+        checks: listing::snapshot(checks.into_iter().flatten()).checks,
+        ..CatalogView::default()
+    }))
+}

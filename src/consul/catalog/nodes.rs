@@ -1,0 +1,98 @@
+//! The synthetic nodes, and telling them from a real agent's.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use super::Catalog;
+use crate::{
+    consul::{
+        client::ConsulClient,
+        listing::NodeServices,
+        rights::{ANY_SERVICE, Right, may},
+    },
+    model::{
+        instance::{Service, ServiceId},
+        problem::{Problem, Reason},
+        registry::InUse,
+    },
+};
+
+/// What the catalog has under a node's name.
+pub enum Found {
+    Nothing,
+    Agent,
+    Synthetic { on_it: Vec<Service>, is_filtered: bool },
+}
+
+/// Looks at a node, with one of its services or with all.
+pub async fn look(
+    client: &ConsulClient<'_>,
+    node: &str,
+    only: Option<&ServiceId>,
+) -> Result<Found, Problem> {
+    let filter = only.map(|id| format!("ID == `{id}`"));
+    let reply =
+        client.found(client.ask_leader(&["catalog", "node", node], filter.as_deref()).await?)?;
+    Ok(match reply.content {
+        None | Some(NodeServices { node: None, .. }) => Found::Nothing,
+        Some(NodeServices { node: Some(node), .. }) if !node.id.is_empty() => Found::Agent,
+        Some(NodeServices { services, .. }) => {
+            let on_it = services.map(|services| services.0).unwrap_or_default();
+            Found::Synthetic { on_it, is_filtered: reply.is_filtered }
+        }
+    })
+}
+
+/// The part of a registration that names its node. It creates the node, and never changes one.
+///
+/// The name is often longer than a DNS label may be, and Consul fails a whole SRV answer in which
+/// it has to spell it. It does so for a node with meta, and for one at its service's own address.
+pub fn envelope(node: &str) -> Value {
+    json!({"Node": node, "Address": "127.0.0.1", "SkipNodeUpdate": true})
+}
+
+pub fn taken(node: &str) -> Problem {
+    Reason::NodeTaken.because(format!(
+        "a Consul agent has the node name {node}; rename that agent, or change --owner-id"
+    ))
+}
+
+impl Catalog {
+    /// Removing a node takes its services along, so it must be provably ours and provably empty.
+    ///
+    /// It is ours if we have written to it, or if it is named after one of this cluster's nodes. A
+    /// prefix proves nothing, since another owner's ID may begin with ours. It is empty only to a
+    /// token that reads every service, since installations of one owner share their nodes.
+    pub(super) async fn prune(&self, in_use: &InUse) -> Result<(), Problem> {
+        let named = |nodes: &BTreeSet<String>| -> BTreeSet<_> {
+            nodes.iter().map(|node| self.node_for(node)).collect()
+        };
+        let (needed, idle) = (named(&in_use.nodes), named(&in_use.idle_nodes));
+        let candidates: BTreeSet<_> = {
+            let memory = self.memory();
+            let written = memory.maybe_empty.difference(&needed);
+            written.chain(memory.found_empty.intersection(&idle)).cloned().collect()
+        };
+        if candidates.is_empty() {
+            return Ok(());
+        }
+        let client = self.selector.as_controller().await?;
+        let sees_all = may(&client, Right::ReadService(ANY_SERVICE)).await?;
+        for node in candidates {
+            let _alone = self.nodes.write().await;
+            if sees_all
+                && let Found::Synthetic { on_it, is_filtered: false } =
+                    look(&client, &node, None).await?
+                && on_it.is_empty()
+            {
+                client.put(&["catalog", "deregister"], &json!({"Node": node})).await?;
+                tracing::info!(node, "removed an empty node");
+            }
+            let mut memory = self.memory();
+            memory.maybe_empty.remove(&node);
+            memory.found_empty.remove(&node);
+        }
+        Ok(())
+    }
+}

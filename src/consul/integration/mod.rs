@@ -1,0 +1,114 @@
+//! The registries, driven by a real ledger, against a real `consul agent -dev` on loopback.
+
+mod agent;
+mod catalog;
+mod files;
+
+use std::{sync::Arc, time::Duration};
+
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::ConsulClusters;
+use crate::{
+    model::{
+        health::Status,
+        instance::ServiceId,
+        ledger::{Reachability, RegistryState},
+        plan::Planned,
+        problem::Reason,
+        registry::{Write, Written},
+        registry_key::RegistryKind,
+        time::Timestamp,
+    },
+    registry::Registry,
+    testing::{
+        dev_agent::DevAgent,
+        fixtures::{OWNER, at, origin, planned, pod, settings},
+    },
+};
+
+struct Rig {
+    consul: DevAgent,
+    registry: Arc<dyn Registry>,
+    backend: RegistryKind,
+    ledger: RegistryState,
+    id: ServiceId,
+    now: Timestamp,
+}
+
+impl Rig {
+    async fn start() -> Self {
+        Self::on(DevAgent::start().await, "default").await
+    }
+
+    async fn on(consul: DevAgent, cluster: &str) -> Self {
+        let (settings, address) = settings(&[(cluster, &consul.url)]);
+        let clusters = ConsulClusters::new([(cluster.into(), Default::default())], None, 999);
+        let registry = clusters.registry(OWNER, &address).unwrap();
+        let (backend, id) = (address.backend, origin(&pod("web-1")).service_id());
+        let ledger = RegistryState::new(settings, backend, 0, at(0.0));
+        let mut rig = Self { consul, registry, backend, ledger, id, now: at(0.0) };
+        rig.until(|rig| matches!(rig.ledger.reachability(), Reachability::Readable { .. })).await;
+        rig
+    }
+
+    /// One resync, and the writes that follow from it.
+    async fn resync(&mut self) -> Vec<Write> {
+        self.now = self.now + Duration::from_secs(10);
+        let depth = self.ledger.begin_read(self.now).unwrap();
+        self.ledger.finish_read(self.registry.read(depth).await, self.now);
+        if self.ledger.begin_catalog_read(self.now) {
+            self.ledger.finish_catalog_read(self.registry.read_catalog().await, self.now);
+        }
+        let mut writes = Vec::new();
+        while let Some((id, write)) = self.ledger.begin_write(self.now) {
+            self.ledger.finish_write(
+                &id,
+                self.registry.write(&id, &origin(&pod("web-1")), write.clone()).await,
+                self.now,
+            );
+            writes.push(write);
+        }
+        writes
+    }
+
+    async fn write(&self, write: Write) -> Result<Written, crate::model::problem::Problem> {
+        self.registry.write(&self.id, &origin(&pod("web-1")), write).await
+    }
+
+    async fn until(&mut self, holds: impl Fn(&Self) -> bool) {
+        let deadline = Instant::now() + Duration::from_mins(1);
+        while !holds(self) {
+            assert!(Instant::now() < deadline, "gave up on {:#?}", self.ledger);
+            sleep(Duration::from_millis(50)).await;
+            self.resync().await;
+        }
+    }
+
+    async fn apply(&mut self, fields: Value) -> Vec<Write> {
+        let pod = pod("web-1");
+        let Planned { instance, sidecar } = planned(&pod, fields).unwrap();
+        for instance in sidecar.into_iter().chain([instance]) {
+            self.ledger.register(
+                &origin(&pod).into(),
+                instance.bound_for(self.backend).into(),
+                self.now,
+            );
+        }
+        self.resync().await
+    }
+
+    fn status(&self, check: &str) -> Option<Status> {
+        Some(self.ledger.entry(&self.id)?.reading(check)?.result.status)
+    }
+
+    /// As an operator would.
+    async fn put(&self, path: &str, body: Value) {
+        self.consul.put(&format!("agent/{path}"), &body).await;
+    }
+}
+
+fn script(name: &str) -> Value {
+    json!({"name": name, "script": {"command": ["check"]}})
+}

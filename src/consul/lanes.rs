@@ -1,0 +1,104 @@
+//! Keeps the connections to all of Consul's addresses within the limit on open files.
+//!
+//! Each address gets as good a lane as is left when it is first called. An address with a lane of
+//! its own never waits for another.
+
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
+
+use super::access::Pools;
+
+/// Calls at once besides the poll: a ledger's writes, and its look at the catalog.
+const WIDE: u32 = 9;
+const NARROW: u32 = 2;
+/// The poll's connection, and one that is on its way back to its pool.
+const BESIDES: u32 = 2;
+
+pub struct Lanes {
+    files: Arc<Semaphore>,
+    /// Below this many free files, lanes are narrow.
+    scarce: usize,
+    shared: Arc<Semaphore>,
+}
+
+pub struct Lane {
+    width: Width,
+    calls: Arc<Semaphore>,
+    _files: Option<OwnedSemaphorePermit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Width {
+    Wide,
+    Narrow,
+    /// It keeps no connection, and its calls take turns with those of other such addresses.
+    Shared,
+}
+
+/// Which connection a call takes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Connection {
+    /// The one that is kept for polls, whose loss is a sign that the agent restarted.
+    Poll,
+    Any,
+    /// A new one, which a load balancer sends somewhere new.
+    Fresh,
+}
+
+impl Lanes {
+    pub fn new(files: usize) -> Self {
+        let shared = files / 4;
+        Self {
+            files: Semaphore::new(files - shared).into(),
+            scarce: (files - shared) / 2,
+            shared: Semaphore::new(shared).into(),
+        }
+    }
+
+    pub fn open(&self) -> Lane {
+        let (width, calls) = if self.files.available_permits() > self.scarce {
+            (Width::Wide, WIDE)
+        } else {
+            (Width::Narrow, NARROW)
+        };
+        match self.files.clone().try_acquire_many_owned(calls + BESIDES) {
+            Ok(files) => {
+                Lane { width, calls: Semaphore::new(calls as usize).into(), _files: Some(files) }
+            }
+            Err(_) => Lane { width: Width::Shared, calls: self.shared.clone(), _files: None },
+        }
+    }
+}
+
+impl Lane {
+    /// Waits for room. The call must end before the permit is dropped.
+    pub async fn enter<'a>(
+        &self,
+        pools: &'a Pools,
+        connection: Connection,
+    ) -> (&'a reqwest::Client, Option<SemaphorePermit<'_>>) {
+        let http = match (self.width, connection) {
+            (Width::Shared, _) | (_, Connection::Fresh) => &pools.fresh,
+            (_, Connection::Poll) => return (&pools.polls, None),
+            (Width::Wide, Connection::Any) => &pools.wide,
+            (Width::Narrow, Connection::Any) => &pools.narrow,
+        };
+        (http, self.calls.acquire().await.ok())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lanes_narrow_as_files_run_short_and_come_back() {
+        let lanes = Lanes::new(400);
+        let open: Vec<_> = (0..150).map(|_| lanes.open()).collect();
+        let count = |width| open.iter().filter(|lane| lane.width == width).count();
+        assert_eq!([Width::Wide, Width::Narrow, Width::Shared].map(count), [14, 36, 100]);
+        drop(open);
+        assert_eq!(lanes.open().width, Width::Wide);
+    }
+}

@@ -1,0 +1,139 @@
+//! What a Lease says of its installation: its owner, its namespaces, and where it has instances.
+//!
+//! The label and the two annotations are stored formats.
+
+use k8s_openapi::{api::coordination::v1 as k8s, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use kube::{Api, api::ListParams};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{CallError, KubeClient, scoped, stored::metadata, with_deadline};
+use crate::model::{instance::short_digest, key::Key, registry_key::RegistryTemplates};
+
+/// The value is a digest, since an owner's ID may be too long for a label.
+const OWNER_LABEL: &str = "proconsul.dev/owner";
+/// With commas, and empty for all.
+const NAMESPACES: &str = "proconsul.dev/namespaces";
+const REGISTRIES: &str = "proconsul.dev/registries";
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, kube::Resource)]
+#[resource(inherit = k8s::Lease)]
+#[serde(default)]
+pub(super) struct Lease {
+    #[serde(deserialize_with = "metadata")]
+    pub metadata: ObjectMeta,
+    pub spec: LeaseSpec,
+}
+
+/// Its times are never read, since each replica goes by its own clock.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct LeaseSpec {
+    pub holder_identity: Option<String>,
+    pub lease_duration_seconds: Option<i32>,
+    pub lease_transitions: Option<i32>,
+    pub acquire_time: Option<Value>,
+    pub renew_time: Option<Value>,
+}
+
+/// An installation, as far as its Lease tells.
+#[derive(Clone, Debug)]
+pub struct Installed {
+    pub lease: Key,
+    pub is_held: bool,
+    /// It changes with each renewal.
+    pub version: String,
+    pub registries: RegistryTemplates,
+    /// Unset on a Lease that no controller has held.
+    pub owner_digest: Option<String>,
+    /// Empty for all. The first release did not record them.
+    pub namespaces: Option<Vec<String>>,
+}
+
+impl Installed {
+    pub fn is_of(&self, owner: &str) -> bool {
+        self.owner_digest == Some(short_digest(owner.as_bytes()))
+    }
+
+    /// Nothing, if the Lease does not say.
+    pub fn watches(&self, namespace: &str) -> Option<bool> {
+        let watched = self.namespaces.as_ref()?;
+        Some(watched.is_empty() || watched.iter().any(|name| name == namespace))
+    }
+}
+
+impl From<&Lease> for Installed {
+    fn from(lease: &Lease) -> Self {
+        let split = |names: &str| names.split_terminator(',').map(String::from).collect();
+        Self {
+            lease: Key::of(&lease.metadata),
+            is_held: lease.spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty()),
+            version: lease.metadata.resource_version.clone().unwrap_or_default(),
+            registries: lease.registries(),
+            owner_digest: lease
+                .metadata
+                .labels
+                .as_ref()
+                .and_then(|all| all.get(OWNER_LABEL))
+                .cloned(),
+            namespaces: lease.annotation(NAMESPACES).map(split),
+        }
+    }
+}
+
+impl Lease {
+    /// Warns if instances are left to nobody by this.
+    pub fn set_installation(&mut self, owner: &str, namespaces: &[String]) {
+        let before = Installed::from(&*self);
+        let is_narrower = !namespaces.is_empty()
+            && before.namespaces.as_ref().is_some_and(|watched| {
+                watched.is_empty() || watched.iter().any(|name| !namespaces.contains(name))
+            });
+        if (is_narrower || !before.is_of(owner)) && !before.registries.is_empty() {
+            tracing::warn!(
+                "the owner ID has changed, or a namespace is no longer watched. Instances that were \
+                 registered under the former settings stay in Consul; run proconsul purge with those"
+            );
+        }
+        let labels = self.metadata.labels.get_or_insert_default();
+        labels.insert(OWNER_LABEL.into(), short_digest(owner.as_bytes()));
+        self.annotate(NAMESPACES, namespaces.join(","));
+    }
+
+    pub fn registries(&self) -> RegistryTemplates {
+        let read = self.annotation(REGISTRIES).map(serde_json::from_str).transpose();
+        read.inspect_err(|why| tracing::error!("cannot read {REGISTRIES} on the Lease: {why}"))
+            .ok()
+            .flatten()
+            .unwrap_or_default()
+    }
+
+    pub fn set_registries(&mut self, registries: &RegistryTemplates) {
+        self.annotate(REGISTRIES, serde_json::json!(registries).to_string());
+    }
+
+    fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+    }
+
+    fn annotate(&mut self, key: &str, value: String) {
+        self.metadata.annotations.get_or_insert_default().insert(key.into(), value);
+    }
+}
+
+impl KubeClient {
+    /// The installations whose Leases are in a namespace, or with none, in any.
+    pub async fn installations(
+        &self,
+        namespace: Option<&str>,
+    ) -> Result<Vec<Installed>, CallError> {
+        let leases = scoped::<Lease>(self.client.clone(), namespace);
+        let found = with_deadline(leases.list(&ListParams::default().labels(OWNER_LABEL))).await?;
+        Ok(found.iter().map(Installed::from).collect())
+    }
+
+    pub async fn installation(&self, lease: &Key) -> Result<Option<Installed>, CallError> {
+        let leases = Api::<Lease>::namespaced(self.client.clone(), &lease.namespace);
+        Ok(with_deadline(leases.get_opt(&lease.name)).await?.as_ref().map(Installed::from))
+    }
+}

@@ -1,0 +1,236 @@
+//! Carries out the engine's requests to Kubernetes.
+
+use std::fmt::Debug;
+
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use kube::{
+    Api, Resource,
+    api::{DeleteParams, EvictParams, Patch, PatchParams, PostParams, Preconditions},
+};
+use serde::Serialize;
+use serde_json::json;
+
+use super::{ApiPod, CallError, KubeClient, node::ApiNode, stored::Stored, with_deadline};
+use crate::{
+    api::{Action, CheckRestart, GATE_CONDITION, ServiceRegistration},
+    engine::{Input, LiveObjects, Purpose, Request, SaveError},
+    model::{
+        instance::Origin,
+        key::Key,
+        pod::{GateState, Pod},
+        problem::{Problem, Reason},
+        resource::{Meta, Policy, Registration},
+    },
+};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Real,
+    DryRun,
+}
+
+impl KubeClient {
+    /// Gives the answer, if the request has one.
+    pub async fn perform(&self, request: Request) -> Option<Input> {
+        if let Request::Emit(event) = request {
+            self.emit(event).await;
+            return None;
+        }
+        let _turn = self.calls.acquire().await.ok()?;
+        Some(match request {
+            Request::LiveGet { purpose, origin, dry_run } => {
+                let live =
+                    self.look(&origin, matches!(purpose, Purpose::Restart(_)), dry_run).await;
+                Input::GotLive(purpose, live.map(Box::new))
+            }
+            Request::SetFinalizers(meta, finalizers) => {
+                let reply = self.set_finalizers(&meta, &finalizers).await;
+                Input::SavedRegistration(meta.key, saved(reply))
+            }
+            Request::SetRegistrationStatus(meta, status) => {
+                let reply = self.set_status::<ServiceRegistration>(&meta, status).await;
+                Input::SavedRegistration(meta.key, saved(reply))
+            }
+            Request::SetPolicyStatus(meta, status) => {
+                let reply = self.set_status::<CheckRestart>(&meta, status).await;
+                Input::SavedPolicy(meta.key, saved(reply))
+            }
+            Request::SetPolicyConditions(meta, conditions) => {
+                let patch = Patch::Merge(json!({
+                    "metadata": {"resourceVersion": meta.version},
+                    "status": {"observedGeneration": meta.generation, "conditions": conditions},
+                }));
+                let (policies, params) = (self.stored::<CheckRestart>(&meta.key), patch_params());
+                let reply =
+                    with_deadline(policies.patch_status(&meta.key.name, &params, &patch)).await;
+                Input::SavedPolicy(meta.key, saved(reply))
+            }
+            Request::RemovePod { pod, uid, action, policy } => {
+                let outcome = match self.confirm_record(&policy, &uid).await {
+                    Ok(()) => self.remove(&pod, &uid, action, Mode::Real).await,
+                    unconfirmed => unconfirmed,
+                };
+                let outcome = outcome.inspect(|()| tracing::info!(%pod, "pod removed"));
+                Input::Removed(uid, outcome.map(|()| action))
+            }
+            Request::SetGate { pod, uid, state, changed } => {
+                let reply = self.set_gate(&pod, &uid, state, changed).await;
+                Input::SavedGate(pod, reply.map_err(SaveError::from))
+            }
+            Request::Emit(_) => return None,
+        })
+    }
+
+    pub async fn set_finalizers(
+        &self,
+        meta: &Meta,
+        finalizers: &[String],
+    ) -> Result<Stored<ServiceRegistration>, CallError> {
+        let patch =
+            json!({"metadata": {"resourceVersion": meta.version, "finalizers": finalizers}});
+        let api = self.stored::<ServiceRegistration>(&meta.key);
+        with_deadline(api.patch(&meta.key.name, &patch_params(), &Patch::Merge(patch))).await
+    }
+
+    async fn look(
+        &self,
+        origin: &Origin,
+        with_node: bool,
+        dry_run: Option<Action>,
+    ) -> Result<LiveObjects, Problem> {
+        let (pods, nodes) = (self.pods(&origin.pod), Api::<ApiNode>::all(self.client.clone()));
+        let registrations = self.stored::<ServiceRegistration>(&origin.registration);
+        let read = with_deadline(async {
+            let registration =
+                registrations.get_opt(&origin.registration.name).await?.map(Registration::from);
+            // Without a registration the pod does not matter, and its namespace may be gone, rights and all.
+            let pod = match &registration {
+                Some(registration) if !registration.meta.deleting => {
+                    pods.get_opt(&origin.pod.name).await?.map(Pod::from)
+                }
+                _ => None,
+            };
+            let node = match &pod {
+                Some(pod) if with_node => nodes.get_opt(&pod.node).await?,
+                _ => None,
+            };
+            Ok(LiveObjects { pod, node: node.map(Into::into), registration })
+        });
+        let live = read.await.map_err(|error| Reason::Unconfirmed.because(error.to_string()))?;
+        if let Some(action) = dry_run {
+            self.remove(&origin.pod, &origin.pod_uid, action, Mode::DryRun).await?;
+        }
+        Ok(live)
+    }
+
+    /// A cache that lags may still show a restart that has since been called off.
+    async fn confirm_record(&self, cached: &Policy, uid: &str) -> Result<(), Problem> {
+        let key = &cached.meta.key;
+        let live = with_deadline(self.stored::<CheckRestart>(key).get(&key.name)).await;
+        let live =
+            Policy::from(live.map_err(|error| Reason::Unconfirmed.because(error.to_string()))?);
+        let stands = (&live.spec, &live.pause) == (&cached.spec, &cached.pause)
+            && live.status.in_progress.iter().any(|restart| restart.uid == uid);
+        stands.then_some(()).ok_or_else(|| Reason::Unconfirmed.because("the policy has changed"))
+    }
+
+    /// Replaces the whole status, which a merge patch could not do without listing what to drop.
+    async fn set_status<K: Resource<DynamicType = ()> + Clone + Debug>(
+        &self,
+        meta: &Meta,
+        status: impl Serialize,
+    ) -> Result<Stored<K>, CallError> {
+        let operations = serde_json::from_value(json!([
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": meta.version},
+            {"op": "add", "path": "/status", "value": status},
+        ]));
+        let patch = Patch::<()>::Json(operations.map_err(kube::Error::SerdeError)?);
+        with_deadline(self.stored::<K>(&meta.key).patch_status(
+            &meta.key.name,
+            &patch_params(),
+            &patch,
+        ))
+        .await
+    }
+
+    /// A strategic merge, since a plain one would erase the other conditions. The UID cannot be
+    /// changed, which makes it a precondition.
+    async fn set_gate(
+        &self,
+        pod: &Key,
+        uid: &str,
+        state: GateState,
+        changed: bool,
+    ) -> Result<(), CallError> {
+        let status = if state.open { "True" } else { "False" };
+        let mut condition = json!({"type": GATE_CONDITION, "status": status, "reason": state.reason, "message": state.message});
+        if changed {
+            condition["lastTransitionTime"] = json!(Time(Timestamp::now()));
+        }
+        let patch = Patch::Strategic(
+            json!({"metadata": {"uid": uid}, "status": {"conditions": [condition]}}),
+        );
+        with_deadline(self.pods(pod).patch_status(&pod.name, &patch_params(), &patch))
+            .await
+            .map(drop)
+    }
+
+    /// Deletes or evicts this very pod, with its own grace period.
+    async fn remove(
+        &self,
+        pod: &Key,
+        uid: &str,
+        action: Action,
+        mode: Mode,
+    ) -> Result<(), Problem> {
+        let (pods, dry_run) = (self.pods(pod), mode == Mode::DryRun);
+        let preconditions = Some(Preconditions { uid: Some(uid.into()), resource_version: None });
+        let options = DeleteParams { preconditions, dry_run, ..DeleteParams::default() };
+        let removal = with_deadline(async {
+            match action {
+                Action::Report => Ok(()),
+                Action::Delete => pods.delete(&pod.name, &options).await.map(drop),
+                Action::Evict => {
+                    // With another pod's name, an eviction would fail and still use up the budget.
+                    if pods.get_metadata(&pod.name).await?.metadata.uid.as_deref() != Some(uid) {
+                        return Ok(());
+                    }
+                    let post_options = PostParams { dry_run, ..PostParams::default() };
+                    pods.evict(
+                        &pod.name,
+                        &EvictParams { delete_options: Some(options), post_options },
+                    )
+                    .await
+                    .map(drop)
+                }
+            }
+        });
+        match removal.await {
+            Err(CallError::Refused { code: 404, .. }) | Ok(()) => Ok(()),
+            Err(CallError::Refused { code: 409, message }) if message.contains("UID") => Ok(()),
+            Err(error) => Err(Reason::RestartRefused.because(error.to_string())),
+        }
+    }
+
+    fn pods(&self, key: &Key) -> Api<ApiPod> {
+        Api::namespaced(self.client.clone(), &key.namespace)
+    }
+
+    fn stored<K: Resource<DynamicType = ()>>(&self, key: &Key) -> Api<Stored<K>> {
+        Api::namespaced(self.client.clone(), &key.namespace)
+    }
+}
+
+fn patch_params() -> PatchParams {
+    PatchParams { field_manager: Some("proconsul".into()), ..PatchParams::default() }
+}
+
+fn saved<S, T: From<S>>(reply: Result<S, CallError>) -> Result<Box<T>, SaveError> {
+    Ok(Box::new(reply?.into()))
+}
+
+impl From<CallError> for SaveError {
+    fn from(error: CallError) -> Self {
+        if error.is_outdated() { Self::Outdated } else { Self::Failed(error.to_string()) }
+    }
+}

@@ -1,0 +1,132 @@
+//! Small objects for tests: the pods, the registration and the policies of the app `shop/web`.
+
+use std::{sync::Arc, time::Duration};
+
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::{Value, json, value::to_raw_value};
+
+use crate::{
+    api::FINALIZER,
+    model::{
+        health::Status,
+        instance::{Instance, Origin},
+        key::Key,
+        pairs::Pairs,
+        plan::{Inputs, Planned, plan},
+        pod::{Container, ContainerPort, ManagedBy, Node, Pod, PodPhase, Run},
+        problem::Problem,
+        registry_key::{RegistryKey, RegistryTemplate},
+        resource::{Document, Policy, Registration},
+        settings::{Destination, Settings},
+        time::Timestamp,
+    },
+};
+
+pub const OWNER: &str = "us";
+
+pub fn seeded() -> Config {
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+pub fn at(seconds: f64) -> Timestamp {
+    Timestamp::default() + Duration::from_secs_f64(seconds + 1e-6)
+}
+
+pub fn status(letter: char) -> Status {
+    match letter {
+        'P' => Status::Passing,
+        'W' => Status::Warning,
+        'C' => Status::Critical,
+        _ => panic!("{letter} is no status"),
+    }
+}
+
+pub fn node(name: &str) -> Node {
+    let labels = [("zone".into(), "a".into())].into();
+    Node { name: name.into(), ips: vec!["127.0.0.1".parse().unwrap()], labels, ready: true }
+}
+
+pub fn pod(name: &str) -> Pod {
+    Pod {
+        key: Key::new("shop", name),
+        uid: format!("uid-{name}"),
+        labels: Pairs::from_iter([("app", "web")]),
+        annotations: Pairs::default(),
+        service_account: "default".into(),
+        node: "node-1".into(),
+        ips: vec!["127.0.1.1".parse().unwrap()],
+        host_network: false,
+        gate: None,
+        phase: PodPhase::Alive,
+        ready: true,
+        managed_by: ManagedBy::Controller,
+        containers: vec![Container {
+            name: "app".into(),
+            ports: vec![ContainerPort {
+                name: Some("http".into()),
+                number: 8080,
+                on_host: Some(30080),
+            }],
+            env: Pairs::from_iter([("MODE", "live")]),
+            run: Some(Run { restarts: 0, since: at(0.0) }),
+            started: true,
+        }],
+    }
+}
+
+pub fn registration(fields: Value) -> Registration {
+    object("web", json!({"selector": {"matchLabels": {"app": "web"}}, "port": "http"}), fields)
+        .into()
+}
+
+pub fn policy(name: &str, fields: Value) -> Policy {
+    object(name, json!({"serviceRegistration": "web", "limit": 3, "grace": "0s"}), fields).into()
+}
+
+fn object(name: &str, mut spec: Value, fields: Value) -> Document {
+    let Value::Object(fields) = fields else { panic!("{fields} is no object") };
+    spec.as_object_mut().unwrap().extend(fields);
+    let metadata = json!({
+        "namespace": "shop", "name": name, "uid": format!("uid-{name}"),
+        "generation": 1, "resourceVersion": "1", "finalizers": [FINALIZER],
+    });
+    let metadata = serde_json::from_value(metadata).unwrap();
+    Document { metadata, spec: to_raw_value(&spec).ok(), status: None }
+}
+
+pub fn origin(pod: &Pod) -> Origin {
+    Origin::of(&Key::new("shop", "web"), pod)
+}
+
+pub fn planned(pod: &Pod, fields: Value) -> Result<Planned, Problem> {
+    let (origin, spec) = (&origin(pod), &registration(fields).spec?);
+    plan(&Inputs { owner: OWNER, origin, spec, pod, node: &node("node-1") })
+}
+
+pub fn instance(pod: &Pod, fields: Value) -> Result<Instance, Problem> {
+    planned(pod, fields).map(|planned| planned.instance)
+}
+
+/// Settings for clusters at these addresses, and the address for `node-1` in the first. A cluster
+/// named `catalog` is in that mode.
+pub fn settings(clusters: &[(&str, &str)]) -> (Arc<Settings>, RegistryKey) {
+    let cluster = |(name, url): &(&str, &str)| {
+        let address = RegistryTemplate::new(name, url, false).unwrap();
+        let address = if *name == "catalog" { address.catalog().unwrap() } else { address };
+        Destination { address, allow: None }
+    };
+    let first = cluster(&clusters[0]).address.of(&node("node-1")).unwrap();
+    let clusters = clusters.iter().map(|named| (named.0.into(), cluster(named))).collect();
+    let (poll_interval, resync_interval) = (Duration::from_secs(1), Duration::from_secs(10));
+    (
+        Arc::new(Settings {
+            owner: OWNER.into(),
+            namespaces: Vec::new(),
+            clusters,
+            switched_off: ["off".into()].into(),
+            poll_interval,
+            resync_interval,
+        }),
+        first,
+    )
+}
