@@ -13,7 +13,8 @@ use super::{
 };
 use crate::model::{
     health::Status,
-    instance::{Origin, Service, ServiceId},
+    instance::{Service, ServiceId},
+    origin::Origin,
     problem::Problem,
     settings::Settings,
 };

@@ -10,7 +10,7 @@ use super::{
     rights::{ANY_SERVICE, Right, may},
 };
 use crate::model::{
-    instance::Origin,
+    origin::Origin,
     problem::{Problem, Reason},
     registry::InUse,
     registry_key::RegistryKey,
@@ -65,7 +65,7 @@ impl TokenSelector {
         let Some(logins) = self.workload_logins() else { return self.as_controller().await };
         let unknown =
             || Reason::ConsulLoginFailed.because("the pod's service account is not known");
-        let account = origin.pod.sibling(origin.service_account.as_ref().ok_or_else(unknown)?);
+        let account = origin.source.key().sibling(origin.service_account().ok_or_else(unknown)?);
         logins.as_workload(&self.plain()?, account).await
     }
 

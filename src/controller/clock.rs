@@ -20,7 +20,7 @@ impl Clock {
         self.wall + self.monotonic.elapsed()
     }
 
-    pub fn instant_of(&self, moment: Timestamp) -> Instant {
-        self.monotonic + moment.since(self.wall)
+    pub fn instant_of(&self, time: Timestamp) -> Instant {
+        self.monotonic + time.since(self.wall)
     }
 }

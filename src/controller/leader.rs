@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap},
     sync::Arc,
+    time::Duration,
 };
 
 use futures::FutureExt;
@@ -14,13 +15,13 @@ use tokio::{
 
 use super::{Controller, Fatal, clock::Clock};
 use crate::{
-    engine::{Effect, Engine, Gauges, Input},
+    engine::{Cache, Effect, Engine, Gauges, Input},
     kubernetes::{Elector, Term, Watches},
     model::{
         check_task::{CheckTask, Outcome, RunnerId},
-        index::Cache,
         problem::Problem,
         registry_key::RegistryKey,
+        time::Timestamp,
     },
     registry::{Memory, Registry},
     telemetry::Call,
@@ -28,6 +29,7 @@ use crate::{
 
 /// Inputs that are already waiting are taken together, up to this many.
 const BATCH: usize = 64;
+const PULSE: Duration = Duration::from_secs(1);
 
 type Outcomes = (mpsc::Sender<(RunnerId, Outcome)>, mpsc::Receiver<(RunnerId, Outcome)>);
 
@@ -37,6 +39,7 @@ pub struct Leader<'a> {
     term: Term,
     clock: Clock,
     engine: Engine,
+    pulse_at: Timestamp,
     /// Dropping this ends every call and every runner.
     tasks: JoinSet<Option<Input>>,
     runners: HashMap<RunnerId, AbortHandle>,
@@ -61,6 +64,7 @@ impl<'a> Leader<'a> {
             controller,
             elector: elector.clone(),
             term,
+            pulse_at: clock.now(),
             clock,
             tasks: JoinSet::new(),
             runners: HashMap::new(),
@@ -79,14 +83,17 @@ impl<'a> Leader<'a> {
         self.engine.resign()
     }
 
-    /// Gives a pulse with each round.
+    /// Gives a pulse each second, to show that the engine has not hung.
     pub async fn run(&mut self, watches: &mut Watches, pulse: &Notify) -> Fatal {
         loop {
-            for effect in self.engine.advance(self.clock.now()) {
-                if matches!(effect, Effect::Show(_)) {
-                    pulse.notify_one();
-                }
+            for effect in self.engine.poll_effects(self.clock.now()) {
                 self.perform(effect);
+            }
+            let now = self.clock.now();
+            if self.pulse_at <= now {
+                self.pulse_at = now + PULSE;
+                pulse.notify_one();
+                self.controller.metrics.tasks.set(self.tasks.len().try_into().unwrap_or(i64::MAX));
             }
             self.start_runners();
             if let Err(fatal) = self.take_inputs(watches).await {
@@ -97,9 +104,9 @@ impl<'a> Leader<'a> {
 
     /// Waits for an input, or for the engine's next deadline.
     async fn take_inputs(&mut self, watches: &mut Watches) -> Result<(), Fatal> {
-        let wake = self.clock.instant_of(self.engine.wake_at());
+        let wake = self.engine.poll_timeout().map_or(self.pulse_at, |at| at.min(self.pulse_at));
         tokio::select! {
-            () = sleep_until(wake) => return Ok(()),
+            () = sleep_until(self.clock.instant_of(wake)) => return Ok(()),
             taken = self.take_input(watches) => taken?,
         }
         (1..BATCH).map_while(|_| self.take_input(watches).now_or_never()).collect()
@@ -122,48 +129,48 @@ impl<'a> Leader<'a> {
 
     fn perform(&mut self, effect: Effect) {
         match effect {
-            Effect::Read(address, depth) => {
-                let Some(registry) = self.registry(&address) else { return };
-                let count = self.counter(&address, Call::READ);
+            Effect::Read(key, kind) => {
+                let Some(registry) = self.registry(&key) else { return };
+                let count = self.counter(&key, Call::READ);
                 self.spawn(async move {
-                    let outcome = registry.read(depth).await;
+                    let outcome = registry.read(kind).await;
                     count(outcome.as_ref().err());
-                    Some(Input::Read(address, outcome))
+                    Some(Input::Read(key, outcome))
                 });
             }
-            Effect::ReadCatalog(address) => {
-                let Some(registry) = self.registry(&address) else { return };
-                let count = self.counter(&address, Call::READ);
+            Effect::ReadCatalog(key) => {
+                let Some(registry) = self.registry(&key) else { return };
+                let count = self.counter(&key, Call::READ);
                 self.spawn(async move {
                     let outcome = registry.read_catalog().await;
                     count(outcome.as_ref().map_or_else(Some, |view| view.cut_off.as_ref()));
-                    Some(Input::ReadCatalog(address, outcome))
+                    Some(Input::ReadCatalog(key, outcome))
                 });
             }
             Effect::Record(registries) => self.elector.record(registries),
-            Effect::Write(address, id, origin, write) => {
-                let Some(registry) = self.registry(&address) else { return };
-                let count = self.counter(&address, (&write).into());
+            Effect::Write(key, id, origin, write) => {
+                let Some(registry) = self.registry(&key) else { return };
+                let count = self.counter(&key, (&write).into());
                 self.spawn(async move {
                     let outcome = registry.write(&id, &origin, write).await;
                     count(outcome.as_ref().err());
-                    Some(Input::Written(address, id, outcome))
+                    Some(Input::Written(key, id, outcome))
                 });
             }
-            Effect::Retain(address, in_use) => {
-                let Some(registry) = self.registry(&address) else { return };
+            Effect::Retain(key, in_use) => {
+                let Some(registry) = self.registry(&key) else { return };
                 self.spawn(async move {
                     let tokens = registry.retain_tokens(&in_use).await;
                     if let Err(problem) = registry.remove_empty_nodes(&in_use).await.and(tokens) {
                         tracing::warn!(
-                            cluster = &*address.cluster,
+                            cluster = &*key.cluster,
                             "cannot remove unused tokens or nodes yet: {problem}"
                         );
                     }
                     None
                 });
             }
-            Effect::Disconnect(address) => drop(self.registries.remove(&address)),
+            Effect::Disconnect(key) => drop(self.registries.remove(&key)),
             Effect::StartRunner(id, task) => drop(self.waiting.insert(id, task)),
             Effect::StopRunner(id) => {
                 self.waiting.remove(&id);
@@ -174,11 +181,7 @@ impl<'a> Leader<'a> {
                 self.spawn(async move { cluster.perform(request).await });
             }
             Effect::Restarted(action) => self.controller.metrics.count_restart(action),
-            Effect::Show(gauges) => {
-                let metrics = &self.controller.metrics;
-                metrics.show(&gauges);
-                metrics.tasks.set(self.tasks.len().try_into().unwrap_or(i64::MAX));
-            }
+            Effect::Show(gauges) => self.controller.metrics.show(&gauges),
         }
     }
 
@@ -195,11 +198,11 @@ impl<'a> Leader<'a> {
     }
 
     /// Counts a call when it ends, if it went to Consul.
-    fn counter(&self, address: &RegistryKey, call: Call) -> impl FnOnce(Option<&Problem>) + use<> {
-        let (metrics, address) = (self.controller.metrics.clone(), address.clone());
+    fn counter(&self, key: &RegistryKey, call: Call) -> impl FnOnce(Option<&Problem>) + use<> {
+        let (metrics, key) = (self.controller.metrics.clone(), key.clone());
         move |failure| {
-            if !address.backend.routes_by_gate() {
-                metrics.count_call(&address.cluster, call, failure.map(|problem| problem.reason));
+            if !key.backend.routes_by_gate() {
+                metrics.count_call(&key.cluster, call, failure.map(|problem| problem.reason));
             }
         }
     }
@@ -208,16 +211,16 @@ impl<'a> Leader<'a> {
         self.tasks.spawn(self.term.clone().guard(Box::pin(work)).map(Option::flatten))
     }
 
-    fn registry(&mut self, address: &RegistryKey) -> Option<Arc<dyn Registry>> {
-        if !self.registries.contains_key(address) {
+    fn registry(&mut self, key: &RegistryKey) -> Option<Arc<dyn Registry>> {
+        if !self.registries.contains_key(key) {
             let Controller { consul, settings, .. } = self.controller;
-            let registry = if address.backend.routes_by_gate() {
+            let registry = if key.backend.routes_by_gate() {
                 Arc::new(Memory::default())
             } else {
-                consul.registry(&settings.owner, address)?
+                consul.registry(&settings.owner, key)?
             };
-            self.registries.insert(address.clone(), registry);
+            self.registries.insert(key.clone(), registry);
         }
-        self.registries.get(address).cloned()
+        self.registries.get(key).cloned()
     }
 }

@@ -11,8 +11,9 @@ use self::leader::Leader;
 use crate::{
     checks::Runners,
     consul::ConsulClusters,
+    engine::Cache,
     kubernetes::{Elector, KubeClient, Term, Watches},
-    model::{index::Cache, settings::Settings},
+    model::settings::Settings,
     telemetry::{Metrics, Readiness},
 };
 
@@ -62,7 +63,7 @@ impl Controller {
         }
     }
 
-    /// Keeps the index warm, and writes nothing, until the Lease is ours.
+    /// Keeps the cache current, and writes nothing, until the Lease is ours.
     async fn stand_by(
         &self,
         elector: &mut Elector,

@@ -1,16 +1,17 @@
-//! All that the engine hears, and all that it asks for.
+//! The inputs that the engine takes, and the effects that it asks for.
 
 use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
+use super::cache::Update;
 use crate::{
     api::{Action, CheckRestartStatus, ServiceRegistrationStatus},
     model::{
         check_task::{CheckTask, Outcome, RunnerId},
-        index::Update,
-        instance::{Origin, ServiceId},
+        instance::ServiceId,
         key::Key,
+        origin::Origin,
         pod::{GateState, Node, Pod},
         problem::{Problem, Reason},
         registry::{CatalogView, InUse, ReadKind, Snapshot, Write, Written},
@@ -32,9 +33,8 @@ pub enum Input {
     SavedRegistration(Key, Result<Box<Registration>, SaveError>),
     SavedPolicy(Key, Result<Box<Policy>, SaveError>),
     SavedGate(Key, Result<(), SaveError>),
-    /// Answers [`Request::RemovePod`] with what was done, by the pod's UID. A pod that was already
-    /// gone is a success.
-    Removed(String, Result<Action, Problem>),
+    /// Answers [`Request::RemovePod`] with what was done. A pod that was already gone is a success.
+    Removed(RestartId, Result<Action, Problem>),
 }
 
 #[derive(Debug)]
@@ -42,9 +42,9 @@ pub enum Effect {
     Read(RegistryKey, ReadKind),
     ReadCatalog(RegistryKey),
     Write(RegistryKey, ServiceId, Arc<Origin>, Write),
-    /// What the cluster at this address still needs.
+    /// What this registry's Consul cluster still needs.
     Retain(RegistryKey, InUse),
-    /// No more calls will go to this address.
+    /// No more calls will go to this registry.
     Disconnect(RegistryKey),
     /// The registries that hold our instances, for a leader with another configuration to find.
     Record(RegistryTemplates),
@@ -87,6 +87,7 @@ pub enum Request {
     SetPolicyConditions(Meta, Vec<Condition>),
     /// Applies only while the policy, read live, has these terms and the restart on record.
     RemovePod {
+        restart: RestartId,
         pod: Key,
         uid: String,
         action: Action,
@@ -105,8 +106,12 @@ pub enum Request {
 #[derive(Clone, Debug)]
 pub enum Purpose {
     Orphan(RegistryKey, ServiceId),
-    Restart(Arc<Origin>),
+    Restart(RestartId),
 }
+
+/// Names one restart within a term, so that a reply reaches no later restart of the same pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RestartId(pub(super) u64);
 
 /// An instance's objects as the API server has them now.
 #[derive(Debug)]
@@ -165,9 +170,13 @@ impl From<&Policy> for Subject {
 
 /// The effects that have been decided and not yet handed over.
 #[derive(Debug, Default)]
-pub(super) struct Effects(pub Vec<Effect>);
+pub struct Effects(Vec<Effect>);
 
 impl Effects {
+    pub fn take(&mut self) -> Vec<Effect> {
+        std::mem::take(&mut self.0)
+    }
+
     pub fn push(&mut self, effect: Effect) {
         self.0.push(effect);
     }

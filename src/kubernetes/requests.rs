@@ -15,8 +15,8 @@ use crate::{
     api::{Action, CheckRestart, GATE_CONDITION, ServiceRegistration},
     engine::{Input, LiveObjects, Purpose, Request, SaveError},
     model::{
-        instance::Origin,
         key::Key,
+        origin::{Origin, Source},
         pod::{GateState, Pod},
         problem::{Problem, Reason},
         resource::{Meta, Policy, Registration},
@@ -40,7 +40,7 @@ impl KubeClient {
         Some(match request {
             Request::LiveGet { purpose, origin, dry_run } => {
                 let live =
-                    self.look(&origin, matches!(purpose, Purpose::Restart(_)), dry_run).await;
+                    self.live_get(&origin, matches!(purpose, Purpose::Restart(_)), dry_run).await;
                 Input::GotLive(purpose, live.map(Box::new))
             }
             Request::SetFinalizers(meta, finalizers) => {
@@ -65,13 +65,13 @@ impl KubeClient {
                     with_deadline(policies.patch_status(&meta.key.name, &params, &patch)).await;
                 Input::SavedPolicy(meta.key, saved(reply))
             }
-            Request::RemovePod { pod, uid, action, policy } => {
+            Request::RemovePod { restart, pod, uid, action, policy } => {
                 let outcome = match self.confirm_record(&policy, &uid).await {
                     Ok(()) => self.remove(&pod, &uid, action, Mode::Real).await,
                     unconfirmed => unconfirmed,
                 };
                 let outcome = outcome.inspect(|()| tracing::info!(%pod, "pod removed"));
-                Input::Removed(uid, outcome.map(|()| action))
+                Input::Removed(restart, outcome.map(|()| action))
             }
             Request::SetGate { pod, uid, state, changed } => {
                 let reply = self.set_gate(&pod, &uid, state, changed).await;
@@ -92,21 +92,21 @@ impl KubeClient {
         with_deadline(api.patch(&meta.key.name, &patch_params(), &Patch::Merge(patch))).await
     }
 
-    async fn look(
+    async fn live_get(
         &self,
         origin: &Origin,
         with_node: bool,
         dry_run: Option<Action>,
     ) -> Result<LiveObjects, Problem> {
-        let (pods, nodes) = (self.pods(&origin.pod), Api::<ApiNode>::all(self.client.clone()));
-        let registrations = self.stored::<ServiceRegistration>(&origin.registration);
+        let Source::Registration(key) = &origin.source;
+        let (pods, nodes) = (self.pods(key), Api::<ApiNode>::all(self.client.clone()));
+        let registrations = self.stored::<ServiceRegistration>(key);
         let read = with_deadline(async {
-            let registration =
-                registrations.get_opt(&origin.registration.name).await?.map(Registration::from);
+            let registration = registrations.get_opt(&key.name).await?.map(Registration::from);
             // Without a registration the pod does not matter, and its namespace may be gone, rights and all.
-            let pod = match &registration {
-                Some(registration) if !registration.meta.deleting => {
-                    pods.get_opt(&origin.pod.name).await?.map(Pod::from)
+            let pod = match registration.as_ref().zip(origin.pod.as_ref()) {
+                Some((registration, pod)) if !registration.meta.deleting => {
+                    pods.get_opt(&pod.key.name).await?.map(Pod::from)
                 }
                 _ => None,
             };
@@ -117,8 +117,8 @@ impl KubeClient {
             Ok(LiveObjects { pod, node: node.map(Into::into), registration })
         });
         let live = read.await.map_err(|error| Reason::Unconfirmed.because(error.to_string()))?;
-        if let Some(action) = dry_run {
-            self.remove(&origin.pod, &origin.pod_uid, action, Mode::DryRun).await?;
+        if let Some((action, pod)) = dry_run.zip(origin.pod.as_ref()) {
+            self.remove(&pod.key, &pod.uid, action, Mode::DryRun).await?;
         }
         Ok(live)
     }
@@ -130,7 +130,7 @@ impl KubeClient {
         let live =
             Policy::from(live.map_err(|error| Reason::Unconfirmed.because(error.to_string()))?);
         let stands = (&live.spec, &live.pause) == (&cached.spec, &cached.pause)
-            && live.status.in_progress.iter().any(|restart| restart.uid == uid);
+            && live.restart_of(uid).is_some();
         stands.then_some(()).ok_or_else(|| Reason::Unconfirmed.because("the policy has changed"))
     }
 

@@ -13,10 +13,8 @@ use tokio::{sync::mpsc, task::JoinSet};
 use super::{ApiPod, CallError, KubeClient, node::ApiNode, scoped, stored::Stored};
 use crate::{
     api::{CheckRestart, ServiceRegistration},
-    model::{
-        index::{Change, Update},
-        key::Key,
-    },
+    engine::{Change, Update},
+    model::key::Key,
 };
 
 /// The server ends each watch after this long, so one that stalls is noticed 5 s later.

@@ -1,4 +1,4 @@
-//! One pod's entry in a registry: the service, its checks, and the IDs and meta that mark it ours.
+//! An instance in a registry: the service, its checks, and the meta that marks it as ours.
 //!
 //! The IDs, the meta keys and the hash are stored in Consul, and later releases adopt them.
 
@@ -10,9 +10,7 @@ use serde::Serialize;
 
 use super::{
     health::{Status, Thresholds},
-    key::Key,
     pairs::Pairs,
-    pod::Pod,
     registry_key::RegistryKind,
 };
 use crate::api::{ExecMode, OnUpdate, Weights};
@@ -23,8 +21,6 @@ pub const HASH_META: &str = "proconsul-hash";
 pub const SIDECAR_SUFFIX: &str = "-sidecar-proxy";
 /// What a default TTL adds to its check's period: enough to outlast a control plane's upgrade.
 pub const TTL_SLACK: Duration = Duration::from_mins(5);
-const ORIGIN_META: [&str; 4] =
-    ["proconsul-namespace", "proconsul-registration", "proconsul-pod", "proconsul-pod-uid"];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct ServiceId(Arc<str>);
@@ -58,49 +54,6 @@ impl From<&str> for ServiceId {
 impl fmt::Display for ServiceId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
-    }
-}
-
-/// The registration and the pod that an instance stands for.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Origin {
-    pub registration: Key,
-    pub pod: Key,
-    pub pod_uid: String,
-    /// Unknown, like the node, for an instance that was only found in a registry.
-    pub service_account: Option<String>,
-    pub node: Option<String>,
-}
-
-impl Origin {
-    pub fn of(registration: &Key, pod: &Pod) -> Self {
-        Self {
-            registration: registration.clone(),
-            pod: pod.key.clone(),
-            pod_uid: pod.uid.clone(),
-            service_account: Some(pod.service_account.clone()),
-            node: Some(pod.node.clone()),
-        }
-    }
-
-    pub fn service_id(&self) -> ServiceId {
-        ServiceId(format!("{}_{}_{}", self.registration.name, self.pod.name, self.pod_uid).into())
-    }
-
-    pub fn to_meta(&self) -> impl Iterator<Item = (String, String)> {
-        let values = [&self.pod.namespace, &self.registration.name, &self.pod.name, &self.pod_uid];
-        ORIGIN_META.into_iter().zip(values).map(|(key, value)| (key.into(), value.clone()))
-    }
-
-    pub fn from_meta(meta: &Pairs) -> Option<Self> {
-        let [namespace, registration, pod, uid] = ORIGIN_META.map(|key| meta.get(key));
-        Some(Self {
-            registration: Key::new(namespace?, registration?),
-            pod: Key::new(namespace?, pod?),
-            pod_uid: uid?.into(),
-            service_account: None,
-            node: None,
-        })
     }
 }
 

@@ -89,6 +89,11 @@ impl Pod {
             .map_or(self.ready, |gate| gate.rest_is_ready && node.is_some_and(|node| node.ready))
     }
 
+    /// Our condition, as the pod shows it.
+    pub fn shown_gate(&self) -> Option<&GateState> {
+        self.gate.as_ref()?.shown.as_ref()
+    }
+
     pub fn is_selected_by(&self, selector: &PodSelector) -> bool {
         selector.selects(|key| self.labels.get(key))
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use super::text::abridge;
 
 /// One word for a kind of problem. Its name is what conditions, problems and Events show.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Reason {
     // The gravest come first, which is the order of `status.problems`.
     InvalidSpec,
@@ -72,7 +72,7 @@ impl fmt::Display for Reason {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("{message}")]
 pub struct Problem {
     pub reason: Reason,
@@ -104,9 +104,9 @@ mod tests {
             body.lines().filter_map(|line| line.trim().strip_suffix(',')).collect();
         assert!(problems.contains(&"InvalidSpec") && problems.contains(&"UnmanagedPod"));
         let conditions = [
-            include_str!("gate.rs"),
-            include_str!("../engine/registrations.rs"),
-            include_str!("../engine/policies.rs"),
+            include_str!("../engine/report/gate_rules.rs"),
+            include_str!("../engine/report/registrations.rs"),
+            include_str!("../engine/report/policies.rs"),
         ];
         let is_reason = |word: &&str| {
             word.starts_with(char::is_uppercase) && word.chars().all(char::is_alphabetic)

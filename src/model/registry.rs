@@ -65,7 +65,7 @@ pub struct ObservedCheck {
 }
 
 /// Where a status comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum StatusSource {
     /// The check has not run, or its output is discarded, which looks the same.
     Initial,
@@ -78,7 +78,7 @@ pub enum StatusSource {
 pub const TTL_EXPIRED: &str = "TTL expired";
 
 impl ObservedCheck {
-    /// A registry keeps only a status and an output, so the basis has to be told from those.
+    /// A registry keeps only a status and an output, so the source has to be told from those.
     pub fn of(kind: Option<Kind>, status: Status, output: &str) -> Self {
         let is_expired = output
             .strip_prefix(TTL_EXPIRED)

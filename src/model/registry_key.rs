@@ -36,6 +36,11 @@ impl RegistryKey {
         Some(Self { url, backend: RegistryKind::Agent, ..self.clone() })
     }
 
+    /// Whether the two cannot be one agent, whatever the agents say of themselves.
+    pub fn is_surely_apart_from(&self, other: &Self) -> bool {
+        self.cluster != other.cluster && self.url != other.url
+    }
+
     pub fn former(self) -> Self {
         Self { is_former: true, ..self }
     }

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::api::{
     CheckRestartSpec, CheckRestartStatus, FINALIZER, PAUSE_ANNOTATION, PodSelector,
-    ServiceRegistrationSpec, ServiceRegistrationStatus,
+    RestartInProgress, ServiceRegistrationSpec, ServiceRegistrationStatus,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -41,6 +41,12 @@ impl From<&ObjectMeta> for Meta {
 }
 
 impl Meta {
+    /// Whether the two are one object with one spec, and both or neither are being deleted.
+    pub fn has_terms_of(&self, other: &Self) -> bool {
+        (&self.uid, self.generation, self.deleting)
+            == (&other.uid, other.generation, other.deleting)
+    }
+
     /// Whether this is an earlier version of the same object. Resource versions of one kind are
     /// decimal numbers that only grow.
     pub fn precedes(&self, other: &Self) -> bool {
@@ -112,6 +118,13 @@ pub struct Policy {
     /// Why the record of restarts cannot be read. `status` then has only its conditions, and the
     /// policy restarts nothing, since its budget is not known.
     pub unreadable: Option<Problem>,
+}
+
+impl Policy {
+    /// The restart that is on record for the pod with this UID.
+    pub fn restart_of(&self, uid: &str) -> Option<&RestartInProgress> {
+        self.status.in_progress.iter().find(|restart| restart.uid == uid)
+    }
 }
 
 impl From<Document> for Policy {

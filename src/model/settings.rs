@@ -9,7 +9,8 @@ use std::{
 use wildmatch::WildMatch;
 
 use super::{
-    instance::{OWNER_META, Origin, Service},
+    instance::{OWNER_META, Service},
+    origin::Origin,
     problem::{Problem, Reason},
     registry_key::RegistryTemplate,
 };
@@ -83,7 +84,7 @@ impl Settings {
     pub fn origin_if_ours(&self, service: &Service) -> Option<Origin> {
         service.meta.get(OWNER_META).filter(|owner| *owner == self.owner)?;
         Origin::from_meta(&service.meta).filter(|origin| {
-            self.namespaces.is_empty() || self.namespaces.contains(&origin.pod.namespace)
+            self.namespaces.is_empty() || self.namespaces.iter().any(|it| it == origin.namespace())
         })
     }
 }

@@ -8,13 +8,18 @@ use k8s_openapi::{
 };
 
 /// Milliseconds since the Unix epoch.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Timestamp(i64);
 
 impl Timestamp {
     /// The time since `earlier`, or zero if that is later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
+    }
+
+    /// The first whole second after this time.
+    pub fn next_second(self) -> Self {
+        Self((self.0 - self.0.rem_euclid(1000)).saturating_add(1000))
     }
 
     fn timestamp(self) -> jiff::Timestamp {
@@ -49,14 +54,14 @@ impl From<&MicroTime> for Timestamp {
 }
 
 impl From<Timestamp> for MicroTime {
-    fn from(moment: Timestamp) -> Self {
-        Self(moment.timestamp())
+    fn from(time: Timestamp) -> Self {
+        Self(time.timestamp())
     }
 }
 
 impl From<Timestamp> for Time {
-    fn from(moment: Timestamp) -> Self {
-        Self(Timestamp(moment.0 - moment.0.rem_euclid(1000)).timestamp())
+    fn from(time: Timestamp) -> Self {
+        Self(Timestamp(time.0 - time.0.rem_euclid(1000)).timestamp())
     }
 }
 

@@ -114,10 +114,13 @@ impl Purge<'_> {
             // A sidecar goes before its service.
             services.sort_by(|(_, a), (_, b)| b.cmp(a));
             for (origin, id) in services {
-                self.seen.insert(origin.registration.clone());
+                self.seen.insert(origin.source.key().clone());
                 let removal = registry.write(&id, &origin, Write::Deregister).map_ok(drop);
-                self.remove(format!("instance {id} of pod {} at {address}", origin.pod), removal)
-                    .await;
+                self.remove(
+                    format!("instance {id} of pod {} at {address}", origin.subject()),
+                    removal,
+                )
+                .await;
                 handled.insert(id);
             }
             // Only this registry knows which nodes it has emptied.
@@ -149,9 +152,9 @@ impl Purge<'_> {
             self.fail(problem);
         }
         for entry in &entries {
-            self.seen.insert(entry.origin.registration.clone());
+            self.seen.insert(entry.origin.source.key().clone());
             if entry.host == Host::Nobody && !handled.contains(&entry.id) {
-                let (id, pod, node) = (&entry.id, &entry.origin.pod, &entry.node);
+                let (id, pod, node) = (&entry.id, entry.origin.subject(), &entry.node);
                 let what =
                     format!("instance {id} of pod {pod} on node {node}, whose agent has failed");
                 self.remove(what, scan.remove(entry)).await;

@@ -14,7 +14,8 @@ use futures::{
 use super::Registry;
 use crate::model::{
     health::CheckResult,
-    instance::{Instance, Kind, Origin, ServiceId},
+    instance::{Instance, Kind, ServiceId},
+    origin::Origin,
     problem::Problem,
     registry::{
         CatalogView, Inventory, ListedCheck, ObservedCheck, ReadKind, Snapshot, Write, Written,

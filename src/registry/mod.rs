@@ -9,7 +9,8 @@ use futures::{
 pub use memory::Memory;
 
 use crate::model::{
-    instance::{Origin, ServiceId},
+    instance::ServiceId,
+    origin::Origin,
     problem::Problem,
     registry::{CatalogView, InUse, ReadKind, Snapshot, Write, Written},
 };

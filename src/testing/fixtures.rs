@@ -7,12 +7,13 @@ use serde_json::{Value, json, value::to_raw_value};
 
 use crate::{
     api::FINALIZER,
+    engine::{Inputs, Planned, plan},
     model::{
         health::Status,
-        instance::{Instance, Origin},
+        instance::Instance,
         key::Key,
+        origin::Origin,
         pairs::Pairs,
-        plan::{Inputs, Planned, plan},
         pod::{Container, ContainerPort, ManagedBy, Node, Pod, PodPhase, Run},
         problem::Problem,
         registry_key::{RegistryKey, RegistryTemplate},

@@ -22,7 +22,8 @@ use super::{
 };
 use crate::{
     model::{
-        instance::{Origin, Service, ServiceId},
+        instance::{Service, ServiceId},
+        origin::Origin,
         problem::{Problem, Reason},
         registry::{CatalogView, InUse, Inventory, ReadKind, Snapshot, Write, Written},
     },
@@ -142,7 +143,7 @@ impl Agent {
         let Some(listed) = listed? else {
             return Ok(Written::Missing);
         };
-        let tokens = logins.workload_tokens().remove(&origin.pod.namespace).unwrap_or_default();
+        let tokens = logins.workload_tokens().remove(origin.namespace()).unwrap_or_default();
         let registrar = tokens.into_iter().find(|token| fingerprint::is_of(&listed, Some(token)));
         let owner = match registrar.map(|token| controller.with(Some(token))) {
             Some(registrar) if !logins.is_revoked(&registrar).await => Ok(registrar),
@@ -197,7 +198,7 @@ impl Agent {
         for service in &mut services {
             let is_current = match (&workload_tokens, Origin::from_meta(&service.meta)) {
                 (Some(tokens), Some(origin)) => tokens
-                    .get(&origin.pod.namespace)
+                    .get(origin.namespace())
                     .into_iter()
                     .flatten()
                     .any(|token| fingerprint::is_of(service, Some(token))),

@@ -19,7 +19,8 @@ use tokio::sync::RwLock;
 use super::selector::TokenSelector;
 use crate::{
     model::{
-        instance::{Origin, ServiceId},
+        instance::ServiceId,
+        origin::Origin,
         problem::Problem,
         registry::{CatalogView, InUse, ReadKind, Snapshot, Write, Written},
     },
@@ -70,8 +71,7 @@ impl Registry for Catalog {
     ) -> BoxFuture<'a, Result<Written, Problem>> {
         async move {
             let listed_on = self.memory().homes.get(id).map(ToString::to_string);
-            let Some(node) = listed_on.or_else(|| Some(self.node_for(origin.node.as_ref()?)))
-            else {
+            let Some(node) = listed_on.or_else(|| Some(self.node_for(origin.node()?))) else {
                 return Ok(Written::Missing);
             };
             let place = writes::Place { catalog: self, node: &node, id, origin };

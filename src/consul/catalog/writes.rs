@@ -12,7 +12,8 @@ use crate::{
     consul::{client::ConsulClient, listing::AGENT_CHECK, wire},
     model::{
         health::CheckResult,
-        instance::{HASH_META, Origin, Service, ServiceId},
+        instance::{HASH_META, Service, ServiceId},
+        origin::Origin,
         problem::{Problem, Reason},
         registry::{ServiceWrite, Written},
     },
@@ -103,13 +104,13 @@ impl Place<'_> {
         };
         let mut outcome = controller.put(&["catalog", "deregister"], &body).await;
         let Some(logins) = selector.workload_logins() else { return outcome };
-        let held = logins.workload_tokens().remove(&self.origin.pod.namespace);
+        let held = logins.workload_tokens().remove(self.origin.namespace());
         for token in held.into_iter().flatten() {
             if is_forbidden(&outcome) {
                 outcome = controller.with(Some(token)).put(&["catalog", "deregister"], &body).await;
             }
         }
-        if is_forbidden(&outcome) && self.origin.service_account.is_some() {
+        if is_forbidden(&outcome) && self.origin.service_account().is_some() {
             return self.put_as_owner("deregister", &body).await;
         }
         outcome

@@ -28,7 +28,7 @@ async fn an_edit_keeps_statuses_and_maintenance_and_drops_what_is_left_out() {
             &rig.id,
             check,
             Status::Warning.saying("so-so"),
-            Duration::from_hours(1),
+            Some(Duration::from_hours(1)),
             rig.now,
         );
     }
@@ -53,7 +53,7 @@ async fn a_failing_check_that_changes_kind_has_a_stand_in_until_the_next_poll() 
         &rig.id,
         "up",
         Status::Passing.saying("ok"),
-        Duration::from_hours(1),
+        Some(Duration::from_hours(1)),
         rig.now,
     );
     rig.until(|rig| rig.status("up") == Some(Status::Passing)).await;

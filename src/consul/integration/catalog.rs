@@ -12,7 +12,7 @@ async fn start() -> Rig {
 
 impl Rig {
     fn report(&mut self, check: &str, status: Status, output: &str, ttl: Duration) {
-        self.ledger.report(&self.id, check, status.saying(output), ttl, self.now);
+        self.ledger.report(&self.id, check, status.saying(output), Some(ttl), self.now);
     }
 
     /// The status, the output and the notes of a check, as Consul has them.

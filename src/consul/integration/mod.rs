@@ -11,11 +11,10 @@ use tokio::time::{Instant, sleep};
 
 use super::ConsulClusters;
 use crate::{
+    engine::{Planned, Reachability, RegistryState},
     model::{
         health::Status,
         instance::ServiceId,
-        ledger::{Reachability, RegistryState},
-        plan::Planned,
         problem::Reason,
         registry::{Write, Written},
         registry_key::RegistryKind,

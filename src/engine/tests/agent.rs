@@ -110,7 +110,7 @@ impl Agent {
                 let check = self.check(id, &name).filter(|check| check.kind == Some(Kind::Ttl));
                 check
                     .map(|check| {
-                        *check = ObservedCheck::of(check.kind, result.status, &result.output)
+                        *check = ObservedCheck::of(check.kind, result.status, &result.output);
                     })
                     .is_some()
             }

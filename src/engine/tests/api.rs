@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::{
     api::{Action, CheckRestartStatus, RestartInProgress},
-    engine::{Event, Input, LiveObjects, Request, SaveError},
+    engine::{Change, Event, Input, LiveObjects, Request, SaveError, Update, cache::Cached},
     model::{
-        index::{Cached, Change, Update},
         key::Key,
         pod::{Node, Pod, PodPhase},
         problem::{Problem, Reason},
@@ -117,12 +116,12 @@ impl Api {
     pub fn perform(&mut self, request: Request, now: Timestamp) -> Option<Input> {
         Some(match request {
             Request::LiveGet { purpose, origin, dry_run } => {
-                let pod = self.pods.get(&origin.pod).cloned();
+                let pod = self.pods.get(origin.subject()).cloned();
                 let node = pod.as_ref().and_then(|pod| self.nodes.get(&pod.node)).cloned();
                 let live = Box::new(LiveObjects {
                     pod,
                     node,
-                    registration: self.registrations.get(&origin.registration).cloned(),
+                    registration: self.registrations.get(origin.source.key()).cloned(),
                 });
                 Input::GotLive(purpose, dry_run.map_or(Ok(()), |_| self.admit()).map(|()| live))
             }
@@ -155,7 +154,7 @@ impl Api {
                 let status = CheckRestartStatus { observed_generation, conditions, ..status };
                 return self.perform(Request::SetPolicyStatus(meta, status), now);
             }
-            Request::RemovePod { pod, uid, action, policy } => {
+            Request::RemovePod { restart, pod, uid, action, policy } => {
                 let record = &self.policies[&policy.meta.key].status.in_progress;
                 let outcome = if record.iter().any(|restart| restart.uid == uid) {
                     self.admit()
@@ -172,7 +171,7 @@ impl Api {
                         pod.phase = PodPhase::Terminating { deadline: now }
                     });
                 }
-                Input::Removed(uid, outcome.map(|()| action))
+                Input::Removed(restart, outcome.map(|()| action))
             }
             Request::SetGate { pod, uid, state, .. } => {
                 let is_there = self.pods.get(&pod).is_some_and(|pod| pod.uid == uid);

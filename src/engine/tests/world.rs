@@ -13,11 +13,10 @@ use serde_json::{Value, json};
 use super::{agent::Agent, api::Api};
 use crate::{
     api::{Action, CheckRestartStatus, RestartInProgress},
-    engine::{Effect, Engine, Input, Request, SaveError},
+    engine::{Cache, Effect, Engine, Input, Request, SaveError, Update},
     model::{
         check_task::{CheckTask, Outcome, RunnerId},
         health::Status,
-        index::{Cache, Update},
         instance::ServiceId,
         key::Key,
         problem::Reason,
@@ -216,6 +215,16 @@ impl World {
         }
     }
 
+    /// The engine looks only at objects that have news. None of the others may be out of date.
+    fn assert_nothing_missed(&self) {
+        for engine in self.replicas.iter().filter_map(|replica| replica.engine.as_ref()) {
+            let missed =
+                [engine.report.missed(&engine.state), engine.restarts.missed(&engine.state)]
+                    .concat();
+            assert!(missed.is_empty(), "nothing will bring {missed:?} up to date");
+        }
+    }
+
     pub fn ran(&mut self, runner: RunnerId, outcome: Outcome) {
         let (who, input) = (owner(runner), Input::Ran(RunnerId(runner.0 / 2), outcome));
         self.post(self.now, who, Message::Answer(self.replicas[who].term, input));
@@ -230,11 +239,11 @@ impl World {
         for _ in 0..1_000_000 {
             self.pick_up_changes();
             let message = self.in_transit.first_key_value().map(|((at, _), _)| *at);
-            let wake = self.replicas.iter().filter_map(|it| Some(it.engine.as_ref()?.wake_at()));
+            let wake = self.replicas.iter().filter_map(|it| it.engine.as_ref()?.poll_timeout());
             let next = message.into_iter().chain(wake).min().map(|at| at.max(self.now));
             let Some(next) = next.filter(|&at| at < end || (inclusive && at == end)) else {
                 self.now = end;
-                return;
+                return self.assert_nothing_missed();
             };
             self.now = next;
             while let Some(due) =
@@ -244,7 +253,8 @@ impl World {
                 self.deliver(who, message);
             }
             for who in [0, 1] {
-                let effects = self.replicas[who].engine.as_mut().map(|it| it.advance(self.now));
+                let effects =
+                    self.replicas[who].engine.as_mut().map(|it| it.poll_effects(self.now));
                 effects.into_iter().flatten().for_each(|effect| self.send(who, effect));
                 assert_eq!(self.replicas[who].uncounted, 0, "a removal was not counted");
             }
@@ -430,7 +440,7 @@ fn hash_target(effect: &Effect, digest: &mut DefaultHasher) {
         Effect::StartRunner(_, task) => (&task.pod_uid, &task.check.name, task.delay).hash(digest),
         Effect::StopRunner(id) => id.hash(digest),
         Effect::Kubernetes(request) => match request {
-            Request::LiveGet { origin, .. } => origin.pod_uid.hash(digest),
+            Request::LiveGet { origin, .. } => origin.pod_uid().hash(digest),
             Request::SetFinalizers(meta, finalizers) => (&meta.uid, finalizers).hash(digest),
             Request::SetRegistrationStatus(_, status) => json!(status).hash(digest),
             Request::SetPolicyStatus(_, status) => json!(status).hash(digest),
@@ -458,7 +468,7 @@ fn timed_out(call: &Effect) -> Option<Input> {
             Request::SetPolicyStatus(meta, _) | Request::SetPolicyConditions(meta, _) => {
                 Input::SavedPolicy(meta.key.clone(), Err(failed))
             }
-            Request::RemovePod { uid, .. } => Input::Removed(uid.clone(), Err(problem)),
+            Request::RemovePod { restart, .. } => Input::Removed(*restart, Err(problem)),
             Request::SetGate { pod, .. } => Input::SavedGate(pod.clone(), Err(failed)),
             Request::Emit(_) => return None,
         },

@@ -11,8 +11,9 @@ use super::{
 };
 use crate::{
     checks::Prober,
+    engine::ThresholdState,
     model::{
-        health::{Status, ThresholdState, Thresholds},
+        health::{Status, Thresholds},
         instance::Probe,
     },
     testing::dev_agent::DevAgent,

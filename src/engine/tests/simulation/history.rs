@@ -15,8 +15,9 @@ use crate::{
     engine::tests::{agent::show, world::World},
     model::{
         health::Status,
-        instance::{Kind, Origin},
+        instance::Kind,
         key::Key,
+        origin::Origin,
         pod::{Gate, ManagedBy, Pod, PodPhase, Run},
         problem::Reason,
         registry::ObservedCheck,
@@ -205,7 +206,9 @@ impl History {
                 let name = id.check_name(check_id).unwrap();
                 if check.kind != Some(Kind::Ttl) && is_time {
                     let status = match Origin::from_meta(&agent.services[id].meta) {
-                        Some(origin) if id.parent().is_none() => self.run(&origin.pod_uid, name),
+                        Some(origin) if id.parent().is_none() => {
+                            self.run(origin.pod_uid().unwrap(), name)
+                        }
                         _ => Status::Passing,
                     };
                     show(check, status.saying(status.to_string()));

@@ -7,14 +7,17 @@ use serde_json::json;
 use super::app::App;
 use crate::{
     api::{POD_READY, SIDECAR_ALIAS},
-    engine::tests::{
-        agent::Agent,
-        world::{LATEST, World},
+    engine::{
+        Inputs, Planned, plan,
+        tests::{
+            agent::Agent,
+            world::{LATEST, World},
+        },
     },
     model::{
         health::Status,
-        instance::{Instance, Kind, OWNER_META, Origin, Service, ServiceId},
-        plan::{Inputs, Planned, plan},
+        instance::{Instance, Kind, OWNER_META, Service, ServiceId},
+        origin::Origin,
         pod::{Gate, Pod},
         registry::Write,
         time::Timestamp,

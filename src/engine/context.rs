@@ -1,0 +1,13 @@
+//! What every component may read.
+
+use std::sync::Arc;
+
+use super::cache::Cache;
+use crate::model::{settings::Settings, time::Timestamp};
+
+pub struct Context {
+    pub settings: Arc<Settings>,
+    pub cache: Cache,
+    /// The time that came with the input or the poll in hand.
+    pub now: Timestamp,
+}

@@ -1,0 +1,216 @@
+//! Works out which instances should exist, and in which registry.
+//!
+//! ```text
+//! a source, such as a registration ─▶ plan ─▶ store ─▶ InstanceChange
+//! ```
+//!
+//! Each kind of source has a file, which says what that kind asks for. The store, and the components
+//! that read it, do not know one kind from another.
+
+mod instance;
+mod plan;
+mod registration;
+mod store;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+#[cfg(test)]
+pub use self::plan::{Inputs, Planned, plan};
+pub use self::{
+    instance::{DesiredInstance, InstanceChange, Plan},
+    plan::Salvage,
+};
+use self::{
+    registration::{Constraints, Match},
+    store::Store,
+};
+use super::{cache::Replaced, context::Context, io::LiveObjects};
+use crate::model::{
+    instance::ServiceId,
+    key::Key,
+    origin::{Origin, Source},
+    pod::{Node, Pod, PodPhase},
+    problem::Problem,
+    registry_key::RegistryKey,
+};
+
+#[derive(Default)]
+pub struct DesiredInstances {
+    store: Store,
+    constraints: Constraints,
+}
+
+/// Takes a pod out of service for a restart, or puts it back.
+#[derive(Debug, PartialEq)]
+pub struct Withdrawal {
+    pub pod: Key,
+    pub uid: String,
+    pub is_withdrawn: bool,
+}
+
+impl DesiredInstances {
+    pub fn get(&self, id: &ServiceId) -> Option<&DesiredInstance> {
+        self.store.get(id)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (&ServiceId, &DesiredInstance)> {
+        self.store.all()
+    }
+
+    /// An instance and its sidecar, given the ID of either.
+    pub fn parts(
+        &self,
+        id: &ServiceId,
+    ) -> impl Iterator<Item = (&ServiceId, &DesiredInstance)> + use<'_> {
+        self.store.parts(id)
+    }
+
+    /// A source's instances by the names of their pods, without the sidecars.
+    pub fn of_source(
+        &self,
+        source: &Source,
+    ) -> impl Iterator<Item = (&String, &ServiceId)> + use<'_> {
+        self.store.names(source).into_iter().flatten()
+    }
+
+    pub fn count_of(&self, source: &Source) -> usize {
+        self.store.names(source).map_or(0, BTreeMap::len)
+    }
+
+    /// A pod's instances under every registration, with their sidecars.
+    pub fn of_pod<'a>(
+        &'a self,
+        context: &'a Context,
+        pod: &'a Key,
+    ) -> impl Iterator<Item = (&'a ServiceId, &'a DesiredInstance)> {
+        let sources = context.cache.registrations.within(&pod.namespace);
+        sources
+            .filter_map(|it| self.store.names(&Source::Registration(it.meta.key.clone())))
+            .filter_map(|names| names.get(&pod.name))
+            .flat_map(|id| self.store.parts(id))
+    }
+
+    pub fn is_withdrawn(&self, origin: &Origin) -> bool {
+        origin.pod_uid().is_some_and(|uid| self.constraints.withdrawn.contains(uid))
+    }
+
+    pub fn on_pod(&mut self, context: &Context, pod: &Key) -> Vec<InstanceChange> {
+        self.plan_pods(context, [pod])
+    }
+
+    pub fn on_nodes(&mut self, context: &Context, nodes: &[Replaced<Node>]) -> Vec<InstanceChange> {
+        let names: BTreeSet<_> = nodes.iter().map(|(key, _)| &key.name).collect();
+        let pods = context.cache.pods.all().filter(|pod| names.contains(&pod.node));
+        self.plan_pods(context, pods.map(|pod| &pod.key))
+    }
+
+    pub fn on_registration(&mut self, context: &Context, key: &Key) -> Vec<InstanceChange> {
+        let registration = context.cache.registrations.get(key);
+        let (source, mut changes) = (Source::Registration(key.clone()), Vec::new());
+        for pod in context.cache.pods.within(&key.namespace) {
+            let had_instance =
+                self.store.names(&source).is_some_and(|names| names.contains_key(&pod.key.name));
+            let selecting = registration.filter(|registration| registration.selects(pod));
+            if had_instance || selecting.is_some() {
+                self.plan_pod(context, key, &pod.key, &mut changes);
+            }
+            // A new leader has no instances to remove, but the finalizer must wait for these pods.
+            if let Some(registration) = selecting
+                && registration.meta.deleting
+                && registration.has_finalizer()
+                && pod.phase == PodPhase::Alive
+            {
+                let origin = Arc::new(Origin::of(key, pod));
+                let was_in = Match { context, registration, pod }.registry().ok();
+                changes.push(InstanceChange { id: origin.service_id(), origin, was_in });
+            }
+        }
+        changes
+    }
+
+    pub fn withdraw(&mut self, context: &Context, withdrawal: Withdrawal) -> Vec<InstanceChange> {
+        let Withdrawal { pod, uid, is_withdrawn } = withdrawal;
+        if is_withdrawn {
+            self.constraints.withdrawn.insert(uid);
+        } else {
+            self.constraints.withdrawn.remove(&uid);
+        }
+        self.on_pod(context, &pod)
+    }
+
+    /// Sets the registries to which no instance may move yet, each with its reason.
+    pub fn set_refusals(
+        &mut self,
+        context: &Context,
+        refusals: BTreeMap<RegistryKey, Problem>,
+    ) -> Vec<InstanceChange> {
+        let old = std::mem::replace(&mut self.constraints.refusals, refusals);
+        let new = &self.constraints.refusals;
+        if old.keys().eq(new.keys()) {
+            return Vec::new();
+        }
+        let is_affected = |source: &Source, pod: &Arc<Pod>| {
+            let registration = context.cache.registrations.get(source.key());
+            let registry =
+                registration.map(|registration| Match { context, registration, pod }.registry());
+            matches!(registry, Some(Ok(key)) if old.contains_key(&key) != new.contains_key(&key))
+        };
+        let pods: BTreeSet<_> = (self.store.all())
+            .filter_map(|(_, it)| it.pod.as_ref().filter(|pod| is_affected(&it.origin.source, pod)))
+            .map(|pod| pod.key.clone())
+            .collect();
+        self.plan_pods(context, &pods)
+    }
+
+    /// Has an instance that cannot be built looked after in the registry where it was found.
+    pub fn keep_at(
+        &mut self,
+        context: &Context,
+        id: &ServiceId,
+        registry: RegistryKey,
+    ) -> Vec<InstanceChange> {
+        let Some(instance) = self.store.get_mut(id) else { return Vec::new() };
+        instance.registry = Some(registry);
+        let pod = instance.pod.clone();
+        self.plan_pods(context, pod.iter().map(|pod| &pod.key))
+    }
+
+    fn plan_pods<'a>(
+        &mut self,
+        context: &Context,
+        pods: impl IntoIterator<Item = &'a Key>,
+    ) -> Vec<InstanceChange> {
+        let mut changes = Vec::new();
+        for pod in pods {
+            for registration in context.cache.registrations.within(&pod.namespace) {
+                self.plan_pod(context, &registration.meta.key, pod, &mut changes);
+            }
+        }
+        changes
+    }
+
+    fn plan_pod(
+        &mut self,
+        context: &Context,
+        registration: &Key,
+        pod: &Key,
+        changes: &mut Vec<InstanceChange>,
+    ) {
+        let wanted = (context.cache.registrations.get(registration))
+            .zip(context.cache.pods.get(pod))
+            .filter(|(registration, pod)| registration.matches(pod))
+            .map(|(registration, pod)| Match { context, registration, pod })
+            .map(|matched| matched.wanted(&self.constraints, &self.store));
+        self.store.put(&Source::Registration(registration.clone()), &pod.name, wanted, changes);
+    }
+}
+
+/// Whether the API server's own objects still ask for an instance that the cache does not.
+pub fn is_still_wanted(id: &ServiceId, origin: &Origin, live: &LiveObjects) -> bool {
+    match origin.source {
+        Source::Registration(_) => registration::is_still_wanted(id, origin, live),
+    }
+}

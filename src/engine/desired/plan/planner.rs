@@ -1,0 +1,98 @@
+//! What every part of a plan starts from: the pod's IP, its container, its ports and its variables.
+
+use std::net::IpAddr;
+
+use crate::{
+    api::{IpFamily, Port, ServiceRegistrationSpec},
+    model::{
+        interpolate::{Context, Room, Scope},
+        origin::Origin,
+        pod::{Container, Node, Pod},
+        problem::{Problem, Reason},
+    },
+};
+
+pub struct Inputs<'a> {
+    pub owner: &'a str,
+    pub origin: &'a Origin,
+    pub spec: &'a ServiceRegistrationSpec,
+    pub pod: &'a Pod,
+    pub node: &'a Node,
+}
+
+#[derive(Clone, Copy)]
+pub struct Planner<'a> {
+    pub inputs: &'a Inputs<'a>,
+    pub ip: IpAddr,
+    /// The service's container, whose variables `${env.NAME}` reads.
+    pub main: &'a Container,
+    /// What a check defaults to, which for a sidecar's checks is the sidecar's own.
+    pub container: &'a Container,
+    pub port: Option<&'a Port>,
+    pub room: &'a Room,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(inputs: &'a Inputs<'a>, room: &'a Room) -> Result<Self, Problem> {
+        let Inputs { spec, pod, .. } = inputs;
+        let container = match &spec.container {
+            Some(name) => container(pod, name),
+            None => pod.default_container().ok_or_else(|| no_container(pod, "")),
+        };
+        let container = container.map_err(|p| p.at("spec.container"))?;
+        let ip = pod_ip(pod, spec.ip_family)?;
+        Ok(Self { inputs, ip, main: container, container, port: spec.port.as_ref(), room })
+    }
+
+    pub fn port(&self, field: &str, port: &Port) -> Result<u16, Problem> {
+        match port {
+            Port::Number(number) => Ok(*number),
+            Port::Name(name) => {
+                let own = self.container.ports.iter().find(|port| port.name.as_ref() == Some(name));
+                own.map(|port| port.number).or(self.inputs.pod.port(name)).ok_or_else(|| {
+                    let message =
+                        format!("the pod has no port named {name}; name one, or give a number");
+                    Reason::PortNotFound.because(message).at(field)
+                })
+            }
+        }
+    }
+
+    pub fn text(&self, field: &str, template: &str) -> Result<String, Problem> {
+        self.scope().expand(template, Context::Field).map_err(|problem| problem.at(field))
+    }
+
+    pub fn optional(&self, field: &str, template: Option<&str>) -> Result<Option<String>, Problem> {
+        let text = template.map(|template| self.text(field, template)).transpose()?;
+        Ok(text.filter(|text| !text.is_empty()))
+    }
+
+    pub fn scope(&self) -> Scope<'_> {
+        Scope {
+            node: self.inputs.node,
+            like: Some(self.ip),
+            pod: Some((self.inputs.pod, self.main)),
+            room: self.room,
+        }
+    }
+}
+
+pub fn container<'a>(pod: &'a Pod, name: &str) -> Result<&'a Container, Problem> {
+    pod.container(name).ok_or_else(|| no_container(pod, name))
+}
+
+fn no_container(pod: &Pod, name: &str) -> Problem {
+    let names: Vec<_> = pod.containers.iter().map(|container| container.name.as_str()).collect();
+    Reason::ContainerNotFound
+        .because(format!("the pod has no container {name:?}; it has {}", names.join(", ")))
+}
+
+fn pod_ip(pod: &Pod, family: Option<IpFamily>) -> Result<IpAddr, Problem> {
+    let fits =
+        |ip: &&IpAddr| family.is_none_or(|family| ip.is_ipv6() == (family == IpFamily::IPv6));
+    let missing = || {
+        let wanted = if family == Some(IpFamily::IPv6) { "IPv6" } else { "IPv4" };
+        Reason::AddressNotFound.because(format!("spec.ipFamily: the pod has no {wanted} address"))
+    };
+    pod.ips.iter().find(fits).copied().ok_or_else(missing)
+}

@@ -1,0 +1,48 @@
+//! What can still be made of a spec from which no instance can be built.
+//!
+//! The leader that registered the instance goes on with the checks that it has. A new leader has only
+//! the spec, and must neither leave a dead pod passing nor let a healthy one's checks run out.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use super::{
+    checks::ttl,
+    planner::{Inputs, Planner},
+};
+use crate::{
+    api,
+    model::{
+        instance::{Check, Instance, ServiceId},
+        interpolate::Room,
+        registry_key::RegistryKind,
+    },
+};
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Salvage {
+    /// An instance with no service to speak of, and those of its checks that can be built.
+    pub instance: Option<Arc<Instance>>,
+    /// How long the status of each check of the spec may stand.
+    pub ttls: BTreeMap<String, Duration>,
+}
+
+/// For the instance with this ID, which may be a sidecar's.
+pub fn salvage(inputs: &Inputs<'_>, id: &ServiceId, backend: RegistryKind) -> Salvage {
+    let (room, sidecar) =
+        (Room::default(), inputs.spec.sidecar().filter(|_| id.parent().is_some()));
+    let specified: &[api::Check] = match sidecar {
+        Some(sidecar) => &sidecar.checks,
+        None if id.parent().is_some() => &[],
+        None => &inputs.spec.checks,
+    };
+    let checks = || -> Option<Vec<Check>> {
+        let planner = Planner::new(inputs, &room).ok()?;
+        let planner = sidecar.map_or(Ok(planner), |sidecar| planner.within(sidecar)).ok()?;
+        let built = specified.iter().filter_map(|check| planner.check(check).ok());
+        Some(built.chain(sidecar.and_then(|it| planner.listening_check(it).ok()?)).collect())
+    };
+    Salvage {
+        instance: checks().map(|checks| Instance::unbuilt(id, checks).bound_for(backend).into()),
+        ttls: specified.iter().map(|check| (check.name.clone(), ttl(check))).collect(),
+    }
+}

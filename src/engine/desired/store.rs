@@ -1,0 +1,102 @@
+//! Holds the desired instances of every source, and turns each edit into a list of changes.
+
+use std::collections::BTreeMap;
+
+use super::instance::{DesiredInstance, InstanceChange};
+use crate::model::{instance::ServiceId, origin::Source};
+
+/// What a source asks for under one name, such as that of a pod.
+pub struct Wanted {
+    pub id: ServiceId,
+    pub service: DesiredInstance,
+    pub sidecar: Option<DesiredInstance>,
+}
+
+#[derive(Default)]
+pub struct Store {
+    instances: BTreeMap<ServiceId, DesiredInstance>,
+    /// The ID that each source has under each name. Sidecars are not listed.
+    names: BTreeMap<Source, BTreeMap<String, ServiceId>>,
+}
+
+impl Store {
+    pub fn get(&self, id: &ServiceId) -> Option<&DesiredInstance> {
+        self.instances.get(id)
+    }
+
+    pub fn get_mut(&mut self, id: &ServiceId) -> Option<&mut DesiredInstance> {
+        self.instances.get_mut(id)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (&ServiceId, &DesiredInstance)> {
+        self.instances.iter()
+    }
+
+    pub fn names(&self, source: &Source) -> Option<&BTreeMap<String, ServiceId>> {
+        self.names.get(source)
+    }
+
+    /// An instance and its sidecar, given the ID of either.
+    pub fn parts(
+        &self,
+        id: &ServiceId,
+    ) -> impl Iterator<Item = (&ServiceId, &DesiredInstance)> + use<'_> {
+        let service = id.parent().unwrap_or_else(|| id.clone());
+        let sidecar = self.instances.get_key_value(&service.sidecar());
+        self.instances.get_key_value(&service).into_iter().chain(sidecar)
+    }
+
+    /// Replaces what the source has under this name.
+    pub fn put(
+        &mut self,
+        source: &Source,
+        name: &str,
+        wanted: Option<Wanted>,
+        changes: &mut Vec<InstanceChange>,
+    ) {
+        let old = match &wanted {
+            Some(Wanted { id, .. }) => {
+                self.names.entry(source.clone()).or_default().insert(name.into(), id.clone())
+            }
+            None => self.forget_name(source, name),
+        };
+        if let Some(old) = old.filter(|old| wanted.as_ref().is_none_or(|new| new.id != *old)) {
+            self.set(old.sidecar(), None, changes);
+            self.set(old, None, changes);
+        }
+        if let Some(Wanted { id, service, sidecar }) = wanted {
+            self.set(id.clone(), Some(service), changes);
+            self.set(id.sidecar(), sidecar, changes);
+        }
+    }
+
+    fn forget_name(&mut self, source: &Source, name: &str) -> Option<ServiceId> {
+        let names = self.names.get_mut(source)?;
+        let id = names.remove(name);
+        if names.is_empty() {
+            self.names.remove(source);
+        }
+        id
+    }
+
+    fn set(
+        &mut self,
+        id: ServiceId,
+        new: Option<DesiredInstance>,
+        changes: &mut Vec<InstanceChange>,
+    ) {
+        let old = self.instances.remove(&id);
+        let Some(origin) = new.as_ref().or(old.as_ref()).map(|it| it.origin.clone()) else {
+            return;
+        };
+        let (was_in, old_plan) = old.map_or((None, None), |old| (old.registry, Some(old.plan)));
+        if let Some(mut new) = new {
+            // The registry's state keeps an instance that has not changed, and one copy will do.
+            if let Some(same) = old_plan.filter(|old| *old == new.plan) {
+                new.plan = same;
+            }
+            self.instances.insert(id.clone(), new);
+        }
+        changes.push(InstanceChange { id, origin, was_in });
+    }
+}

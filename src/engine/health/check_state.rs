@@ -1,0 +1,166 @@
+//! What is known of one check of one instance, in one life of its container. This is where a result
+//! is judged to be evidence about the pod, or not.
+
+use super::{finding::Observation, thresholds::ThresholdState};
+use crate::model::{
+    check_task::RunnerId,
+    health::{CheckResult, Status},
+    instance::{Check, Probe},
+    pod::{Pod, Run},
+    problem::Problem,
+    registry::{ObservedCheck, StatusSource},
+    time::Timestamp,
+};
+
+pub struct CheckState {
+    /// A check gets a new state, with a new number, when its definition or its container changes.
+    pub number: u64,
+    /// When a policy's grace starts.
+    pub since: Timestamp,
+    /// Why the check's last run gave no result.
+    pub run_problem: Option<Problem>,
+    pub(super) run: Option<Run>,
+    pub(super) runner: Option<RunnerId>,
+    pub(super) thresholds: ThresholdState,
+    /// Whether the last thing that `restarts` heard may count against the pod.
+    is_suspect: bool,
+    silence: Silence,
+    leftover: Leftover,
+}
+
+/// Whether polls show a check with no result at all.
+#[derive(Clone, Copy, PartialEq)]
+enum Silence {
+    No,
+    Since(Timestamp),
+    /// The agent has had time to run it.
+    Overdue,
+}
+
+/// A polled failure stays on show until the check's next run, even once its cause has passed.
+#[derive(Clone, Copy)]
+enum Leftover {
+    No,
+    /// The failure on show is from a time that does not count.
+    Showing,
+    Until(Timestamp),
+}
+
+/// What one poll shows of a check that the agent runs.
+pub struct Poll<'a> {
+    pub shown: Option<&'a ObservedCheck>,
+    /// The result on show, if the agent is known to have got it by running the check.
+    pub result: Option<&'a CheckResult>,
+    pub is_node_ready: bool,
+}
+
+impl CheckState {
+    /// Grace starts now, or with the container if that is later.
+    pub(super) fn new(number: u64, run: Option<Run>, now: Timestamp) -> Self {
+        Self {
+            number,
+            since: run.map_or(now, |run| run.since.max(now)),
+            run_problem: None,
+            run,
+            runner: None,
+            thresholds: ThresholdState::default(),
+            is_suspect: false,
+            silence: Silence::No,
+            leftover: Leftover::No,
+        }
+    }
+
+    /// Whether the agent should have shown a result by now, and has shown none.
+    pub fn is_silent(&self) -> bool {
+        self.silence == Silence::Overdue
+    }
+
+    /// Notes the status that was there before this state.
+    pub(super) fn inherit(&mut self, shown: Option<&ObservedCheck>) -> Option<Observation> {
+        let status = failure(shown)?;
+        self.leftover = Leftover::Showing;
+        self.tell(Observation::Inherited(status))
+    }
+
+    /// Takes the result of one of our own runs. Gives the result that stands after the thresholds.
+    pub(super) fn on_run(
+        &mut self,
+        check: &Check,
+        pod: Option<&Pod>,
+        result: CheckResult,
+    ) -> (CheckResult, Option<Observation>) {
+        let ran_as = result.status;
+        let standing = self.thresholds.fold(check.thresholds, result).clone();
+        // A success does not count against the pod, even if the check is still critical because
+        // `successBeforePassing` has not been reached.
+        let counts = ran_as >= standing.status && is_up(pod, check);
+        let observation = self.observe(counts.then_some(&standing));
+        (standing, observation)
+    }
+
+    pub(super) fn on_poll(
+        &mut self,
+        check: &Check,
+        pod: Option<&Pod>,
+        poll: &Poll<'_>,
+        now: Timestamp,
+    ) -> Option<Observation> {
+        let has_no_result = poll.shown.is_some_and(|shown| shown.source == StatusSource::Initial);
+        self.silence = match self.silence {
+            _ if !has_no_result => Silence::No,
+            Silence::No => Silence::Since(now),
+            Silence::Since(since) if now <= since + check.period() => Silence::Since(since),
+            Silence::Since(_) | Silence::Overdue => Silence::Overdue,
+        };
+        // A node that is not ready makes its pods unready, whatever their health.
+        let is_nodes_fault = check.probe == Probe::PodReady && !poll.is_node_ready;
+        let is_excused = is_nodes_fault || !is_up(pod, check);
+        let is_passing = poll.shown.is_some_and(|shown| shown.result.status == Status::Passing);
+        self.leftover = match self.leftover {
+            _ if is_passing => Leftover::No,
+            _ if is_excused
+                && (failure(poll.shown).is_some() || check.probe == Probe::PodReady) =>
+            {
+                Leftover::Showing
+            }
+            Leftover::Showing => Leftover::Until(now + check.period()),
+            Leftover::Until(end) if now < end => Leftover::Until(end),
+            Leftover::Until(_) | Leftover::No => Leftover::No,
+        };
+        if is_nodes_fault {
+            return self.tell(Observation::Reset);
+        }
+        let counts = !is_excused && matches!(self.leftover, Leftover::No);
+        self.observe(poll.result.filter(|_| counts))
+    }
+
+    fn observe(&mut self, result: Option<&CheckResult>) -> Option<Observation> {
+        match result {
+            Some(result) if result.status == Status::Passing => self.tell(Observation::Reset),
+            Some(result) => self.tell(Observation::Result(result.clone())),
+            None => self.tell(Observation::Inconclusive),
+        }
+    }
+
+    /// Leaves out what `restarts` has no use for, because it holds nothing against this check.
+    pub(super) fn tell(&mut self, observation: Observation) -> Option<Observation> {
+        let was_suspect = self.is_suspect;
+        self.is_suspect = match observation {
+            Observation::Result(_) | Observation::Inherited(_) => true,
+            Observation::Inconclusive => was_suspect,
+            Observation::Reset => false,
+        };
+        (was_suspect || self.is_suspect).then_some(observation)
+    }
+}
+
+fn failure(shown: Option<&ObservedCheck>) -> Option<Status> {
+    let shown = shown.filter(|shown| shown.source == StatusSource::Result)?;
+    Some(shown.result.status).filter(|&status| status != Status::Passing)
+}
+
+/// Whether the check's container is running, and past its startup probe.
+fn is_up(pod: Option<&Pod>, check: &Check) -> bool {
+    let container = pod.and_then(|pod| pod.container(&check.container));
+    container.is_some_and(|container| container.run.is_some() && container.started)
+}

@@ -1,0 +1,161 @@
+//! Keeps our condition on the pods that list it as a readiness gate.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use super::{
+    gate_rules::{Wait, decide},
+    gate_waits::{Accepted, Assessment, assess},
+    write_queue::{Urgency, WriteQueue},
+};
+use crate::{
+    engine::{
+        context::Context,
+        io::{Effects, Request, SubjectKind},
+        queue::FairQueue,
+        state::State,
+        sync::RegistryState,
+    },
+    model::{
+        key::Key,
+        pod::{GateState, Pod, PodPhase},
+        time::Timestamp,
+    },
+};
+
+/// A write that the pod's watch has not shown by now was overwritten, as by a former leader's late call.
+const WATCH_LAG: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub struct Gates {
+    /// Pods with news, which are looked at straight away.
+    noted: BTreeSet<Key>,
+    /// Pods whose gate waits for something. Time alone can end that, so each poll and each tick looks
+    /// at them again.
+    waiting: BTreeSet<Key>,
+    /// Pods whose write waits for room among the calls in flight.
+    deferred: FairQueue<Key>,
+    accepted: BTreeMap<Key, Accepted>,
+    /// What was written to each pod, until its watch shows it. Without this, a cache that still showed
+    /// a gate shut could have it shut again after it had opened for good.
+    written: BTreeMap<Key, Written>,
+}
+
+struct Written {
+    uid: String,
+    state: GateState,
+    at: Timestamp,
+}
+
+impl Gates {
+    pub fn note(&mut self, context: &Context, pod: &Key) {
+        if gated(context, pod).is_some() {
+            self.noted.insert(pod.clone());
+        } else {
+            self.waiting.remove(pod);
+            self.accepted.remove(pod);
+            self.written.remove(pod);
+        }
+    }
+
+    pub fn on_poll(&mut self, registry: &RegistryState) {
+        if !self.waiting.is_empty() {
+            let pods = registry.entries().filter_map(|(_, entry)| entry.origin.pod.as_ref());
+            self.noted.extend(pods.filter_map(|pod| self.waiting.get(&pod.key)).cloned());
+        }
+    }
+
+    pub fn on_tick(&mut self) {
+        self.noted.append(&mut self.waiting);
+    }
+
+    pub fn on_write_failed(&mut self, pod: &Key) {
+        self.written.remove(pod);
+    }
+
+    pub fn has_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    /// Whether a gate that nothing is going to look at should be written.
+    #[cfg(test)]
+    pub fn has_missed(&self, state: &State, pod: &Pod) -> bool {
+        let is_idle = gated(&state.context, &pod.key).is_some() && !self.waiting.contains(&pod.key);
+        is_idle
+            && assess(state, &pod.key, &self.accepted[&pod.key]).is_some_and(
+                |Assessment { waits, .. }| {
+                    !pod.shown_gate().is_some_and(|gate| gate.open)
+                        || decide(true, &waits).is_some()
+                },
+            )
+    }
+
+    pub fn write(&mut self, state: &State, queue: &mut WriteQueue, effects: &mut Effects) {
+        for pod in std::mem::take(&mut self.noted) {
+            self.review(state, &pod, false, queue, effects);
+        }
+        while queue.has_room(SubjectKind::Pod)
+            && let Some(pod) = self.deferred.pop()
+        {
+            self.review(state, &pod, true, queue, effects);
+        }
+    }
+
+    fn review(
+        &mut self,
+        state: &State,
+        key: &Key,
+        is_its_turn: bool,
+        queue: &mut WriteQueue,
+        effects: &mut Effects,
+    ) {
+        let Some(pod) = gated(&state.context, key) else { return };
+        let now = state.context.now;
+        self.waiting.insert(key.clone());
+        let before = self.accepted.entry(key.clone()).or_default();
+        let Some(Assessment { waits, accepted }) = assess(state, key, before) else { return };
+        *before = accepted;
+
+        let is_pending = |it: &Written| {
+            it.uid == pod.uid && now < it.at + WATCH_LAG && pod.shown_gate() != Some(&it.state)
+        };
+        if !self.written.get(key).is_some_and(is_pending) {
+            self.written.remove(key);
+        }
+        let pending = self.written.get(key).map(|written| &written.state);
+        let current = pending.or(pod.shown_gate());
+        let was_open = current.map(|gate| gate.open);
+        // The catalog is milliseconds behind the agent, and that wait is not worth a write.
+        let is_brief = !waits.is_empty() && waits.iter().all(|wait| matches!(wait, Wait::Catalog));
+        let Some(gate) = decide(was_open == Some(true), &waits)
+            .filter(|gate| Some(gate) != current && !(is_brief && was_open.is_some()))
+        else {
+            if waits.is_empty() && pending.is_none() {
+                self.waiting.remove(key);
+            }
+            return;
+        };
+        let changed = was_open != Some(gate.open);
+        let urgency = if changed && was_open.is_some() { Urgency::Now } else { Urgency::Soon };
+        if urgency == Urgency::Now && !is_its_turn {
+            return self.deferred.push(&key.namespace, key);
+        }
+        if queue.is_open(SubjectKind::Pod, key, now) && queue.send(pod.into(), urgency, now) {
+            if urgency == Urgency::Now {
+                tracing::info!(pod = %key, open = gate.open, "readiness gate: {}", gate.message);
+            }
+            let uid = pod.uid.clone();
+            self.written
+                .insert(key.clone(), Written { uid: uid.clone(), state: gate.clone(), at: now });
+            effects.request(Request::SetGate { pod: key.clone(), uid, state: gate, changed });
+        }
+    }
+}
+
+/// The pod of this name, if it is alive and lists our gate.
+fn gated<'a>(context: &'a Context, key: &Key) -> Option<&'a Pod> {
+    let pod = context.cache.pods.get(key)?;
+    (pod.gate.is_some() && pod.phase == PodPhase::Alive).then_some(pod)
+}

@@ -1,0 +1,53 @@
+//! Turns the review of a policy into the write of its status.
+
+use super::{
+    conditions::{condition, without_messages},
+    write_queue::Urgency,
+};
+use crate::{
+    api::CheckRestartStatus,
+    engine::{io::Request, restarts::PolicyReview},
+    model::time::Timestamp,
+};
+
+/// Gives nothing if the status already says all that the review does.
+pub fn status_write(review: &PolicyReview, now: Timestamp) -> Option<(Request, Urgency)> {
+    let PolicyReview { policy, status, ready, waiting } = review;
+    let (old, meta) = (&policy.status, &policy.meta);
+    let ready = match ready {
+        Ok(()) => (true, "Watching".into(), "the policy watches its checks".into()),
+        Err(problem) => (false, problem.reason.to_string(), problem.message.clone()),
+    };
+    let throttled = match waiting.iter().min_by_key(|(pod, problem)| (problem.reason, pod)) {
+        Some((pod, problem)) => {
+            let who = match waiting.len() - 1 {
+                0 => format!("pod {pod} waits"),
+                others => format!("pod {pod} and {others} more wait"),
+            };
+            (true, problem.reason.to_string(), format!("{who}: {problem}"))
+        }
+        None => (false, "NotThrottled".into(), "no pod waits for a restart".into()),
+    };
+    let conditions = [("Ready", ready), ("Throttled", throttled)]
+        .map(|(kind, state)| condition(kind, state, &old.conditions, meta, now));
+    let status = CheckRestartStatus {
+        observed_generation: meta.generation,
+        conditions: conditions.into(),
+        ..status.clone()
+    };
+
+    let gist = |it: &CheckRestartStatus| {
+        (it.watched_pods, it.failing_pods, without_messages(&it.conditions))
+    };
+    let urgency = match () {
+        () if status == *old => return None,
+        () if status.in_progress != old.in_progress => Urgency::Now,
+        () if gist(&status) != gist(old) => Urgency::Soon,
+        () => Urgency::Wording,
+    };
+    let request = match policy.unreadable {
+        Some(_) => Request::SetPolicyConditions(meta.clone(), status.conditions),
+        None => Request::SetPolicyStatus(meta.clone(), status),
+    };
+    Some((request, urgency))
+}

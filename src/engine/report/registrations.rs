@@ -1,0 +1,235 @@
+//! Keeps each registration's finalizer and status.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use super::{
+    conditions::{condition, without_messages},
+    summary::{Leftovers, Summary, leftovers, summarise},
+    write_queue::{Urgency, WriteQueue},
+};
+use crate::{
+    api::{FINALIZER, PodProblem, ServiceRegistrationStatus},
+    engine::{
+        context::Context,
+        io::{Effects, Request, SubjectKind},
+        state::State,
+        sync::Reachability,
+    },
+    model::{
+        key::Key,
+        origin::Source,
+        problem::{Problem, Reason},
+        resource::Registration,
+        time::Timestamp,
+    },
+};
+
+/// With the tick that notices it, an unreachable agent holds a deletion for under a minute.
+const FINALIZER_LIMIT: Duration = Duration::from_secs(58);
+const MAX_PROBLEMS: usize = 10;
+const KIND: SubjectKind = SubjectKind::Registration;
+
+#[derive(Default)]
+pub struct Registrations {
+    /// Those whose finalizer or status may be out of date.
+    stale: BTreeSet<Key>,
+    /// When this leader saw that each is being deleted.
+    deleting_since: BTreeMap<Key, Timestamp>,
+    /// The problems of former registries, which every status shows.
+    former_problems: Vec<Problem>,
+}
+
+impl Registrations {
+    pub fn note(&mut self, key: &Key) {
+        if !self.stale.contains(key) {
+            self.stale.insert(key.clone());
+        }
+    }
+
+    pub fn note_all(&mut self, context: &Context) {
+        self.stale.extend(context.cache.registrations.all().map(|it| it.meta.key.clone()));
+    }
+
+    pub fn on_registration(&mut self, context: &Context, key: &Key) {
+        if context.cache.registrations.get(key).is_some_and(|it| it.meta.deleting) {
+            self.deleting_since.entry(key.clone()).or_insert(context.now);
+        } else {
+            self.deleting_since.remove(key);
+        }
+        self.note(key);
+    }
+
+    pub fn follow_former_problems(&mut self, state: &State) {
+        if self.former_problems != state.registries.former_problems() {
+            self.former_problems = state.registries.former_problems().into();
+            self.note_all(&state.context);
+        }
+    }
+
+    pub fn has_stale(&self) -> bool {
+        !self.stale.is_empty()
+    }
+
+    /// A registration stays stale until there is nothing to write, and nothing that it waits for.
+    pub fn write(&mut self, state: &State, queue: &mut WriteQueue, effects: &mut Effects) {
+        if self.stale.is_empty() {
+            return;
+        }
+        let (mut leftovers, now) = (leftovers(state), state.context.now);
+        for key in queue.in_turn(KIND, self.stale.iter()) {
+            let Some(registration) = state.context.cache.registrations.get(&key) else {
+                self.stale.remove(&key);
+                continue;
+            };
+            if !queue.is_open(KIND, &key, now) {
+                continue;
+            }
+            let leftovers =
+                leftovers.remove(&Source::Registration(key.clone())).unwrap_or_default();
+            // After a write of the finalizer has failed, the status gets a turn to say so.
+            if !queue.urgent_write_failed(KIND, &key)
+                && let Some(finalizers) = self.finalizers(state, registration, &leftovers, effects)
+            {
+                if queue.send((&**registration).into(), Urgency::NextInLine, now) {
+                    effects.request(Request::SetFinalizers(registration.meta.clone(), finalizers));
+                }
+                continue;
+            }
+            let failure = queue.take_failure(KIND, &key);
+            let Some(summary) = summarise(state, queue, registration) else { continue };
+            let is_settled =
+                leftovers.is_empty() && registration.has_finalizer() != registration.meta.deleting;
+            let (status, old) =
+                (status(state, registration, summary, leftovers, failure), &registration.status);
+            let urgency = if gist(&status) == gist(old) { Urgency::Wording } else { Urgency::Soon };
+            if status != *old {
+                if queue.send((&**registration).into(), urgency, now) {
+                    effects
+                        .request(Request::SetRegistrationStatus(registration.meta.clone(), status));
+                }
+            } else if is_settled {
+                self.stale.remove(&key);
+            }
+        }
+    }
+
+    /// Whether a write would find anything to do for a registration that is not taken to be stale.
+    #[cfg(test)]
+    pub fn has_missed(
+        &self,
+        state: &State,
+        queue: &WriteQueue,
+        registration: &Registration,
+    ) -> bool {
+        let key = &registration.meta.key;
+        let leftovers = || leftovers(state).remove(&Source::Registration(key.clone()));
+        !self.stale.contains(key)
+            && summarise(state, queue, registration).is_some_and(|summary| {
+                let leftovers = leftovers().unwrap_or_default();
+                status(state, registration, summary, leftovers, None) != registration.status
+            })
+    }
+
+    /// The finalizers that the registration should have, if they differ from those that it has.
+    fn finalizers(
+        &self,
+        state: &State,
+        registration: &Registration,
+        leftovers: &Leftovers,
+        effects: &mut Effects,
+    ) -> Option<Vec<String>> {
+        let key = &registration.meta.key;
+        let others = registration.finalizers.iter().filter(|it| *it != FINALIZER).cloned();
+        let since = match (self.deleting_since.get(key), registration.has_finalizer()) {
+            (None, false) => return Some(others.chain([FINALIZER.into()]).collect()),
+            (Some(since), true) => *since,
+            (None, true) | (Some(_), false) => return None,
+        };
+        let mut registries = state.registries.all();
+        let is_unheard = registries.any(|it| matches!(it.reachability(), Reachability::NotYet));
+        if is_unheard || !leftovers.is_empty() {
+            if state.context.now.since(since) < FINALIZER_LIMIT {
+                return None;
+            }
+            let note = "Consul has not confirmed that every instance is gone; \
+                        the rest will be removed when their agents answer";
+            tracing::warn!(registration = %key, "{note}");
+            effects.warn(registration, "InstancesLeft", note);
+        }
+        Some(others.collect())
+    }
+}
+
+/// `failure` is why the last write to the registration failed.
+fn status(
+    state: &State,
+    registration: &Registration,
+    Summary { counts: mut status, mut blockers, mut remarks }: Summary,
+    leftovers: Leftovers,
+    failure: Option<String>,
+) -> ServiceRegistrationStatus {
+    let (meta, old, context) = (&registration.meta, &registration.status, &state.context);
+    let remaining = leftovers.len();
+    let stuck =
+        leftovers.into_iter().filter_map(|(pod, why)| Some((pod, why?.at("cannot deregister"))));
+    remarks.extend(stuck);
+    remarks.extend(state.registries.former_problems().iter().map(|it| (String::new(), it.clone())));
+    blockers.sort_by_key(|(_, problem)| problem.reason);
+    remarks.sort_by_key(|(_, problem)| problem.reason);
+
+    let unready = |reason: Reason, message| (false, reason.to_string(), message);
+    let ready = match (&registration.spec, blockers.first()) {
+        _ if meta.deleting => unready(
+            Reason::Deregistering,
+            format!("{remaining} instances have yet to leave Consul"),
+        ),
+        _ if let Some(why) = failure.filter(|_| !registration.has_finalizer()) => {
+            unready(Reason::FinalizerMissing, format!("cannot add the finalizer: {why}"))
+        }
+        _ if let Some(why) = context.cache.pods.forbidden(&meta.key.namespace) => {
+            unready(Reason::PodsForbidden, why.into())
+        }
+        (Err(problem), _) => unready(problem.reason, problem.message.clone()),
+        (Ok(spec), _) if let Err(problem) = context.settings.destination(spec) => {
+            unready(problem.reason, problem.message)
+        }
+        (_, Some((pod, problem))) => unready(problem.reason, format!("pod {pod}: {problem}")),
+        _ if status.matched_pods == 0 => {
+            (true, "NoMatchingPods".into(), "the selector matches no running pod".into())
+        }
+        _ => (
+            true,
+            "Registered".into(),
+            "every matched pod that has an IP is registered as specified".into(),
+        ),
+    };
+    status.observed_generation = meta.generation;
+    status.conditions = vec![condition("Ready", ready, &old.conditions, meta, context.now)];
+    status.service = match &registration.spec {
+        Ok(spec) => spec.name.as_deref().unwrap_or(&meta.key.name).into(),
+        Err(_) => old.service.clone(),
+    };
+    let problems = blockers.into_iter().chain(remarks);
+    status.problems =
+        (problems.filter(|(_, it)| it.reason != Reason::Registering).take(MAX_PROBLEMS))
+            .map(|(pod, Problem { reason, message })| PodProblem {
+                pod,
+                reason: reason.to_string(),
+                message,
+            })
+            .collect();
+    status
+}
+
+/// A status without its wording.
+fn gist(status: &ServiceRegistrationStatus) -> ServiceRegistrationStatus {
+    let mut gist = ServiceRegistrationStatus {
+        conditions: without_messages(&status.conditions),
+        ..status.clone()
+    };
+    gist.problems.iter_mut().for_each(|problem| problem.message.clear());
+    gist
+}

@@ -1,0 +1,101 @@
+//! What is wrong with an instance that does not keep its registration from being ready.
+
+use super::write_queue::WriteQueue;
+use crate::{
+    api::{GATE_CONDITION, POD_READY, SIDECAR_ALIAS},
+    engine::{
+        desired::DesiredInstance,
+        health::Health,
+        io::SubjectKind,
+        state::State,
+        sync::{Entry, RegistryState},
+    },
+    model::{
+        health::Status,
+        instance::ServiceId,
+        problem::{Problem, Reason},
+        registry::StatusSource,
+    },
+};
+
+pub fn remarks(
+    state: &State,
+    queue: &WriteQueue,
+    id: &ServiceId,
+    instance: &DesiredInstance,
+    (registry, entry): (&RegistryState, &Entry),
+) -> Vec<Problem> {
+    let mut remarks = about_registry(registry, entry);
+    if let Some(built) = instance.built()
+        && !instance.routes_by_gate()
+        && id.parent().is_none()
+        && built.service.name.contains('.')
+    {
+        remarks.push(Reason::NameNotInDns.because(format!(
+            "Consul's DNS reads a dot as the end of a tag, so only its HTTP API serves {}",
+            built.service.name
+        )));
+    }
+    if let Some(pod) = &instance.pod {
+        if instance.routes_by_gate() && pod.gate.is_none() {
+            remarks.push(Reason::GateMissing.because(format!(
+                "its checks cannot take it out of a Service; add readinessGates: [{{conditionType: {GATE_CONDITION}}}] to the pod template"
+            )));
+        }
+        if let Some(why) = queue.failure(SubjectKind::Pod, &pod.key) {
+            remarks.push(
+                Reason::GateNotWritten.because(format!("cannot set its readiness gate: {why}")),
+            );
+        }
+    }
+    remarks.extend(about_checks(&state.health, id, instance, entry));
+    remarks
+}
+
+fn about_registry(registry: &RegistryState, entry: &Entry) -> Vec<Problem> {
+    let mut remarks = Vec::new();
+    if entry.is_listed() && (registry.node_in_maintenance() || entry.in_maintenance()) {
+        let what = if entry.in_maintenance() { "service" } else { "node" };
+        remarks.push(
+            Reason::Maintenance.because(format!("its {what} is in maintenance mode in Consul")),
+        );
+    }
+    if registry.reachability().is_reached() && !registry.identity().is_known() {
+        remarks.push(Reason::AgentUnidentified.because("the token lacks agent:read, so a load balancer in front of the agent would go unnoticed"));
+    }
+    if registry.is_catalog_hidden() {
+        remarks.push(Reason::CatalogHidden.because("the token lacks node:read, so an agent that fails to sync to the catalog would go unnoticed"));
+    }
+    remarks.extend(registry.catalog_problem().filter(|_| entry.is_published()).cloned());
+    remarks
+}
+
+fn about_checks(
+    health: &Health,
+    id: &ServiceId,
+    instance: &DesiredInstance,
+    entry: &Entry,
+) -> Vec<Problem> {
+    let mut remarks = Vec::new();
+    for (name, state) in health.checks(id) {
+        let problem = state.run_problem.clone();
+        remarks.extend(problem.map(|problem| problem.at(format!("check {name} cannot run"))));
+    }
+    for (name, reading) in entry.readings().filter(|(_, it)| it.result.status != Status::Passing) {
+        let status = reading.result.status;
+        let failing = |output: &str| {
+            Reason::CheckFailing.because(format!("check {name} is {status}: {output}"))
+        };
+        let is_silent = health.check(id, name).is_some_and(|(_, state)| state.is_silent());
+        remarks.push(match reading.source {
+            _ if name == SIDECAR_ALIAS => continue,
+            _ if name == POD_READY && !instance.is_ready => failing("the pod is not Ready"),
+            StatusSource::Result | StatusSource::Expired => failing(&reading.result.output),
+            StatusSource::Initial if name != POD_READY && is_silent => Reason::CheckSilent.because(format!(
+                "check {name} is {status} with no output, which restarts nothing; is discard_check_output set in Consul?"
+            )),
+            StatusSource::Initial => continue,
+        });
+    }
+    remarks
+}

@@ -1,0 +1,128 @@
+//! Sums up a registration's instances, for its status.
+
+use std::collections::BTreeMap;
+
+use super::{remarks::remarks, write_queue::WriteQueue};
+use crate::{
+    api::ServiceRegistrationStatus,
+    engine::{
+        desired::{DesiredInstance, Plan},
+        state::State,
+        sync::{Entry, RegistryState},
+    },
+    model::{
+        health::Status,
+        origin::Source,
+        problem::{Problem, Reason},
+        resource::Registration,
+        time::Timestamp,
+    },
+};
+
+/// Counts, and problems by the name of their pod.
+#[derive(Default)]
+pub struct Summary {
+    pub counts: ServiceRegistrationStatus,
+    /// What keeps the registration from being ready.
+    pub blockers: Vec<(String, Problem)>,
+    /// What is wrong with instances that are registered.
+    pub remarks: Vec<(String, Problem)>,
+}
+
+/// Instances that should be gone and may not be, by the name of their pod, with what stands in the way.
+pub type Leftovers = Vec<(String, Option<Problem>)>;
+
+/// Gives nothing while a registry has yet to be heard from, so that a takeover shows no false dip.
+pub fn summarise(
+    state: &State,
+    queue: &WriteQueue,
+    registration: &Registration,
+) -> Option<Summary> {
+    let (mut summary, now) = (Summary::default(), state.context.now);
+    for (pod, id) in state.desired.of_source(&Source::Registration(registration.meta.key.clone())) {
+        let parts: Vec<_> = (state.desired.parts(id))
+            .map(|(id, instance)| (id, instance, state.registries.entry_of(id, instance)))
+            .collect();
+        let Some(&(_, service, place)) = parts.first() else { continue };
+        if place.is_some_and(|(registry, entry)| registry.is_starting() || entry.is_presumed()) {
+            return None;
+        }
+        let worst = parts.iter().filter_map(|(.., place)| status((*place)?, now)).max();
+        let status = place.and_then(|place| status(place, now)).and(worst);
+        // With no selector, every pod of the namespace is matched, so that none is removed.
+        if registration.selector.is_none() && status.is_none() {
+            continue;
+        }
+        summary.count(status);
+        let blockers =
+            parts.iter().filter_map(|(_, instance, place)| blocker(instance, *place, now));
+        let blocker = blockers.min_by_key(|problem| problem.reason);
+        summary.blockers.extend(blocker.map(|problem| (pod.clone(), problem)));
+
+        let first = summary.remarks.len();
+        for (id, instance, place) in parts.into_iter().filter(|_| service.plan != Plan::Withdrawn) {
+            for remark in place.into_iter().flat_map(|it| remarks(state, queue, id, instance, it)) {
+                if summary.remarks[first..].iter().all(|(_, other)| *other != remark) {
+                    summary.remarks.push((pod.clone(), remark));
+                }
+            }
+        }
+    }
+    Some(summary)
+}
+
+pub fn leftovers(state: &State) -> BTreeMap<&Source, Leftovers> {
+    let mut leftovers = BTreeMap::<_, Leftovers>::new();
+    for registry in state.registries.all() {
+        for (_, entry) in registry.entries().filter(|(_, it)| !it.is_wanted() && !it.has_left()) {
+            let (pod, trouble) =
+                (entry.origin.subject(), trouble(registry, entry, state.context.now));
+            leftovers.entry(&entry.origin.source).or_default().push((pod.name.clone(), trouble));
+        }
+    }
+    leftovers
+}
+
+impl Summary {
+    fn count(&mut self, status: Option<Status>) {
+        self.counts.matched_pods += 1;
+        self.counts.registered += usize::from(status.is_some());
+        match status {
+            Some(Status::Passing) => self.counts.passing += 1,
+            Some(Status::Warning) => self.counts.warning += 1,
+            Some(Status::Critical) => self.counts.critical += 1,
+            None => {}
+        }
+    }
+}
+
+/// An instance's status as clients see it, if they see it at all.
+fn status((registry, entry): (&RegistryState, &Entry), now: Timestamp) -> Option<Status> {
+    let is_withheld = !entry.is_in_catalog() && registry.sync_problem(entry, now).is_some();
+    let in_maintenance = registry.node_in_maintenance() || entry.in_maintenance();
+    let status = entry.status().filter(|_| !is_withheld)?;
+    Some(if in_maintenance { Status::Critical } else { status })
+}
+
+fn blocker(
+    instance: &DesiredInstance,
+    place: Option<(&RegistryState, &Entry)>,
+    now: Timestamp,
+) -> Option<Problem> {
+    match &instance.plan {
+        Plan::Broken(problem, _) => Some(problem.clone()),
+        Plan::AwaitingIp | Plan::Withdrawn => None,
+        Plan::Built(_) => {
+            let (registry, entry) = place?;
+            trouble(registry, entry, now).or_else(|| {
+                (!entry.is_in_sync() || !entry.is_in_catalog())
+                    .then(|| Reason::Registering.because("being registered"))
+            })
+        }
+    }
+}
+
+fn trouble(registry: &RegistryState, entry: &Entry, now: Timestamp) -> Option<Problem> {
+    let outage = registry.reachability().problem().cloned();
+    outage.or_else(|| entry.problem()).or_else(|| registry.sync_problem(entry, now))
+}

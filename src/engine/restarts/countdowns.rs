@@ -1,0 +1,119 @@
+//! A countdown for each failing check that a policy watches. A healthy check has none.
+
+use std::collections::BTreeMap;
+
+use super::{
+    countdown::{Countdown, Rule, SeenBy},
+    coverage::Coverage,
+};
+use crate::{
+    engine::{
+        health::{Evidence, Observation},
+        state::State,
+    },
+    model::{instance::ServiceId, key::Key, origin::Source, text::excerpt, time::Timestamp},
+};
+
+#[derive(Default)]
+pub struct Countdowns {
+    /// By the registration.
+    coverage: BTreeMap<Key, Coverage>,
+    /// By the instance and the check's name.
+    failing: BTreeMap<(ServiceId, String), FailingCheck>,
+}
+
+pub struct FailingCheck {
+    pub policy: Key,
+    pub rule: Rule,
+    pub countdown: Countdown,
+    /// The end of the output of the latest failure.
+    pub output: String,
+}
+
+impl Countdowns {
+    pub fn coverage(&self, registration: &Key) -> Option<&Coverage> {
+        self.coverage.get(registration)
+    }
+
+    pub fn failing(&self) -> impl Iterator<Item = (&ServiceId, &str, &FailingCheck)> {
+        self.failing.iter().map(|((id, check), failing)| (id, &**check, failing))
+    }
+
+    /// Works out anew which policy watches each check of a registration. Failures that were counted
+    /// under other terms are forgotten.
+    pub fn cover(&mut self, state: &State, registration: &Key) {
+        let cache = &state.context.cache;
+        let policies = cache.policies_of(registration).filter(|(policy, _)| !policy.meta.deleting);
+        match cache.registrations.get(registration).map(|it| &it.spec) {
+            Some(Ok(spec)) => {
+                self.coverage.insert(registration.clone(), Coverage::of(spec, policies))
+            }
+            _ => self.coverage.remove(registration),
+        };
+        self.failing.retain(|(id, check), failing| {
+            let Some((policy, rule)) = rule(&self.coverage, state, id, check) else { return false };
+            let has_same_terms = rule.counts_as(&failing.rule);
+            (failing.policy, failing.rule) = (policy.clone(), rule);
+            has_same_terms
+        });
+    }
+
+    /// Takes in evidence. If a restart comes into sight because of it, answers with that time.
+    pub fn observe(&mut self, state: &State, evidence: Evidence) -> Option<Timestamp> {
+        let (key, now) = ((evidence.id, evidence.check), state.context.now);
+        let known = self.failing.remove(&key);
+        let (policy, rule) = rule(&self.coverage, state, &key.0, &key.1)?;
+        let was_in_sight =
+            known.as_ref().is_some_and(|it| it.countdown.due_at(&rule, now).is_some());
+        let (_, check_state) = state.health.check(&key.0, &key.1)?;
+        let mut failing = known.unwrap_or_else(|| FailingCheck {
+            policy: policy.clone(),
+            rule,
+            countdown: Countdown::new(check_state.since),
+            output: String::new(),
+        });
+        match evidence.observation {
+            Observation::Result(result) => {
+                failing.countdown.observe(&rule, result.status, now);
+                failing.output = excerpt(&result.output);
+            }
+            Observation::Inconclusive => failing.countdown.doubt(),
+            // It counts for `maxUnhealthy`, or a takeover would make a shared outage look like one pod's.
+            Observation::Inherited(status) if rule.is_unhealthy(status) => {
+                failing.countdown.suspect()
+            }
+            Observation::Inherited(_) | Observation::Reset => return None,
+        }
+        let due = failing.countdown.due_at(&rule, now).filter(|_| !was_in_sight);
+        if failing.countdown.is_failing() {
+            self.failing.insert(key, failing);
+        }
+        due
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.failing.is_empty()
+    }
+}
+
+/// The policy that watches a check, and the terms on which the check's failures count.
+fn rule<'a>(
+    coverage: &'a BTreeMap<Key, Coverage>,
+    State { context, desired, health, .. }: &State,
+    id: &ServiceId,
+    name: &str,
+) -> Option<(&'a Key, Rule)> {
+    let Source::Registration(registration) = &desired.get(id)?.origin.source;
+    let policy = coverage.get(registration)?.policies.get(name)?;
+    let spec = context.cache.policies.get(policy)?.spec.as_ref().ok()?;
+    let (check, _) = health.check(id, name)?;
+    let (seen_by, freshness) = match check.ttl() {
+        Some(_) => (SeenBy::Run, check.period()),
+        None => (SeenBy::Poll, check.period().max(context.settings.poll_interval * 2)),
+    };
+    let (limit, grace, ignore_warnings) = (spec.limit, spec.grace.0, spec.ignore_warnings);
+    Some((
+        policy,
+        Rule { limit, grace, ignore_warnings, interval: check.interval, freshness, seen_by },
+    ))
+}

@@ -1,0 +1,267 @@
+//! Restarts the pods whose checks stay unhealthy. Everything about a restart is in this folder.
+//!
+//! ```text
+//! evidence ─▶ countdowns ─▶ candidates ─▶ review ──────────▶ under_way ─▶ Request::RemovePod
+//!                 ▲                        asks holds,        follows
+//!              coverage                    guards, admission  stage
+//! ```
+//!
+//! `holds`, `guards`, `admission` and `stage` are the rules. They are pure functions, which return
+//! their reasons. The other files keep the state, and act on what the rules say.
+
+mod admission;
+mod candidates;
+mod countdown;
+mod countdowns;
+mod coverage;
+mod events;
+mod guards;
+mod holds;
+mod pause;
+mod review;
+mod stage;
+mod under_way;
+
+use std::collections::BTreeSet;
+
+pub use self::review::PolicyReview;
+use self::{
+    candidates::Candidates, countdowns::Countdowns, review::Reviewer, stage::Stage,
+    under_way::UnderWay,
+};
+use super::{
+    context::Context,
+    deadline::Deadline,
+    desired::Withdrawal,
+    health::Evidence,
+    io::{Effects, LiveObjects, RestartId},
+    state::State,
+};
+use crate::{
+    api::{Action, PAUSE_ANNOTATION},
+    model::{
+        key::Key,
+        origin::{Origin, Source},
+        pod::Pod,
+        problem::{Problem, Reason},
+        resource::Policy,
+        time::Timestamp,
+    },
+};
+
+#[derive(Default)]
+pub struct Restarts {
+    countdowns: Countdowns,
+    under_way: UnderWay,
+    /// The pods that have been reported since they began to fail, each with its policy.
+    reported: BTreeSet<(Key, String)>,
+    /// Policies that have failing pods, restarts or news. They are reviewed at least once a second,
+    /// since cooldowns, budgets and pauses end with time alone. The others are left alone.
+    active: BTreeSet<Key>,
+    /// Due pods that wait for Consul, and are looked at again as soon as it has news of them.
+    waiting_for_consul: BTreeSet<Key>,
+    deadline: Deadline,
+}
+
+impl Restarts {
+    pub fn poll_timeout(&self) -> Option<Timestamp> {
+        self.deadline.time()
+    }
+
+    pub fn take_if_due(&mut self, now: Timestamp) -> bool {
+        self.deadline.take_if_due(now)
+    }
+
+    pub fn on_evidence(&mut self, state: &State, evidence: Evidence) {
+        if let Some(due) = self.countdowns.observe(state, evidence) {
+            self.deadline.set_by(due);
+        }
+        if !self.countdowns.is_empty() {
+            self.deadline.set_by_next_tick(state.context.now);
+        }
+    }
+
+    pub fn on_policy(
+        &mut self,
+        state: &State,
+        key: &Key,
+        old: Option<&Policy>,
+        effects: &mut Effects,
+    ) {
+        let Context { cache, now, .. } = &state.context;
+        let new = cache.policies.get(key).map(|policy| &**policy);
+        if cache.policies.is_edit(key, old) {
+            for spec in [old, new].into_iter().flatten().flat_map(|policy| &policy.spec) {
+                self.on_registration(state, &key.sibling(&spec.service_registration));
+            }
+        }
+        if let Some(new) = new {
+            let before = old.and_then(|old| old.pause.as_deref());
+            events::check_pause(effects, new.into(), before, new.pause.as_deref(), *now);
+        }
+        self.active.insert(key.clone());
+        self.deadline.set_by(*now);
+    }
+
+    pub fn on_registration(&mut self, state: &State, key: &Key) {
+        self.countdowns.cover(state, key);
+        self.activate_policies_of(&state.context, key);
+        self.deadline.set_by(state.context.now);
+    }
+
+    pub fn on_pod(
+        &mut self,
+        context: &Context,
+        key: &Key,
+        old: Option<&Pod>,
+        effects: &mut Effects,
+    ) {
+        if old.is_some_and(|old| self.under_way.stage(&old.uid).is_some()) {
+            self.deadline.set_by(context.now);
+        }
+        if let Some(pod) = context.cache.pods.get(key) {
+            let before = old.and_then(|old| old.annotations.get(PAUSE_ANNOTATION));
+            let value = pod.annotations.get(PAUSE_ANNOTATION);
+            events::check_pause(effects, (&**pod).into(), before, value, context.now);
+        }
+    }
+
+    pub fn on_instance(&mut self, context: &Context, origin: &Origin) {
+        let Source::Registration(registration) = &origin.source;
+        self.activate_policies_of(context, registration);
+        if let Some(pod) = &origin.pod
+            && (self.under_way.stage(&pod.uid).is_some()
+                || self.waiting_for_consul.contains(&pod.key))
+        {
+            self.deadline.set_by(context.now);
+        }
+    }
+
+    pub fn on_live_objects(
+        &mut self,
+        context: &Context,
+        restart: RestartId,
+        live: Result<Box<LiveObjects>, Problem>,
+    ) {
+        self.under_way.on_live_objects(context, restart, live);
+        self.deadline.set_by(context.now);
+    }
+
+    /// A write to the policy's status has been answered, and the cache has taken in the answer.
+    pub fn on_status_saved(&mut self, context: &Context, policy: &Key) {
+        self.under_way.on_status_saved(context, policy);
+        self.deadline.set_by(context.now);
+    }
+
+    pub fn on_removed(
+        &mut self,
+        context: &Context,
+        restart: RestartId,
+        outcome: Result<Action, Problem>,
+        effects: &mut Effects,
+    ) {
+        self.under_way.on_removed(context, restart, outcome, effects);
+        self.deadline.set_by(context.now);
+    }
+
+    /// Carries on the restarts that are under way or on record.
+    pub fn advance(&mut self, state: &State, effects: &mut Effects) -> Vec<Withdrawal> {
+        let context = &state.context;
+        self.active
+            .retain(|key| context.cache.policies.get(key).is_some_and(|it| !it.meta.deleting));
+        for policy in self.active.iter().filter_map(|key| context.cache.policies.get(key)) {
+            self.under_way.adopt(context, policy);
+        }
+        let withdrawals = self.under_way.advance(state, effects);
+        if let Some(at) = self.under_way.next_step_at() {
+            self.deadline.set_by(at);
+        }
+        withdrawals
+    }
+
+    /// Finds the pods that are due, and forgets what was decided about those that no longer are.
+    pub fn find_candidates(&mut self, state: &State) -> Candidates {
+        let candidates = Candidates::find(state, &self.countdowns);
+        let is_due = |policy, uid| candidates.due(policy).iter().any(|it| it.pod.uid == uid);
+        let lapsed = (self.under_way.all()).filter(|(uid, it)| {
+            matches!(it.stage, Stage::Confirmed { .. }) && !is_due(&it.policy, *uid)
+        });
+        for uid in lapsed.map(|(uid, _)| uid.to_owned()).collect::<Vec<_>>() {
+            self.under_way.unconfirm(&uid);
+        }
+        self.reported.retain(|(policy, uid)| {
+            candidates.failing.get(policy).is_some_and(|pods| pods.contains(uid))
+        });
+        self.waiting_for_consul.clear();
+        self.active.extend(candidates.failing.keys().cloned());
+        if let Some(next) = candidates.next {
+            self.deadline.set_by(next);
+        }
+        if !self.active.is_empty() {
+            self.deadline.set_by_next_tick(state.context.now);
+        }
+        candidates
+    }
+
+    pub fn active_policies(&self) -> impl Iterator<Item = &Key> {
+        self.active.iter()
+    }
+
+    /// Takes the policy's due pods one step further. The status that this returns must be written.
+    pub fn review(
+        &mut self,
+        state: &State,
+        key: &Key,
+        candidates: &Candidates,
+        effects: &mut Effects,
+    ) -> Option<PolicyReview> {
+        let policy = state.context.cache.policies.get(key)?;
+        let Self { countdowns, under_way, reported, .. } = self;
+        let review =
+            Reviewer { state, countdowns, candidates, under_way, reported, effects }.review(policy);
+        let held_by_consul = (review.waiting.iter()).filter(|(_, why)| {
+            matches!(why.reason, Reason::ConsulUnreadable | Reason::Maintenance)
+        });
+        self.waiting_for_consul.extend(held_by_consul.map(|(pod, _)| key.sibling(pod)));
+        Some(review)
+    }
+
+    /// The policy's status already says what this review does. If nothing is going on either, the
+    /// policy is not reviewed again until there is news.
+    pub fn on_status_current(&mut self, review: &PolicyReview, candidates: &Candidates) {
+        let key = &review.policy.meta.key;
+        if review.waiting.is_empty()
+            && review.status.in_progress.is_empty()
+            && !candidates.failing.contains_key(key)
+            && self.under_way.all().all(|(_, restart)| restart.policy != *key)
+        {
+            self.active.remove(key);
+        }
+    }
+
+    /// The policies that are out of date, though nothing is going to review them.
+    #[cfg(test)]
+    pub fn missed(&self, state: &State) -> Vec<Key> {
+        let (countdowns, candidates) = (&self.countdowns, &Candidates::default());
+        let is_missed = |policy: &&std::sync::Arc<Policy>| {
+            let (under_way, reported, effects) = &mut Default::default();
+            let reviewer = Reviewer { state, countdowns, candidates, under_way, reported, effects };
+            let PolicyReview { status, ready, .. } = reviewer.review(policy);
+            let shown = |kind: usize| policy.status.conditions.get(kind).map(|it| &*it.reason);
+            let reason =
+                ready.map_or_else(|problem| problem.reason.to_string(), |()| "Watching".into());
+            status != policy.status
+                || (shown(0), shown(1)) != (Some(&*reason), Some("NotThrottled"))
+        };
+        let idle =
+            state.context.cache.policies.all().filter(|it| !self.active.contains(&it.meta.key));
+        idle.filter(is_missed).map(|policy| policy.meta.key.clone()).collect()
+    }
+
+    fn activate_policies_of(&mut self, context: &Context, registration: &Key) {
+        for (policy, _) in context.cache.policies_of(registration) {
+            self.active.insert(policy.meta.key.clone());
+            self.deadline.set_by_next_tick(context.now);
+        }
+    }
+}

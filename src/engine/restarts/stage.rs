@@ -1,0 +1,157 @@
+//! The stages of one restart, and the rules that lead from one to the next.
+//!
+//! ```text
+//!  due ─▶ Confirming ─▶ Confirmed ─▶ Recording ─┐         a record that another leader wrote
+//!         (live read)                (status)   │           │
+//!                                               ▼           ▼
+//!  Removed ◀─ Removing ◀─ Draining ◀───────── Leaving ◀── Found
+//!               ▲  │     (shutdownDelay)      (Consul)
+//!               │  ▼
+//!             Retrying
+//!
+//!  Once on record, a restart that is paused, or refused for too long, goes to GivenUp.
+//! ```
+//!
+//! The policy's status is the only record of a restart, and is written against its resourceVersion. So
+//! two leaders cannot spend the same budget, and a restart that is not on record never runs.
+
+use std::time::Duration;
+
+use crate::{api::RestartInProgress, model::time::Timestamp};
+
+/// How long a live read vouches for a restart.
+const CONFIRMATION_LASTS: Duration = Duration::from_secs(2);
+/// A pod whose agent will not let it go is restarted all the same after this long.
+const LEAVING_LIMIT: Duration = Duration::from_secs(15);
+const REFUSAL_LIMIT: Duration = Duration::from_secs(30);
+const REMOVAL_RETRY: Duration = Duration::from_secs(2);
+/// A restart that no leader has carried on for this long rests on evidence that is too old.
+const RESUME_WITHIN: Duration = Duration::from_mins(10);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stage {
+    /// The pod, its node and its registration are being read from the API server.
+    Confirming,
+    Confirmed {
+        until: Timestamp,
+    },
+    /// The write that puts it on record is in flight.
+    Recording,
+    /// It is on record, and this leader did not put it there.
+    Found,
+    /// The pod is being taken out of Consul, or out of its Services.
+    Leaving {
+        until: Timestamp,
+    },
+    Draining {
+        until: Timestamp,
+    },
+    /// The call that deletes or evicts the pod is in flight.
+    Removing {
+        give_up_at: Timestamp,
+    },
+    Retrying {
+        at: Timestamp,
+        give_up_at: Timestamp,
+    },
+    /// The pod's watch has yet to show it.
+    Removed,
+    /// The pod is back in service. The restart stays until it is struck from the record, so that the
+    /// record does not start it again.
+    GivenUp,
+}
+
+/// All that the next step depends on.
+pub struct Facts<'a> {
+    pub now: Timestamp,
+    /// The restart's entry in its policy's status.
+    pub record: Option<&'a RestartInProgress>,
+    /// Whether the pod exists, and is not terminating.
+    pub is_standing: bool,
+    /// Whether clients may still be sent to the pod.
+    pub is_in_service: bool,
+    pub cancel_reason: Option<&'static str>,
+    pub shutdown_delay: Duration,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Step {
+    Enter(Stage),
+    /// Enter [`Stage::GivenUp`], for this reason.
+    Cancel(&'static str),
+    /// Nothing is left to do.
+    End,
+}
+
+impl Stage {
+    /// The step that is due, if there is one.
+    pub fn next(self, facts: &Facts<'_>) -> Option<Step> {
+        let Facts { now, record, .. } = *facts;
+        let enter = |stage| Some(Step::Enter(stage));
+        match (self, record) {
+            (Self::GivenUp, Some(_)) => None,
+            _ if !facts.is_standing => Some(Step::End),
+            (Self::Confirmed { until }, _) if until <= now => Some(Step::End),
+            // Once the call to remove the pod is out, only the pod's own watch can say how it went.
+            (
+                Self::Confirming | Self::Confirmed { .. } | Self::Removing { .. } | Self::Removed,
+                _,
+            )
+            | (Self::Recording, None) => None,
+            (_, None) => Some(Step::End),
+            // The leader before saw the pod go, and our own watch is behind.
+            (Self::Found, Some(record)) if record.gone_at.is_some() => None,
+            _ if let Some(why) = facts.cancel_reason => Some(Step::Cancel(why)),
+            (Self::Recording | Self::Found, Some(record)) => {
+                if now.since((&record.started_at).into()) > facts.shutdown_delay + RESUME_WITHIN {
+                    return Some(Step::Cancel("it began too long ago"));
+                }
+                enter(Self::Leaving { until: now + LEAVING_LIMIT })
+            }
+            (Self::Leaving { until }, _) if !facts.is_in_service || until <= now => {
+                enter(Self::Draining { until: now + facts.shutdown_delay })
+            }
+            (Self::Draining { until }, _) if until <= now => {
+                enter(Self::Removing { give_up_at: now + REFUSAL_LIMIT })
+            }
+            (Self::Retrying { at, give_up_at }, _) if at <= now => {
+                enter(Self::Removing { give_up_at })
+            }
+            (Self::Leaving { .. } | Self::Draining { .. } | Self::Retrying { .. }, _) => None,
+        }
+    }
+
+    pub fn confirmed(now: Timestamp) -> Self {
+        Self::Confirmed { until: now + CONFIRMATION_LASTS }
+    }
+
+    /// The stage that follows a call to remove the pod that has failed.
+    pub fn after_refusal(self, now: Timestamp) -> Self {
+        match self {
+            Self::Removing { give_up_at } if now < give_up_at => {
+                Self::Retrying { at: now + REMOVAL_RETRY, give_up_at }
+            }
+            _ => Self::GivenUp,
+        }
+    }
+
+    /// When a step falls due even if nothing happens.
+    pub fn deadline(self) -> Option<Timestamp> {
+        match self {
+            Self::Confirmed { until } | Self::Leaving { until } | Self::Draining { until } => {
+                Some(until)
+            }
+            Self::Retrying { at, .. } => Some(at),
+            _ => None,
+        }
+    }
+
+    pub fn is_on_record(self) -> bool {
+        !matches!(self, Self::Confirming | Self::Confirmed { .. } | Self::Recording)
+    }
+
+    /// Whether the pod must be kept out of Consul.
+    pub fn withdraws_pod(self) -> bool {
+        self.is_on_record() && self != Self::GivenUp
+    }
+}

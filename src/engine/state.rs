@@ -1,0 +1,11 @@
+//! All that is known of the instances. `restarts` and `report` base their decisions on it, and cannot
+//! change it.
+
+use super::{context::Context, desired::DesiredInstances, health::Health, sync::Registries};
+
+pub struct State {
+    pub context: Context,
+    pub desired: DesiredInstances,
+    pub registries: Registries,
+    pub health: Health,
+}

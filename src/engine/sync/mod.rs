@@ -1,0 +1,312 @@
+//! Makes each registry hold the instances that are desired, and no others of ours.
+//!
+//! [`registry`] does that for one registry. The other files deal with what spans them: which
+//! registries exist, orphans, the registries of an earlier configuration, and what is in use.
+
+mod former;
+mod in_use;
+mod orphans;
+mod registry;
+mod states;
+
+use std::{collections::BTreeMap, mem::discriminant, sync::Arc, time::Duration};
+
+pub use self::registry::{Entry, Reachability, RegistryState};
+use self::{former::Record, in_use::Usage, orphans::Orphans, states::States};
+use super::{
+    context::Context,
+    deadline::Deadline,
+    desired::{DesiredInstance, DesiredInstances, InstanceChange, Plan},
+    io::{Effect, Effects, LiveObjects},
+};
+use crate::{
+    api::POD_READY,
+    model::{
+        health::{CheckResult, Status},
+        instance::ServiceId,
+        origin::Origin,
+        problem::Problem,
+        registry::{CatalogView, Snapshot, Written},
+        registry_key::{RegistryKey, RegistryTemplates},
+        time::Timestamp,
+    },
+};
+
+pub struct Registries {
+    states: States,
+    orphans: Orphans,
+    record: Record,
+    usage: Usage,
+    /// For [`Self::tidy_if_due`].
+    tidy: Deadline,
+}
+
+/// What a registry should show for a check that we run.
+pub struct OwnCheck {
+    pub registry: RegistryKey,
+    pub id: ServiceId,
+    pub check: String,
+    /// Unset once we no longer run the check.
+    pub result: Option<CheckResult>,
+    /// Unset for a result that holds until further notice.
+    pub ttl: Option<Duration>,
+}
+
+impl Registries {
+    pub fn new(context: &Context, recorded: RegistryTemplates) -> Self {
+        let (mut states, record) = (States::default(), Record::new(context, recorded));
+        states.open_all(context, record.former());
+        let (orphans, usage) = (Orphans::default(), Usage::default());
+        Self { states, orphans, record, usage, tidy: Deadline::at(context.now) }
+    }
+
+    pub fn get(&self, key: &RegistryKey) -> Option<&RegistryState> {
+        self.states.get(key)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &RegistryState> {
+        self.states.all().map(|(_, state)| state)
+    }
+
+    /// A desired instance's registry, and its entry there.
+    pub fn entry_of(
+        &self,
+        id: &ServiceId,
+        instance: &DesiredInstance,
+    ) -> Option<(&RegistryState, &Entry)> {
+        self.states.entry_of(id, instance)
+    }
+
+    /// Whether any registry may still hold an instance of this pod.
+    pub fn may_hold_pod(&self, uid: &str) -> bool {
+        let mut entries = self.all().flat_map(RegistryState::entries);
+        entries.any(|(_, entry)| entry.origin.pod_uid() == Some(uid) && entry.may_exist())
+    }
+
+    /// Why instances may be left in the registries of an earlier configuration.
+    pub fn former_problems(&self) -> &[Problem] {
+        self.record.problems()
+    }
+
+    /// While a former registry may hold instances, those that have yet to answer once.
+    pub fn refusals(&self) -> BTreeMap<RegistryKey, Problem> {
+        if self.record.former().is_empty() {
+            return BTreeMap::new();
+        }
+        let refusals = self.states.all().filter_map(|(key, it)| Some((key, it.first_refusal()?)));
+        refusals.map(|(key, problem)| (key.clone(), problem.clone())).collect()
+    }
+
+    /// The next instance whose entry has changed.
+    pub fn poll_change(&mut self) -> Option<(ServiceId, Arc<Origin>)> {
+        self.states.poll_change()
+    }
+
+    pub fn poll_timeout(&self) -> Option<Timestamp> {
+        self.all().filter_map(RegistryState::poll_timeout).chain(self.tidy.time()).min()
+    }
+
+    pub fn on_nodes(&mut self, context: &Context) {
+        self.states.open_all(context, self.record.former());
+        self.tidy.set_by_next_tick(context.now);
+    }
+
+    pub fn on_desired(
+        &mut self,
+        context: &Context,
+        desired: &DesiredInstances,
+        InstanceChange { id, origin, was_in }: &InstanceChange,
+    ) {
+        let now = context.now;
+        self.tidy.set_by_next_tick(now);
+        let Some(instance) = desired.get(id) else {
+            return self.remove(context, id, origin, was_in.as_ref());
+        };
+        if let Some(old) = was_in.as_ref().filter(|old| instance.registry.as_ref() != Some(old)) {
+            // If the two may be one agent, the old copy is left to be judged as an orphan.
+            let is_apart =
+                instance.registry.as_ref().is_some_and(|new| old.is_surely_apart_from(new));
+            self.states.edit(old, |state| {
+                if is_apart { state.remove(id, origin, now) } else { state.disclaim(id, now) }
+            });
+        }
+        let Some(key) = &instance.registry else { return };
+        self.states.open(context, key);
+        self.states.edit(key, |state| {
+            match &instance.plan {
+                Plan::Built(built) => state.register(origin, built.clone(), now),
+                Plan::Broken(_, salvage) => state.keep(id, origin, salvage.clone(), now),
+                Plan::AwaitingIp => state.keep(id, origin, Arc::default(), now),
+                Plan::Withdrawn => state.remove(id, origin, now),
+            }
+            let readiness = if instance.is_ready {
+                Status::Passing.saying("the pod is Ready")
+            } else {
+                Status::Critical.saying("the pod is not Ready")
+            };
+            state.mirror(id, POD_READY, readiness, now);
+        });
+    }
+
+    /// With `provider: Kubernetes`, a new leader reads each pod's gate to learn its checks' last status.
+    pub fn presume_from_gates(&mut self, context: &Context, desired: &DesiredInstances) {
+        for (id, instance) in desired.all().filter(|(_, instance)| instance.routes_by_gate()) {
+            let gate = instance.pod.as_ref().and_then(|pod| pod.shown_gate());
+            let Some((gate, key)) = gate.zip(instance.registry.as_ref()) else { continue };
+            let result = if gate.open {
+                Status::Passing.saying("")
+            } else {
+                Status::Critical.saying("the pod's gate was shut when this leader took over")
+            };
+            self.states.edit(key, |state| state.presume(id, &result, context.now));
+        }
+    }
+
+    pub fn on_result(&mut self, own: OwnCheck, now: Timestamp) {
+        self.states.edit(&own.registry, |state| match own.result {
+            Some(result) => state.report(&own.id, &own.check, result, own.ttl, now),
+            None => state.retract(&own.id, &own.check, now),
+        });
+    }
+
+    pub fn on_read(
+        &mut self,
+        key: &RegistryKey,
+        outcome: Result<Snapshot, Problem>,
+        now: Timestamp,
+    ) {
+        self.states.edit(key, |state| {
+            match (state.reachability().problem(), &outcome) {
+                (old, Err(new)) if old.is_none_or(|old| old.reason != new.reason) => {
+                    tracing::warn!(address = %key, reason = %new.reason, "cannot read Consul: {new}");
+                }
+                (Some(_), Ok(_)) => tracing::info!(address = %key, "Consul answers again"),
+                _ => {}
+            }
+            let is_resync = outcome.as_ref().is_ok_and(|snapshot| snapshot.inventory.is_some());
+            let outline = |it: &RegistryState| (discriminant(it.reachability()), it.entries().len());
+            let before = outline(state);
+            state.finish_read(outcome, now);
+            if outline(state) != before {
+                self.tidy.set_by_next_tick(now);
+            }
+            if is_resync {
+                self.orphans.note_unclaimed(key, state);
+            }
+        });
+    }
+
+    pub fn on_catalog_read(
+        &mut self,
+        key: &RegistryKey,
+        outcome: Result<CatalogView, Problem>,
+        now: Timestamp,
+    ) {
+        self.states.edit(key, |state| {
+            let was_failing = state.catalog_problem().is_some();
+            state.finish_catalog_read(outcome, now);
+            match state.catalog_problem() {
+                Some(problem) if !was_failing => {
+                    tracing::warn!(address = %key, reason = %problem.reason, "{problem}");
+                }
+                None if was_failing => {
+                    tracing::info!(address = %key, "the catalog can be read again")
+                }
+                _ => {}
+            }
+            if key.backend.lists_slowly() {
+                self.orphans.note_unclaimed(key, state);
+            }
+        });
+    }
+
+    pub fn on_written(
+        &mut self,
+        key: &RegistryKey,
+        id: &ServiceId,
+        outcome: Result<Written, Problem>,
+        now: Timestamp,
+    ) {
+        self.states.edit(key, |state| state.finish_write(id, outcome, now));
+    }
+
+    pub fn on_live_objects(
+        &mut self,
+        key: &RegistryKey,
+        id: &ServiceId,
+        live: Result<Box<LiveObjects>, Problem>,
+        now: Timestamp,
+    ) {
+        self.orphans.on_live_objects(&mut self.states, key, id, live, now);
+    }
+
+    /// Deals with the services that nobody has claimed. If it gives one back, that instance must be
+    /// kept in the registry where it was found, and this must then be called again.
+    pub fn settle_orphans(
+        &mut self,
+        context: &Context,
+        desired: &DesiredInstances,
+        effects: &mut Effects,
+    ) -> Option<(RegistryKey, ServiceId)> {
+        self.orphans.settle(&mut self.states, desired, context.now, effects)
+    }
+
+    /// Gives up the registries, tokens and nodes that are no longer needed. Answers whether it ran.
+    pub fn tidy_if_due(&mut self, context: &Context, effects: &mut Effects) -> bool {
+        if !self.tidy.take_if_due(context.now) {
+            return false;
+        }
+        self.record.review(context, &mut self.states, effects);
+        self.states.close_unused(effects);
+        self.tidy.set_by(self.usage.review(context, &self.states, effects));
+        if !self.record.former().is_empty() || self.states.is_closing() {
+            self.tidy.set_by_next_tick(context.now);
+        }
+        true
+    }
+
+    /// Begins every read and every write that is due.
+    pub fn call(&mut self, context: &Context, effects: &mut Effects) {
+        let (now, mut written) = (context.now, Vec::new());
+        for (key, state) in self.states.all_mut() {
+            if let Some(kind) = state.begin_read(now) {
+                effects.push(Effect::Read(key.clone(), kind));
+            }
+            if state.begin_catalog_read(now) {
+                effects.push(Effect::ReadCatalog(key.clone()));
+            }
+            while let Some((id, write)) = state.begin_write(now)
+                && let Some(origin) = state.entry(&id).map(|entry| entry.origin.clone())
+            {
+                written.extend((written.last() != Some(key)).then(|| key.clone()));
+                effects.push(Effect::Write(key.clone(), id, origin, write));
+            }
+        }
+        // The Lease must list a registry as soon as it is written to, since this process may stop.
+        let is_recorded = |key| self.states.template_of(key).is_none_or(|it| self.record.lists(it));
+        if !written.iter().all(is_recorded) {
+            self.record.review(context, &mut self.states, effects);
+            self.tidy.set_by_next_tick(now);
+        }
+    }
+
+    /// Removes an instance from its registry, and any copy of it from the former ones.
+    fn remove(
+        &mut self,
+        context: &Context,
+        id: &ServiceId,
+        origin: &Arc<Origin>,
+        registry: Option<&RegistryKey>,
+    ) {
+        let mut keys: Vec<_> = registry.into_iter().cloned().collect();
+        if !self.record.former().is_empty() {
+            let copies =
+                self.states.all().filter(|(key, it)| key.is_former && it.entry(id).is_some());
+            keys.extend(copies.map(|(key, _)| key.clone()));
+        }
+        for key in keys {
+            self.states.open(context, &key);
+            self.states.edit(&key, |state| state.remove(id, origin, context.now));
+        }
+    }
+}

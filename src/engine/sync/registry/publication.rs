@@ -1,0 +1,49 @@
+//! Whether the catalog has what an agent has. Clients see only the catalog, and an agent that cannot
+//! write to the catalog goes on accepting registrations without an error.
+
+use std::time::Duration;
+
+use crate::model::time::Timestamp;
+
+/// An agent passes a change on within milliseconds. After this long, it is not going to.
+const OVERDUE: Duration = Duration::from_secs(10);
+
+/// One entry's service, as the catalog had it at the last read that can be trusted.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Publication {
+    pub listing: Listing,
+    /// Since when every read has found the catalog at odds with the agent.
+    pub differs_since: Option<Timestamp>,
+    /// The last read of the catalog that began before the service was last written.
+    pub overtaken_catalog_read: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Listing {
+    #[default]
+    Unknown,
+    Absent,
+    Outdated,
+    Current,
+    /// Our token cannot see it, so the agent's word has to do.
+    Hidden,
+}
+
+impl Publication {
+    pub fn after_write(catalog_read: u64) -> Self {
+        Self { overtaken_catalog_read: catalog_read, ..Self::default() }
+    }
+
+    pub fn is_listed(self) -> bool {
+        matches!(self.listing, Listing::Outdated | Listing::Current)
+    }
+
+    pub fn is_overdue(self, now: Timestamp) -> bool {
+        self.differs_since.is_some_and(|since| now >= since + OVERDUE)
+    }
+
+    /// Whether the catalog has kept a service for too long after the agent removed it.
+    pub fn lingers(self, now: Timestamp) -> bool {
+        self.is_listed() && self.differs_since.is_some_and(|since| now >= since + OVERDUE / 5)
+    }
+}

@@ -1,0 +1,224 @@
+//! Chooses the write that brings one entry closer to what is desired, and takes in its outcome.
+
+use super::{
+    entry::{Actual, Desired, Entry, Seen},
+    retry::Retry,
+};
+use crate::model::{
+    health::{CheckResult, Status},
+    instance::{Check, Kind, Probe, Service, ServiceId},
+    problem::{Problem, Reason},
+    registry::{ObservedCheck, ServiceWrite, StatusSource, TTL_EXPIRED, Write, Written},
+    time::Timestamp,
+};
+
+pub(super) enum Next {
+    Write(Write),
+    RetryAt(Timestamp),
+    Nothing,
+}
+
+impl Entry {
+    /// The next write. An entry that is to go has no results, so its removal waits for none.
+    pub(super) fn next(&mut self, id: &ServiceId, now: Timestamp) -> Next {
+        if self.in_flight.is_some() {
+            return Next::Nothing;
+        }
+        let (result_write, service_write) = (self.result_write(now), self.service_write(id, now));
+        let mut soonest = None;
+        let mut pending =
+            [(result_write, &mut self.result_retry), (service_write, &mut self.service_retry)];
+        // They take turns, or results that come faster than they are written would starve an edit.
+        pending.rotate_left(self.wrote_result.into());
+        for (write, retry) in pending {
+            match (write, &retry) {
+                (None, _) => *retry = None,
+                (Some(_), Some(retry)) if now < retry.at => {
+                    soonest = Some(soonest.map_or(retry.at, |at| retry.at.min(at)));
+                }
+                (Some(write), _) => return Next::Write(write),
+            }
+        }
+        soonest.map_or(Next::Nothing, Next::RetryAt)
+    }
+
+    /// Of the results that the registry lacks, the one that it was told least recently.
+    fn result_write(&self, now: Timestamp) -> Option<Write> {
+        let lacking =
+            self.results.iter().filter_map(|(name, own)| {
+                let seen = self.checks.get(name).filter(|seen| seen.present)?;
+                let ObservedCheck { kind, source, result } = &seen.reading;
+                let is_wanted = result.status != own.result.status
+                    || if self.backend.runs_checks() {
+                        own.unsent || *source == StatusSource::Expired
+                    } else {
+                        seen.is_worth_rewording(&own.result, now)
+                    };
+                (kind.is_none_or(|kind| kind == Kind::Ttl) && own.stands(now) && is_wanted)
+                    .then_some((seen.overtaken_read, name, own))
+            });
+        let Some((_, name, own)) = lacking.min_by_key(|(told, ..)| *told) else {
+            return self.expiry(now);
+        };
+        Some(Write::UpdateCheck { name: name.clone(), result: own.result.clone() })
+    }
+
+    fn service_write(&self, id: &ServiceId, now: Timestamp) -> Option<Write> {
+        match (&self.desired, &self.actual) {
+            (_, Actual::Foreign { .. }) | (Desired::Kept(_) | Desired::Unclaimed, _) => None,
+            (Desired::Gone { .. }, Actual::Nothing) => {
+                self.publication.lingers(now).then_some(Write::Unpublish)
+            }
+            (Desired::Gone { .. }, _) => Some(Write::Deregister),
+            (Desired::Registered(instance, _), _) if self.is_in_sync() => {
+                let dropped = self.readings().find(|(name, _)| instance.check(name).is_none());
+                let unexpected = dropped.map(|(name, _)| id.check(name));
+                unexpected
+                    .or(self.foreign_checks.first().cloned())
+                    .map(|id| Write::RemoveCheck { id })
+            }
+            (Desired::Registered(instance, _), _) => Some(Write::Register(ServiceWrite {
+                instance: instance.clone(),
+                results: instance
+                    .checks
+                    .iter()
+                    .map(|check| self.result_to_carry(check, now))
+                    .collect(),
+                changed_kind: (instance.checks.iter().filter(|check| self.changed_kind(check)))
+                    .map(|check| check.name.clone())
+                    .collect(),
+            })),
+        }
+    }
+
+    /// The best that is known of a check, so that neither a repair nor an edit causes a blip.
+    fn result_to_carry(&self, check: &Check, now: Timestamp) -> CheckResult {
+        let own = self.results.get(&check.name).filter(|_| check.kind() == Kind::Ttl);
+        match (own, self.checks.get(&check.name)) {
+            (Some(result), _) if result.stands(now) => result.result.clone(),
+            (Some(_), _) => Status::Critical.saying(TTL_EXPIRED),
+            (None, Some(seen)) => seen.reading.result.clone(),
+            (None, None) => check.initial.or(self.status()).unwrap_or(Status::Critical).saying(""),
+        }
+    }
+
+    pub(super) fn begin(&mut self, write: Write) {
+        if let Write::UpdateCheck { name, .. } = &write
+            && let Some(result) = self.results.get_mut(name)
+        {
+            result.unsent = false;
+        }
+        self.wrote_result = matches!(write, Write::UpdateCheck { .. });
+        self.in_flight = Some(write);
+    }
+
+    /// `read` is the latest read to have begun, which may or may not show this write.
+    pub(super) fn finish(
+        &mut self,
+        id: &ServiceId,
+        outcome: Result<Written, Problem>,
+        read: u64,
+        now: Timestamp,
+    ) {
+        let Some(write) = self.in_flight.take() else { return };
+        if let Write::UpdateCheck { name, result } = write {
+            return self.finish_update(id, &name, &result, outcome, read, now);
+        }
+        self.overtaken_read = read;
+        if matches!(write, Write::Register(_)) && !self.checks.is_empty() {
+            self.disturbed = Some(now);
+        }
+        if let Err(problem) = outcome {
+            let refused =
+                [Reason::ConsulRejected, Reason::ConsulUnsupported, Reason::ConsulLoginFailed];
+            // A write that timed out may have applied.
+            if !refused.contains(&problem.reason)
+                && matches!(write, Write::Register(_) | Write::Deregister)
+            {
+                self.actual = Actual::Unknown;
+            }
+            let problem = match &write {
+                Write::Register(service_write) => {
+                    problem.at(format!("cannot register {}", service_write.instance.service.name))
+                }
+                _ => problem,
+            };
+            return Retry::schedule(&mut self.service_retry, id, problem, now);
+        }
+        self.service_retry = None;
+        match write {
+            Write::Register(service_write) => self.registered(service_write, read, now),
+            Write::RemoveCheck { id: check_id } => {
+                self.foreign_checks.retain(|foreign| *foreign != check_id);
+                self.checks.retain(|name, _| id.check_name(&check_id) != Some(name));
+            }
+            Write::Unpublish => {
+                tracing::info!(pod = %self.origin.subject(), %id, "removed from the catalog for its agent");
+            }
+            Write::Deregister | Write::UpdateCheck { .. } => {
+                tracing::info!(pod = %self.origin.subject(), %id, "deregistered");
+                (self.actual, self.applied, self.disturbed) = (Actual::Nothing, None, None);
+                self.in_maintenance = false;
+                self.checks.clear();
+                self.foreign_checks.clear();
+            }
+        }
+    }
+
+    fn registered(&mut self, service_write: ServiceWrite, read: u64, now: Timestamp) {
+        let ServiceWrite { instance, results, changed_kind } = service_write;
+        let Service { id, name: service, .. } = &instance.service;
+        tracing::info!(pod = %self.origin.subject(), service, %id, "registered");
+        self.expect_checks(instance.checks.len());
+        for (check, CheckResult { status, output }) in instance.checks.iter().zip(results) {
+            let output = if self.backend.runs_checks() { "" } else { &output };
+            let reading = ObservedCheck::of(Some(check.kind()), status, output);
+            let known = self.checks.get_mut(&check.name).filter(|seen| seen.present);
+            if let Some(seen) = known.filter(|_| !changed_kind.contains(&check.name)) {
+                if !self.backend.runs_checks() && seen.reading.result != reading.result {
+                    (seen.reading, seen.since) = (reading, now);
+                }
+                continue;
+            }
+            let seen = Seen { polled: false, overtaken_read: read, ..Seen::found(reading, now) };
+            self.checks.insert(check.name.clone(), seen);
+            // An agent has taken the status, but no output.
+            if let Some(result) = self.results.get_mut(&check.name) {
+                result.unsent = matches!(check.probe, Probe::Script { .. });
+            }
+        }
+        self.checks.retain(|_, seen| seen.present);
+        self.actual = Actual::Service((&instance.service).into());
+        (self.applied, self.is_salvaged, self.presumed) = (Some(instance), false, false);
+    }
+
+    fn finish_update(
+        &mut self,
+        id: &ServiceId,
+        name: &str,
+        sent: &CheckResult,
+        outcome: Result<Written, Problem>,
+        read: u64,
+        now: Timestamp,
+    ) {
+        let Some(seen) = self.checks.get_mut(name) else { return };
+        seen.overtaken_read = read;
+        match outcome {
+            Ok(written) => {
+                self.result_retry = None;
+                seen.present = written == Written::Done;
+                seen.since = now;
+                seen.reading = ObservedCheck::of(seen.reading.kind, sent.status, &sent.output);
+                if seen.reading.source == StatusSource::Initial || self.backend.runs_checks() {
+                    seen.reading.source = StatusSource::Result;
+                }
+            }
+            Err(problem) => {
+                if let Some(result) = self.results.get_mut(name) {
+                    result.unsent = true;
+                }
+                Retry::schedule(&mut self.result_retry, id, problem, now);
+            }
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The state of every registry that is in use: each node's agent, or the one that serves them all.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
+
+use super::registry::{Entry, RegistryState};
+use crate::{
+    engine::{
+        context::Context,
+        desired::DesiredInstance,
+        io::{Effect, Effects},
+    },
+    model::{
+        instance::ServiceId,
+        origin::Origin,
+        registry_key::{RegistryKey, RegistryTemplate, RegistryTemplates},
+    },
+};
+
+#[derive(Default)]
+pub struct States {
+    states: BTreeMap<RegistryKey, RegistryState>,
+    /// The registries that some node leads to now, each with the template that leads there.
+    served: BTreeMap<RegistryKey, Arc<RegistryTemplate>>,
+    /// Entries that have changed, and that the other components have yet to hear of.
+    changes: VecDeque<(ServiceId, Arc<Origin>)>,
+}
+
+impl States {
+    pub fn get(&self, key: &RegistryKey) -> Option<&RegistryState> {
+        self.states.get(key)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (&RegistryKey, &RegistryState)> {
+        self.states.iter()
+    }
+
+    /// For calls, which change nothing that another component reads.
+    pub fn all_mut(&mut self) -> impl Iterator<Item = (&RegistryKey, &mut RegistryState)> {
+        self.states.iter_mut()
+    }
+
+    /// The registries that a template leads to.
+    pub fn of(&self, template: &RegistryTemplate) -> impl Iterator<Item = &RegistryState> {
+        let served = self.served.iter().filter(move |(_, of)| ***of == *template);
+        served.filter_map(|(key, _)| self.states.get(key))
+    }
+
+    pub fn template_of(&self, key: &RegistryKey) -> Option<&RegistryTemplate> {
+        self.served.get(key).map(Arc::as_ref)
+    }
+
+    pub fn entry_of(
+        &self,
+        id: &ServiceId,
+        instance: &DesiredInstance,
+    ) -> Option<(&RegistryState, &Entry)> {
+        let state = self.states.get(instance.registry.as_ref()?)?;
+        Some((state, state.entry(id)?))
+    }
+
+    /// Changes a registry's state, and collects the entries that this has changed.
+    pub fn edit<T>(
+        &mut self,
+        key: &RegistryKey,
+        edit: impl FnOnce(&mut RegistryState) -> T,
+    ) -> Option<T> {
+        let state = self.states.get_mut(key)?;
+        let result = edit(state);
+        for id in state.take_changed() {
+            self.changes.extend(state.entry(&id).map(|entry| (id, entry.origin.clone())));
+        }
+        Some(result)
+    }
+
+    pub fn poll_change(&mut self) -> Option<(ServiceId, Arc<Origin>)> {
+        self.changes.pop_front()
+    }
+
+    pub fn open(&mut self, context: &Context, key: &RegistryKey) {
+        if !self.states.contains_key(key) {
+            let turn = self.states.keys().filter(|other| other.cluster == key.cluster).count();
+            let state =
+                RegistryState::new(context.settings.clone(), key.backend, turn as u64, context.now);
+            self.states.insert(key.clone(), state);
+        }
+    }
+
+    /// Opens the registry of every node. One without pods of ours may still hold orphans.
+    pub fn open_all(&mut self, context: &Context, former: &RegistryTemplates) {
+        self.served.clear();
+        let clusters = &context.settings.clusters;
+        let configured = clusters.values().map(|cluster| (&cluster.address, false));
+        let former = former.iter().filter(|old| clusters.contains_key(&*old.cluster));
+        for (template, is_former) in configured.chain(former.map(|old| (old, true))) {
+            let of_nodes = context.cache.nodes.all().filter_map(|node| template.of(node).ok());
+            let shared = Arc::new(template.clone());
+            for key in template.fixed().into_iter().chain(of_nodes) {
+                // Two templates may lead to one agent, which needs only one state.
+                if !self.served.contains_key(&key) {
+                    self.served.insert(RegistryKey { is_former, ..key }, shared.clone());
+                }
+            }
+        }
+        for key in self.served.keys().cloned().collect::<Vec<_>>() {
+            self.open(context, &key);
+        }
+    }
+
+    /// Closes each registry that no node leads to, once nothing of ours is left in it. A former one
+    /// is also closed if it holds only copies of instances that belong elsewhere.
+    pub fn close_unused(&mut self, effects: &mut Effects) {
+        let unused = self.states.extract_if(.., |key, state| {
+            let is_spent = key.is_former && state.entries().all(|(_, entry)| entry.is_unclaimed());
+            !self.served.contains_key(key) && (is_spent || state.is_at_rest())
+        });
+        unused.for_each(|(key, _)| effects.push(Effect::Disconnect(key)));
+    }
+
+    /// Whether a registry that no node leads to is empty, and waits only for an answer to be closed.
+    pub fn is_closing(&self) -> bool {
+        self.all().any(|(key, state)| {
+            !self.served.contains_key(key) && !key.backend.routes_by_gate() && state.is_empty()
+        })
+    }
+}
