@@ -12,6 +12,7 @@ fn helm_install_alone_is_enough_even_where_pods_must_be_restricted() {
 
     let app = App::new("helm-alone");
     assert_does_the_whole_job(&app);
+    app.registration().await_ready("Registered");
     let table = tools::run("kubectl", &["get", "svcreg,chkrst", "--namespace", &app.ns.name], "");
     assert!(table.contains(app.service()) && table.contains("Registered"), "{table}");
     unregister(&app);

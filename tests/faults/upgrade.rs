@@ -17,7 +17,7 @@ fn instances_sidecars_and_stored_tokens_are_adopted_as_they_are(mode: Mode) {
         "taggedAddresses": {"wan": "localhost:443"}, "checks": [shell_check("alive", "echo >>/tmp/runs")],
         "connect": {"sidecarService": {"port": 21000, "disableDefaultTCPCheck": true, "proxy": proxy}},
     }));
-    rig.app.await_passing(&pods, &["alive", "pod-ready"]);
+    rig.app.instance(&pods[0]).await_passing(&["alive", "pod-ready"]);
     rig.app.instance(&pods[0]).sidecar().await_passing(&["sidecar-alias"]);
     rig.app.registration().await_ready("Registered");
     let tokens = (controllers.await_tokens::<1>(), workloads.await_tokens::<1>());
