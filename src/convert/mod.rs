@@ -25,6 +25,7 @@ mod runtime;
 mod service;
 mod site;
 mod source;
+mod work;
 mod yaml;
 
 use self::{

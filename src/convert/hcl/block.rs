@@ -1,4 +1,5 @@
-//! A block whose fields are evaluated on demand, and which knows those that nobody asked for.
+//! Gives access to the fields and inner blocks of an HCL block, and expands `dynamic` blocks.
+//! A field is evaluated only when it is asked for.
 
 use std::{cell::RefCell, collections::BTreeSet};
 
@@ -9,9 +10,9 @@ use hcl_edit::{
 use serde_json::{Map, Value, json};
 
 use super::{
-    Inputs,
     eval::Scope,
-    start,
+    inputs::Inputs,
+    span::start,
     value::{FromValue, cast},
 };
 use crate::convert::source::{At, Finding, Located, Result};

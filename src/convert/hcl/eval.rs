@@ -1,4 +1,4 @@
-//! Expressions.
+//! Evaluates HCL expressions, such as references, operators, function calls and `for` loops.
 
 use std::rc::Rc;
 
@@ -12,7 +12,10 @@ use hcl_edit::{
 use serde_json::{Map, Value};
 
 use super::{
-    Failure, Inputs, functions, start,
+    failure::Failure,
+    functions,
+    inputs::Inputs,
+    span::start,
     value::{FromValue, cast, number},
 };
 use crate::convert::source::{At, Result};

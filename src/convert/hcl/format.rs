@@ -1,9 +1,10 @@
-//! `format` and `formatlist`, with the verbs `%s`, `%d`, `%t`, `%q` and `%v`, and a width.
+//! Implements the functions `format` and `formatlist`. A pattern may use the verbs `%s`, `%d`,
+//! `%t`, `%q` and `%v`, each with a width.
 
 use serde_json::Value;
 
 use super::{
-    functions::{Refusal, allow_copies},
+    refusal::{Refusal, allow_copies},
     value::cast,
 };
 

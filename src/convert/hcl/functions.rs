@@ -1,32 +1,19 @@
-//! Those of Nomad's functions that work on strings, numbers and collections alone.
+//! Implements those of Nomad's functions that need only strings, numbers and collections.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Map, Value};
 
 use super::{
-    Failure,
+    failure::Failure,
     format::{format, format_list},
-    inputs::MAX_WORK,
+    refusal::{Refusal, allow_copies},
     value::{FromValue, cast, number},
 };
 use crate::convert::source::At;
 
 /// The most that HCL's `range` yields.
 const MAX_RANGE: usize = 1024;
-
-pub enum Refusal {
-    /// The arguments are wrong, in this way.
-    Invalid(String),
-    Unsupported,
-    TooLarge,
-}
-
-impl From<String> for Refusal {
-    fn from(why: String) -> Self {
-        Self::Invalid(why)
-    }
-}
 
 type Outcome = Result<Value, Refusal>;
 
@@ -41,11 +28,6 @@ pub fn call(at: At, name: &str, arguments: &[Value]) -> Result<Value, Failure> {
             "this call of {name}() is not supported; write its result here, or pass it in with --var"
         ))),
     })
-}
-
-/// Refuses to repeat something before the result fills the memory.
-pub fn allow_copies(copies: usize, bytes: usize) -> Result<(), Refusal> {
-    if copies.saturating_mul(bytes) > MAX_WORK { Err(Refusal::TooLarge) } else { Ok(()) }
 }
 
 fn on_text(name: &str, arguments: &[Value]) -> Outcome {

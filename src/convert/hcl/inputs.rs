@@ -1,4 +1,5 @@
-//! A file's variables and locals, and the bounds on the work of evaluating it.
+//! Holds a file's variables and locals, and evaluates each when it is first used. Every step of
+//! evaluation passes through here, so that a file cannot nest or expand without limit.
 
 use std::{
     cell::{Cell, OnceCell},
@@ -12,15 +13,15 @@ use hcl_edit::{
 use serde_json::Value;
 
 use super::{
-    Failure,
     eval::Scope,
-    start,
+    failure::Failure,
+    span::start,
     value::{cast, number},
 };
-use crate::convert::source::{At, Result};
-
-/// Roughly the bytes of all values made for one file. Ten lines can ask for more than any memory.
-pub(super) const MAX_WORK: usize = 32 << 20;
+use crate::convert::{
+    source::{At, Result},
+    work::MAX_WORK,
+};
 
 /// Expressions within expressions, counting through the locals that they use.
 const MAX_CALLS: usize = 160;

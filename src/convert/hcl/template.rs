@@ -1,9 +1,9 @@
-//! Strings with `${…}` and `%{…}` in them.
+//! Evaluates HCL's templates, which are strings with `${…}` and `%{…}` in them.
 
 use hcl_edit::template::{Directive, Element, ForDirective, IfDirective, Strip, Template};
 use serde_json::Value;
 
-use super::{Failure, eval::Scope, start};
+use super::{eval::Scope, failure::Failure, span::start};
 
 /// The white space to take out of a template's literal text.
 #[derive(Clone, Copy, Default)]

@@ -1,4 +1,4 @@
-//! Expressions, one at a time.
+//! Tests the evaluator on one expression at a time.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! HCL's values, which are JSON's, and its conversions between them.
+//! Converts HCL values to Rust types by HCL's rules. An HCL value is held as a JSON value.
 
 use std::time::Duration;
 
