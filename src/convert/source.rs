@@ -1,4 +1,4 @@
-//! A job file's text, and what is said about places in it.
+//! Holds the text of a job file, and the errors and warnings that point at places in it.
 
 use std::{cell::RefCell, collections::BTreeSet, fmt, io::Read};
 

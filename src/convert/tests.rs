@@ -1,4 +1,4 @@
-//! Whole files: the jobs in `tests/jobs`, and files that must be refused.
+//! Tests the conversion of whole files: the jobs in `tests/jobs`, and files that must be refused.
 
 use std::{fs, io::Read, path::Path};
 
@@ -156,4 +156,24 @@ fn nesting_over_64_deep_is_refused() {
         let refusal = convert_one(start.to_owned() + &opening.repeat(100_000)).unwrap_err();
         assert!(refusal.contains("at most 64 nested levels"), "{opening}: {refusal}");
     }
+}
+
+#[test]
+fn a_mistake_in_a_field_that_is_not_used_is_only_a_warning() {
+    for (body, expected) in [
+        ("provider = \"nomad\"\ntags = var.none", "job:6:1: tags is left out"),
+        ("provider = \"nomad\"\nweights = 1", "job:6:1: weights is left out"),
+        ("check {\ntype = \"tcp\"\npath = file(\"a\")\n}", "job:7:1: path is left out"),
+        ("tags = var.none\nconnect {\ngateway {}\n}", "job:7:1: this service is left out"),
+    ] {
+        let output = convert_one(service(body)).unwrap();
+        assert!(output.contains(expected), "{body}: {output}");
+    }
+}
+
+#[test]
+fn too_much_work_is_blamed_on_the_field_that_asks_for_it() {
+    let body = "tags = [for a in range(999) : range(999)]\ncheck {\ntype = \"tcp\"\n}";
+    let refusal = convert_one(service(body)).unwrap_err();
+    assert!(refusal.starts_with("job:5:") && refusal.contains("too much"), "{refusal}");
 }

@@ -1,8 +1,6 @@
 //! Gives access to the fields and inner blocks of an HCL block, and expands `dynamic` blocks.
 //! A field is evaluated only when it is asked for.
 
-use std::{cell::RefCell, collections::BTreeSet};
-
 use hcl_edit::{
     expr::Expression,
     structure::{self, Attribute, Body, Structure},
@@ -26,7 +24,6 @@ pub struct Block<'a> {
     label: Option<String>,
     contents: Vec<&'a Structure>,
     scope: Scope<'a>,
-    asked_for: RefCell<BTreeSet<String>>,
 }
 
 /// An entry of a map such as `env`. A value that fails matters only to whoever reads it.
@@ -49,13 +46,13 @@ impl<'a> Block<'a> {
 
     fn new(at: At, kind: &'a str, label: Option<String>, body: &'a Body, scope: Scope<'a>) -> Self {
         let contents = body.iter().collect();
-        Self { at, kind, label, contents, scope, asked_for: RefCell::default() }
+        Self { at, kind, label, contents, scope }
     }
 
     /// A block with this one's place and label, and nothing in it.
     pub fn emptied(&self) -> Self {
         let (label, scope) = (self.label.clone(), self.scope.clone());
-        Self { label, scope, contents: Vec::new(), asked_for: RefCell::default(), ..*self }
+        Self { label, scope, contents: Vec::new(), ..*self }
     }
 
     pub fn label(&self) -> Result<&str> {
@@ -128,26 +125,25 @@ impl<'a> Block<'a> {
         }
     }
 
-    /// The fields and blocks that were never asked for, except those that amount to nothing.
-    pub fn unread(&self) -> Vec<Located<&'a str>> {
+    /// The names of the inner blocks, and of the fields that are not null, false or empty.
+    pub fn set_fields(&self) -> Vec<Located<String>> {
         let is_nothing = |expression| {
             let nothing = [json!(null), json!(false), json!(""), json!([]), json!({})];
             self.scope.evaluate(expression).is_ok_and(|value| nothing.contains(&value))
         };
         let names = self.contents.iter().filter_map(|structure| match structure {
             Structure::Attribute(field) if is_nothing(&field.value) => None,
-            Structure::Attribute(field) => Some(start(field).holds(field.key.as_str())),
-            Structure::Block(block) => Some(start(block).holds(kind(block))),
+            Structure::Attribute(field) => Some(start(field).holds(field.key.as_str().into())),
+            Structure::Block(block) => Some(start(block).holds(kind(block).into())),
         });
-        names.filter(|name| !self.asked_for.borrow().contains(name.value)).collect()
+        names.collect()
     }
 
-    pub fn spend(&self, at: At, bytes: usize) -> Result<()> {
+    fn spend(&self, at: At, bytes: usize) -> Result<()> {
         Ok(self.scope.inputs.spend(at, bytes)?)
     }
 
     fn field(&self, key: &str) -> Option<&'a Attribute> {
-        self.asked_for.borrow_mut().insert(key.into());
         self.contents.iter().filter_map(|it| it.as_attribute()).find(|field| field.has_key(key))
     }
 

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::convert::{
     source::{At, Result},
-    work::MAX_WORK,
+    work::WorkLimit,
 };
 
 /// Expressions within expressions, counting through the locals that they use.
@@ -35,7 +35,7 @@ pub type Variables = BTreeMap<String, String>;
 pub struct Inputs<'a> {
     definitions: BTreeMap<String, Definition<'a>>,
     given: &'a Variables,
-    work: Cell<usize>,
+    work: &'a WorkLimit,
     calls: Cell<usize>,
 }
 
@@ -58,7 +58,7 @@ enum Kind {
 }
 
 impl<'a> Inputs<'a> {
-    pub fn new(file: &'a Body, given: &'a Variables) -> Result<Self> {
+    pub fn new(file: &'a Body, given: &'a Variables, work: &'a WorkLimit) -> Result<Self> {
         let mut definitions = BTreeMap::new();
         let mut define = |at: At, path: String, expression, kind| {
             let (value, is_being_evaluated) = Default::default();
@@ -84,7 +84,7 @@ impl<'a> Inputs<'a> {
                 define(start(field), format!("{root}.{}", key.as_str()), Some(value), None)?;
             }
         }
-        Ok(Self { definitions, given, work: Cell::new(0), calls: Cell::new(0) })
+        Ok(Self { definitions, given, work, calls: Cell::new(0) })
     }
 
     pub fn declares(&self, variable: &str) -> bool {
@@ -157,11 +157,7 @@ impl<'a> Inputs<'a> {
     }
 
     pub(super) fn spend(&self, at: At, work: usize) -> Result<(), Failure> {
-        self.work.update(|spent| spent.saturating_add(work));
-        if self.work.get() > MAX_WORK {
-            return Err(Failure::Unknowable(at.says("the job expands to too much; simplify it")));
-        }
-        Ok(())
+        self.work.spend(at, work).map_err(Failure::Unknowable)
     }
 }
 

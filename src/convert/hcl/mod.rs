@@ -28,6 +28,7 @@ mod value;
 pub use block::{Block, Pair};
 pub use inputs::{Inputs, Variables};
 pub use parse::parse;
+pub use value::FromValue;
 
 #[cfg(test)]
 mod tests;

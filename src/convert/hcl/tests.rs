@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::convert::work::WorkLimit;
 
 const INPUTS: &str = r#"
     variable "name" { default = "web" }
@@ -29,7 +30,8 @@ const INPUTS: &str = r#"
 fn evaluate(expression: &str, given: &[(&str, &str)]) -> Result<Value, String> {
     let given = given.iter().map(|&(name, value)| (name.into(), value.into())).collect();
     let body = parse(&format!("{INPUTS}\nresult = {expression}\n")).map_err(|it| it.message)?;
-    let inputs = Inputs::new(&body, &given).map_err(|it| it.message)?;
+    let work = WorkLimit::default();
+    let inputs = Inputs::new(&body, &given, &work).map_err(|it| it.message)?;
     let result = Block::file(&body, &inputs).value("result");
     result.map(Option::unwrap_or_default).map_err(|it| it.message)
 }

@@ -1,11 +1,12 @@
-//! What a group's pod template needs for its registrations to work, told in a comment.
+//! Collects what a group's pod template needs for its registrations to work, such as labels and
+//! ports. The result is printed as a comment, because the user writes the workload.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use serde_json::{Value, json};
 
 use super::{
-    job::{Group, Job},
+    context::Context,
     names::{Distinct, Style},
     yaml,
 };
@@ -17,7 +18,7 @@ const GRACE_SECONDS: u64 = 30;
 /// Where Consul's own range of sidecar ports starts.
 const FIRST_PROXY_PORT: u16 = 21_000;
 
-pub struct Template {
+pub struct PodTemplate {
     title: String,
     labels: BTreeMap<String, String>,
     has_gate: bool,
@@ -39,37 +40,37 @@ struct ContainerPort {
     container: Option<String>,
 }
 
-impl Template {
-    pub fn new(job: &Job<'_>, group: &Group<'_>, job_label: &str, group_label: String) -> Self {
+impl PodTemplate {
+    pub fn new(cx: &Context<'_>, job_label: &str, group_label: String) -> Self {
         // Nomad waits out the group's delay, and then each task's.
-        let group_delay = group.settings.shutdown_delay.unwrap_or_default();
-        let containers = group.tasks.iter().map(|task| Container {
-            name: task.container.clone(),
-            sleep: group_delay + task.settings.shutdown_delay.unwrap_or_default(),
+        let group_delay = cx.group.settings.shutdown_delay.unwrap_or_default();
+        let containers = cx.containers.iter().map(|container| Container {
+            name: container.name.clone(),
+            sleep: group_delay + container.task.settings.shutdown_delay.unwrap_or_default(),
         });
         let mut containers: Vec<_> = containers.collect();
         if containers.is_empty() {
             containers.push(Container { name: group_label.clone(), sleep: group_delay });
         }
-        let ports = group.ports.iter().map(|port| ContainerPort {
+        let ports = cx.ports.iter().map(|port| ContainerPort {
             name: Some(port.name.clone()),
             number: port.number,
             on_host: port.fixed,
             container: port.container.clone(),
         });
-        let notes = group.ports.iter().filter(|port| port.is_chosen).map(|port| {
+        let notes = cx.ports.iter().filter(|port| port.is_chosen).map(|port| {
             format!(
                 "Nomad chose the number of port {}. Any will do, if the application listens on it.",
                 port.name
             )
         });
         Self {
-            title: format!("group {:?} of job {:?}", group.name, job.id),
+            title: format!("group {:?} of job {:?}", cx.group.name, cx.job.id),
             labels: BTreeMap::from([
                 ("app.kubernetes.io/name".into(), job_label.into()),
                 ("app.kubernetes.io/component".into(), group_label),
             ]),
-            has_gate: group.min_healthy_time.is_some(),
+            has_gate: false,
             containers,
             ports: ports.collect(),
             notes: notes.collect(),

@@ -8,14 +8,16 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
-    Workload,
     names::{Distinct, Style},
     phrase::Phrase,
-    service::Service,
-    source::{Located, Warnings},
+    service::Registration,
+    workload::Workload,
     yaml,
 };
-use crate::api::{CheckRestart, ServiceRegistration, Text};
+use crate::{
+    api::{CheckRestart, ServiceRegistration, Text},
+    convert::source::{Located, Warnings},
+};
 
 const MAX_NAME: usize = 256;
 
@@ -26,7 +28,7 @@ const DOTTED_KEYS: [&str; 3] = ["node.name", "node.ip", "pod.ip"];
 const ALWAYS_PRINTED: [&str; 7] =
     ["interval", "timeout", "path", "grace", "attempts", "passing", "warning"];
 
-pub struct Namer {
+pub struct Printer {
     services: Distinct,
     /// Services of one name in Nomad are one service, and stay so.
     known_services: BTreeMap<String, String>,
@@ -39,9 +41,9 @@ struct Kind {
     schema: Value,
 }
 
-impl Namer {
+impl Printer {
     pub fn new<'a>(workloads: impl Iterator<Item = &'a Workload>) -> Self {
-        let services = workloads.flat_map(|workload| &workload.services);
+        let services = workloads.flat_map(|workload| &workload.registrations);
         let names: Vec<_> = services.filter_map(|service| service.name.value.constant()).collect();
         Self {
             services: Distinct::reserving(Style::Service, names.iter().copied()),
@@ -53,7 +55,7 @@ impl Namer {
 
     pub fn print(&mut self, workload: Workload, warnings: &Warnings) -> String {
         let mut documents = Vec::new();
-        for Service { name, mut spec, policies } in workload.services {
+        for Registration { name, mut spec, policies } in workload.registrations {
             let service = self.service_name(&name, warnings);
             let registration = match name.value.constant() {
                 Some(_) => self.registrations.names.claim(&service),

@@ -1,4 +1,5 @@
-//! Nomad takes almost any name. Kubernetes and the two kinds do not.
+//! Makes names valid and distinct. Nomad accepts almost any name, but Kubernetes and our custom
+//! resources do not.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,4 +1,5 @@
-//! Text on its way into a field that takes `${…}`.
+//! Builds the text of a field that takes `${…}`. Literal text is kept apart from the keys that the
+//! controller fills in, so that it can be escaped.
 
 /// Text with holes that the controller fills for each pod.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
