@@ -1,4 +1,5 @@
-//! A file's variables and locals, and the bounds on the work of evaluating it.
+//! Holds a file's variables and locals, and evaluates each when it is first used. Every step of
+//! evaluation passes through here, so that a file cannot nest or expand without limit.
 
 use std::{
     cell::{Cell, OnceCell},
@@ -12,15 +13,15 @@ use hcl_edit::{
 use serde_json::Value;
 
 use super::{
-    Failure,
     eval::Scope,
-    start,
+    failure::Failure,
+    span::start,
     value::{cast, number},
 };
-use crate::convert::source::{At, Result};
-
-/// Roughly the bytes of all values made for one file. Ten lines can ask for more than any memory.
-pub(super) const MAX_WORK: usize = 32 << 20;
+use crate::convert::{
+    source::{At, Result},
+    work::WorkLimit,
+};
 
 /// Expressions within expressions, counting through the locals that they use.
 const MAX_CALLS: usize = 160;
@@ -34,7 +35,7 @@ pub type Variables = BTreeMap<String, String>;
 pub struct Inputs<'a> {
     definitions: BTreeMap<String, Definition<'a>>,
     given: &'a Variables,
-    work: Cell<usize>,
+    work: &'a WorkLimit,
     calls: Cell<usize>,
 }
 
@@ -57,7 +58,7 @@ enum Kind {
 }
 
 impl<'a> Inputs<'a> {
-    pub fn new(file: &'a Body, given: &'a Variables) -> Result<Self> {
+    pub fn new(file: &'a Body, given: &'a Variables, work: &'a WorkLimit) -> Result<Self> {
         let mut definitions = BTreeMap::new();
         let mut define = |at: At, path: String, expression, kind| {
             let (value, is_being_evaluated) = Default::default();
@@ -83,7 +84,7 @@ impl<'a> Inputs<'a> {
                 define(start(field), format!("{root}.{}", key.as_str()), Some(value), None)?;
             }
         }
-        Ok(Self { definitions, given, work: Cell::new(0), calls: Cell::new(0) })
+        Ok(Self { definitions, given, work, calls: Cell::new(0) })
     }
 
     pub fn declares(&self, variable: &str) -> bool {
@@ -156,11 +157,7 @@ impl<'a> Inputs<'a> {
     }
 
     pub(super) fn spend(&self, at: At, work: usize) -> Result<(), Failure> {
-        self.work.update(|spent| spent.saturating_add(work));
-        if self.work.get() > MAX_WORK {
-            return Err(Failure::Unknowable(at.says("the job expands to too much; simplify it")));
-        }
-        Ok(())
+        self.work.spend(at, work).map_err(Failure::Unknowable)
     }
 }
 
