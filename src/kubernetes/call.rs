@@ -1,4 +1,4 @@
-//! A deadline for every call to the API server, and errors that read well.
+//! Gives a call to the API server a deadline, and turns its failure into an error that a user can read.
 
 use std::time::Duration;
 

@@ -17,7 +17,7 @@ use kube::{
 };
 use tokio::sync::Semaphore;
 
-use super::{KubeClient, with_deadline};
+use super::{call::with_deadline, client::KubeClient};
 use crate::{
     api::{CheckRestart, ServiceRegistration},
     engine::{Event, SubjectKind},

@@ -1,13 +1,18 @@
-//! What a Lease says of its installation: its owner, its namespaces, and where it has instances.
+//! Reads and writes what a Lease records about its installation of proconsul: the owner ID, the
+//! watched namespaces, and the registries that hold its instances.
 //!
-//! The label and the two annotations are stored formats.
+//! Later releases read the label and the two annotations, so their formats must not change.
 
 use k8s_openapi::{api::coordination::v1 as k8s, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use kube::{Api, api::ListParams};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{CallError, KubeClient, scoped, stored::metadata, with_deadline};
+use super::{
+    call::{CallError, with_deadline},
+    client::{KubeClient, scoped},
+    stored::metadata,
+};
 use crate::model::{instance::short_digest, key::Key, registry_key::RegistryTemplates};
 
 /// The value is a digest, since an owner's ID may be too long for a label.

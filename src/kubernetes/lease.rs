@@ -1,7 +1,8 @@
-//! Leader election by Lease.
+//! Elects one replica as the leader, through a Lease.
 //!
-//! A leader stops acting 10 s after the start of its last renewal, and a standby takes over 15 s
-//! after it last saw the Lease change. Each goes by its own clock, so skew between them is harmless.
+//! A leader stops acting 10 s after its last successful renewal began. A standby takes over 15 s
+//! after it last saw the Lease change. Each replica measures these times on its own clock, so the
+//! replicas' clocks need not agree.
 
 use std::{
     pin::pin,
@@ -19,7 +20,8 @@ use tokio::{
 };
 
 use super::{
-    CallError, KubeClient,
+    call::CallError,
+    client::KubeClient,
     installations::{Lease, LeaseSpec},
 };
 use crate::model::{key::Key, registry_key::RegistryTemplates};

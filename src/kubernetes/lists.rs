@@ -1,11 +1,18 @@
-//! One-off lists, for a command that ends and so has no use for a watch.
+//! Lists nodes, pods and registrations once. `proconsul purge` uses these lists, because it runs too
+//! briefly to need a watch.
 
 use std::fmt::Debug;
 
 use kube::{Api, Resource, api::ListParams};
 use serde::de::DeserializeOwned;
 
-use super::{ApiPod, CallError, KubeClient, node::ApiNode, scoped, stored::Stored, with_deadline};
+use super::{
+    call::{CallError, with_deadline},
+    client::{KubeClient, scoped},
+    node::ApiNode,
+    pod::ApiPod,
+    stored::Stored,
+};
 use crate::{
     api::ServiceRegistration,
     model::{

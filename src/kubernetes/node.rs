@@ -1,4 +1,4 @@
-//! A node as the API server sends it, with only the fields that we use.
+//! Reads a node from the API server's JSON, and keeps only the fields that proconsul uses.
 
 use k8s_openapi::{api::core::v1 as k8s, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use serde::Deserialize;

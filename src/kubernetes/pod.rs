@@ -1,6 +1,6 @@
-//! A pod as the API server sends it, with only the fields that we use.
+//! Reads a pod from the API server's JSON, and keeps only the fields that proconsul uses.
 //!
-//! Reading the whole type would be most of what a list costs, in both time and memory.
+//! Parsing every field would take most of the time and memory that a list of pods costs.
 
 use std::time::Duration;
 

@@ -10,7 +10,13 @@ use kube::{
 use serde::Serialize;
 use serde_json::json;
 
-use super::{ApiPod, CallError, KubeClient, node::ApiNode, stored::Stored, with_deadline};
+use super::{
+    call::{CallError, with_deadline},
+    client::KubeClient,
+    node::ApiNode,
+    pod::ApiPod,
+    stored::Stored,
+};
 use crate::{
     api::{Action, CheckRestart, GATE_CONDITION, ServiceRegistration},
     engine::{Input, LiveObjects, Purpose, Request, SaveError},

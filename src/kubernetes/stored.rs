@@ -1,8 +1,8 @@
-//! Reads what the API server stores in such a way that no object can fail a whole list or watch.
+//! Parses objects leniently, so that one odd object cannot make a whole list or watch fail.
 //!
-//! The API server takes values that our libraries refuse, such as the last day of the year 9999, or
-//! JSON that is nested hundreds of levels deep. So only the fields that we use are read, times are
-//! read leniently, and the free-form parts of our own kinds stay text.
+//! The API server accepts values that our libraries refuse, such as the last day of the year 9999, or
+//! JSON that is nested hundreds of levels deep. So this module reads only the fields that proconsul
+//! uses, accepts any time, and keeps the spec and status of our own kinds as text.
 
 use std::{borrow::Cow, collections::BTreeMap, marker::PhantomData};
 

@@ -1,4 +1,7 @@
-//! Kubernetes's part in logging in to Consul: proofs of identity, and a Secret for the tokens.
+//! Makes the Kubernetes calls that logging in to Consul needs.
+//!
+//! A login presents a service account's token, which the code calls a proof. The Consul tokens that
+//! logins return are kept in a Secret, so that the next leader can reuse them.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +16,10 @@ use kube::api::{Api, ObjectMeta, Patch, PatchParams, PostParams};
 use secrecy::SecretString;
 use serde_json::json;
 
-use super::{CallError, KubeClient, with_deadline};
+use super::{
+    call::{CallError, with_deadline},
+    client::KubeClient,
+};
 use crate::model::key::Key;
 
 /// The least that the API server grants. A proof is used once, at once.

@@ -1,4 +1,5 @@
-//! Watches pods, nodes and our two kinds, and turns what they report into index updates.
+//! Watches pods, nodes, `ServiceRegistration`s and `CheckRestart`s. Each change becomes an update to
+//! the engine's cache.
 
 use std::{collections::BTreeSet, fmt::Debug, time::Duration};
 
@@ -10,7 +11,13 @@ use kube::{
 use serde::de::DeserializeOwned;
 use tokio::{sync::mpsc, task::JoinSet};
 
-use super::{ApiPod, CallError, KubeClient, node::ApiNode, scoped, stored::Stored};
+use super::{
+    call::CallError,
+    client::{KubeClient, scoped},
+    node::ApiNode,
+    pod::ApiPod,
+    stored::Stored,
+};
 use crate::{
     api::{CheckRestart, ServiceRegistration},
     model::{
@@ -21,7 +28,6 @@ use crate::{
 
 /// The server ends each watch after this long, so one that stalls is noticed 5 s later.
 const WATCH_SECONDS: u32 = 20;
-pub const READ_TIMEOUT: Duration = Duration::from_mins(1);
 /// A page is in memory twice, as text and as objects.
 const PAGE: u32 = 100;
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);

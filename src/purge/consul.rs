@@ -1,11 +1,12 @@
-//! Purging one Consul cluster.
+//! Purges one Consul cluster. It removes the installation's instances and synthetic nodes, confirms
+//! in the catalog that no instance is left, and then logs out the stored tokens.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures::{StreamExt, TryFutureExt, stream};
 use tokio::time::sleep;
 
-use super::Purge;
+use super::state::Purge;
 use crate::{
     consul::{CatalogScan, Host},
     model::{
@@ -44,7 +45,7 @@ impl Purge<'_> {
         // A node may well have no agent. Whether one holds anything, the catalog will say.
         for problem in silent {
             match problem.reason {
-                Reason::ConsulUnreachable => eprintln!("warning: {problem}"),
+                Reason::ConsulUnreachable => self.warn(problem),
                 _ => self.fail(problem),
             }
         }

@@ -1,6 +1,7 @@
-//! Purging Kubernetes.
+//! Removes proconsul's finalizer from the registrations, and names the pods that still list its
+//! readiness gate.
 
-use super::{Leases, Purge, say};
+use super::{leases::Leases, state::Purge};
 use crate::{
     api::{FINALIZER, GATE_CONDITION},
     kubernetes::KubeClient,
@@ -25,7 +26,7 @@ impl Purge<'_> {
             let other = leases.other_serving(&meta.key.namespace, self.settings);
             other
                 .inspect(|lease| {
-                    say(format!(
+                    self.say(format!(
                         "kept the finalizer of ServiceRegistration {}, which the installation of \
                      another owner with the Lease {lease} may serve",
                         meta.key
@@ -41,20 +42,20 @@ impl Purge<'_> {
         if self.failures == 0 {
             self.release_all(cluster, registrations).await;
         } else if !registrations.is_empty() {
-            say(
+            self.say(
                 "The finalizers stay until Consul is purged. If it is gone for good, add --consul-mode none.",
             );
         }
         for scope in scopes(&self.settings.namespaces) {
             // A namespace that has gone takes our right to its pods with it.
             let pods = cluster.list_gated_pods(scope).await.unwrap_or_else(|why| {
-                eprintln!("warning: cannot look for pods with our readiness gate: {why}");
+                self.warn(format!("cannot look for pods with our readiness gate: {why}"));
                 Vec::new()
             });
             for pod in pods.iter().filter(|pod| pod.phase == PodPhase::Alive) {
                 let shown = pod.gate.as_ref().and_then(|gate| gate.shown.as_ref());
                 let fate = if shown.is_some_and(|gate| gate.open) { "its successor" } else { "it" };
-                say(format!(
+                self.say(format!(
                     "pod {} lists the readiness gate {GATE_CONDITION}, so {fate} will never be Ready; \
                      take the gate out of its template",
                     pod.key

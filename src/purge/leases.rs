@@ -1,4 +1,7 @@
-//! Finds, by their Leases, the installations that a purge concerns, and those that it must spare.
+//! Reads the Leases in the Kubernetes cluster to learn which installations exist.
+//!
+//! A purge must hold its own installation's Leases, so that no leader runs meanwhile. It must also
+//! keep the finalizers in any namespace that another owner's installation may serve.
 
 use std::time::Duration;
 

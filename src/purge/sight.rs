@@ -1,6 +1,9 @@
-//! Whether finding nothing means anything. Consul answers a token without rights with empty lists.
+//! Checks that the Consul token can see the installation's instances.
+//!
+//! Consul leaves out of a list whatever the token may not read. Without this check, a purge whose
+//! token lacks permissions would find nothing, and would report success.
 
-use super::Purge;
+use super::state::Purge;
 use crate::{
     api::Provider,
     consul::{ANY_SERVICE, CatalogScan, Right, node_prefix},
