@@ -54,6 +54,20 @@ impl KubeClient {
         })
     }
 
+    /// Makes every call through `client`. `token` stands for the pod's service account token.
+    #[cfg(test)]
+    pub fn for_tests(client: Client, identity: &str, token: &str) -> Self {
+        Self {
+            watching: client.clone(),
+            electing: client.clone(),
+            client,
+            calls: Semaphore::new(CALLS_IN_FLIGHT).into(),
+            events: Arc::default(),
+            identity: identity.into(),
+            auth: Arc::new(AuthInfo { token: Some(token.into()), ..AuthInfo::default() }),
+        }
+    }
+
     /// Gives nothing only where no configuration is named or found. One that is broken is an error.
     pub async fn connect_if_configured() -> Result<Option<Self>, ConnectError> {
         let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());

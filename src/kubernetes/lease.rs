@@ -27,6 +27,7 @@ use super::{
 use crate::model::{key::Key, registry_key::RegistryTemplates};
 
 pub const LEASE_SECONDS: i32 = 15;
+const LEASE_LASTS: Duration = Duration::from_secs(LEASE_SECONDS as u64);
 const ACT_FOR: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -54,6 +55,10 @@ impl Term {
         Instant::now() < monotonic && SystemTime::now() < wall
     }
 
+    fn end(&self) {
+        self.0.send_modify(|Deadline(monotonic, _)| *monotonic = Instant::now().min(*monotonic));
+    }
+
     /// Drives `work` only while the term lasts. It is checked at every step, so a leader that was
     /// frozen does nothing on waking.
     pub async fn guard<T>(self, work: impl Future<Output = T>) -> Option<T> {
@@ -75,6 +80,8 @@ pub struct Elector {
     unrecorded: Arc<Unrecorded>,
     /// The Lease as it was last seen, and since when it has been so.
     seen: Option<(Lease, Instant)>,
+    /// When a Lease that had been seen was first found to be deleted.
+    missing_since: Option<Instant>,
     complaint: Option<String>,
 }
 
@@ -107,6 +114,7 @@ impl Elector {
             installation: None,
             unrecorded: Arc::default(),
             seen: None,
+            missing_since: None,
             complaint: None,
         }
     }
@@ -185,7 +193,7 @@ impl Elector {
                         RENEW_EVERY
                     }
                     Some((_, None)) => LOOK_EVERY,
-                    Some((_, Some(false))) | None => return,
+                    Some((_, Some(false))) | None => return term.end(),
                 },
             };
         }
@@ -194,16 +202,24 @@ impl Elector {
     /// Lets a standby take over at once, if the Lease is ours.
     pub async fn release(&mut self) {
         let release = async {
-            let mut lease = self.leases.get(&self.name).await?;
-            if lease.spec.holder_identity.take_if(|holder| *holder == self.identity).is_some() {
-                self.unrecorded.registries().iter().for_each(|all| lease.set_registries(all));
-                self.leases.replace(&self.name, &PostParams::default(), &lease).await?;
+            match self.clear_holder().await {
+                // A renewal that was under way when the leader stopped can still land first.
+                Err(kube::Error::Api(status)) if status.code == 409 => self.clear_holder().await,
+                outcome => outcome,
             }
-            Ok::<_, kube::Error>(())
         };
         if !matches!(timeout(CALL_TIMEOUT, release).await, Ok(Ok(()))) {
             tracing::warn!("could not release the Lease, so a standby waits for it to run out");
         }
+    }
+
+    async fn clear_holder(&self) -> kube::Result<()> {
+        let mut lease = self.leases.get(&self.name).await?;
+        if lease.spec.holder_identity.take_if(|holder| *holder == self.identity).is_some() {
+            self.unrecorded.registries().iter().for_each(|all| lease.set_registries(all));
+            self.leases.replace(&self.name, &PostParams::default(), &lease).await?;
+        }
+        Ok(())
     }
 
     /// Answers whether the Lease is now ours, or nothing if that could not be found out.
@@ -231,7 +247,13 @@ impl Elector {
         {
             self.seen = Some((lease.clone(), Instant::now()));
         }
-        // A Lease that was deleted still binds, since its holder may not know yet.
+        // Another replica may have renewed the Lease just before it was deleted, unseen by this one.
+        // So a candidate waits until such a term has run out. A leader restores its Lease at once.
+        let is_deleted = found.is_none() && self.seen.is_some();
+        self.missing_since = is_deleted.then(|| self.missing_since.unwrap_or_else(Instant::now));
+        if may_take_over && self.missing_since.is_some_and(|since| since.elapsed() < LEASE_LASTS) {
+            return Ok(false);
+        }
         let old = self.seen.as_ref().map(|(lease, _)| lease.spec.clone()).unwrap_or_default();
         let is_renewal = old.holder_identity.as_ref() == Some(&self.identity);
         let lasts =
@@ -273,18 +295,10 @@ impl Elector {
         };
         self.unrecorded.registries().take_if(|latest| Some(&*latest) == registries.as_ref());
         self.seen = Some((written, Instant::now()));
+        self.missing_since = None;
         Ok(true)
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn work_that_wakes_after_the_deadline_takes_no_further_step() {
-        let step_after = |pause| Term(watch::Sender::new(Deadline::from_now())).guard(sleep(pause));
-        assert_eq!(step_after(ACT_FOR / 2).await, Some(()));
-        assert_eq!(step_after(ACT_FOR).await, None);
-    }
-}
+mod tests;

@@ -31,7 +31,7 @@ impl Purge<'_> {
         match self {
             Self { failures: 1.., .. } => return Err("the purge is not complete; see above".into()),
             Self { found: 0, .. } => {
-                self.say(format!("Found nothing of the owner {owner}{among}."))
+                self.say(format!("Found nothing of the owner {owner}{among}."));
             }
             Self { for_real: true, .. } => {
                 self.say(format!("Nothing of the owner {owner} is left{among}."));

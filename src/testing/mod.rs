@@ -1,4 +1,6 @@
 //! What the tests of several modules share.
 
+pub mod api_server;
 pub mod dev_agent;
 pub mod fixtures;
+mod script;
