@@ -3,4 +3,8 @@
 pub mod api_server;
 pub mod dev_agent;
 pub mod fixtures;
+mod io;
+mod login_agent;
+pub mod proxied_agent;
 mod script;
+pub mod scripted_consul;

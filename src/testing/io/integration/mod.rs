@@ -1,0 +1,3 @@
+//! These tests need `consul` on the `PATH`.
+
+mod catalog_nodes;
