@@ -16,5 +16,8 @@ mod run;
 mod sight;
 mod state;
 
+#[cfg(test)]
+mod tests;
+
 pub use leases::Leases;
 pub use state::Purge;
