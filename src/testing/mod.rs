@@ -1,4 +1,10 @@
 //! What the tests of several modules share.
 
+pub mod api_server;
 pub mod dev_agent;
 pub mod fixtures;
+mod io;
+mod login_agent;
+pub mod proxied_agent;
+mod script;
+pub mod scripted_consul;
