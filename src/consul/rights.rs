@@ -1,11 +1,13 @@
-//! What a token may do. Consul hides what a token may not read, so an empty list proves something
-//! only for a token that is known to see.
+//! Asks Consul what a token may do.
+//!
+//! Consul hides what a token may not read. So an empty list proves something only if the token is
+//! known to have the right to read.
 
-use serde::Deserialize;
-use serde_json::{Value, json};
-
-use super::{client::ConsulClient, lanes::Connection};
-use crate::model::problem::{Problem, Reason};
+use super::client::{
+    ConsulClient, ErrorKind,
+    endpoints::acl::{self, AccessLevel, Permission, Resource},
+};
+use crate::model::problem::Problem;
 
 /// A name that no rule mentions, so that only a rule for every service covers it.
 pub const ANY_SERVICE: &str = "0-any-service-for-proconsul";
@@ -17,25 +19,18 @@ pub enum Right<'a> {
     ReadNode(&'a str),
 }
 
-#[derive(Deserialize)]
-struct Answer {
-    #[serde(rename = "Allow")]
-    allow: bool,
-}
-
-/// Asks as Consul's own web interface does. Without ACLs, everything is allowed.
+/// Whether the client's token has a right. In a cluster without ACLs, everything is allowed.
 pub async fn may(client: &ConsulClient<'_>, right: Right<'_>) -> Result<bool, Problem> {
-    match client.get::<Value>(Connection::Any, &["acl", "token", "self"]).await {
-        Err(problem) if problem.message.contains("ACL support disabled") => return Ok(true),
-        Err(problem) if problem.reason != Reason::ConsulForbidden => return Err(problem),
+    match client.get(&acl::own_token().ignoring_content()).await {
+        Err(error) if error.is_acl_disabled() => return Ok(true),
+        Err(error) if error.kind != ErrorKind::Forbidden => return Err(error.into()),
         _ => {}
     }
     let (resource, name, access) = match right {
-        Right::ReadService(name) => ("service", name, "read"),
-        Right::WriteService(name) => ("service", name, "write"),
-        Right::ReadNode(name) => ("node", name, "read"),
+        Right::ReadService(name) => (Resource::Service, name, AccessLevel::Read),
+        Right::WriteService(name) => (Resource::Service, name, AccessLevel::Write),
+        Right::ReadNode(name) => (Resource::Node, name, AccessLevel::Read),
     };
-    let question = json!([{"Resource": resource, "Segment": name, "Access": access}]);
-    let [answer]: [Answer; 1] = client.post(&["internal", "acl", "authorize"], &question).await?;
+    let [answer] = client.post(&acl::authorize(&Permission { resource, name, access })).await?;
     Ok(answer.allow)
 }

@@ -1,24 +1,24 @@
-//! A whole cluster, as its catalog shows it. `purge` finds by this the agents that nobody can name
-//! any more, and proves by it that nothing is left.
-
-use std::collections::BTreeMap;
-
-use serde::Deserialize;
-use serde_json::{Value, json};
+//! Searches the whole catalog of a cluster for our instances.
+//!
+//! `purge` uses this to find agents that no configuration names any more, and to prove that nothing
+//! is left.
 
 use super::{
-    listing::{AGENT_CHECK, AgentService, CheckRow},
+    client::endpoints::{
+        catalog,
+        health::{self, ServiceEntry},
+        rows::{AGENT_CHECK, CheckRow, CheckStatus},
+    },
     rights::{self, Right},
     selector::TokenSelector,
 };
 use crate::model::{
-    health::Status,
     instance::{Origin, Service, ServiceId},
     problem::Problem,
     settings::Settings,
 };
 
-pub struct CatalogScan(pub(super) TokenSelector);
+pub struct CatalogScan(TokenSelector);
 
 /// One of our instances.
 pub struct CatalogEntry {
@@ -36,32 +36,22 @@ pub enum Host {
     Nobody,
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Row {
-    node: Node,
-    service: AgentService,
-    checks: Option<Vec<CheckRow>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Node {
-    node: String,
-    address: String,
-}
-
 impl CatalogScan {
+    pub(super) fn new(selector: TokenSelector) -> Self {
+        Self(selector)
+    }
+
     pub async fn entries(&self, settings: &Settings) -> Result<Vec<CatalogEntry>, Problem> {
         let client = self.0.as_controller().await?;
-        let names: BTreeMap<String, Value> = client.query(&["catalog", "services"], None).await?;
+        let names = client.get(&catalog::services().of_leader()).await?.content;
         let mut entries = Vec::new();
         for name in names.keys() {
-            let rows: Vec<Row> = client.query(&["health", "service", name], None).await?;
-            for Row { node, service, checks } in rows {
+            let rows = client.get(&health::service(name).of_leader()).await?.content;
+            for ServiceEntry { node, service, checks } in rows {
                 let service = Service::from(service);
                 let Some(origin) = settings.origin_if_ours(&service) else { continue };
-                let is_alive = |c: &CheckRow| c.id == AGENT_CHECK && c.status == Status::Passing;
+                let is_alive =
+                    |c: &CheckRow| c.id == AGENT_CHECK && c.status == CheckStatus::Passing;
                 let has_agent = checks.iter().flatten().any(is_alive);
                 let host = if has_agent { Host::Agent(node.address) } else { Host::Nobody };
                 entries.push(CatalogEntry { id: service.id, origin, node: node.node, host });
@@ -75,10 +65,8 @@ impl CatalogScan {
         CatalogEntry { id, node, .. }: &CatalogEntry,
     ) -> Result<(), Problem> {
         let client = self.0.as_controller().await?;
-        client
-            .put(&["catalog", "deregister"], &json!({"Node": node, "ServiceID": id}))
-            .await
-            .map(drop)
+        client.put(&catalog::deregister_service(node, &id.to_string())).await?;
+        Ok(())
     }
 
     pub async fn may(&self, right: Right<'_>) -> Result<bool, Problem> {
@@ -86,7 +74,7 @@ impl CatalogScan {
     }
 
     pub async fn has_token(&self) -> Result<bool, Problem> {
-        Ok(self.0.as_controller().await?.token.is_some())
+        Ok(self.0.as_controller().await?.token().is_some())
     }
 
     pub async fn log_out_all(&self) -> Result<(), Problem> {

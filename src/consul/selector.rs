@@ -1,13 +1,14 @@
-//! Which token each call to one address takes.
+//! Chooses the token for each request to one registry: the static token, the token from the
+//! controller's login, or the token of a pod's service account.
 
-use std::sync::{Arc, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use super::{
-    ConsulCluster,
-    client::{ConsulClient, is_unknown_token},
-    lanes::Lane,
-    login::Logins,
+    client::{ConsulClient, Lane},
+    cluster::ConsulCluster,
     rights::{ANY_SERVICE, Right, may},
+    tokens::Logins,
+    translate::is_unknown_token,
 };
 use crate::model::{
     instance::Origin,
@@ -17,26 +18,26 @@ use crate::model::{
 };
 
 pub struct TokenSelector {
-    address: RegistryKey,
+    key: RegistryKey,
     lane: Lane,
     cluster: Arc<ConsulCluster>,
 }
 
 impl TokenSelector {
-    pub(super) fn new(address: RegistryKey, lane: Lane, cluster: Arc<ConsulCluster>) -> Self {
-        Self { address, lane, cluster }
+    pub fn new(key: RegistryKey, lane: Lane, cluster: Arc<ConsulCluster>) -> Self {
+        Self { key, lane, cluster }
     }
 
-    /// Calls with the static token. A former address comes from the Lease, which others may be able
-    /// to write, so it gets no token of any kind.
+    /// Gives a client with the static token. A former address comes from the Lease, which others
+    /// may be able to write, so it gets no token of any kind.
     fn plain(&self) -> Result<ConsulClient<'_>, Problem> {
-        let client = self.cluster.client(&self.address, &self.lane)?;
-        Ok(if self.address.is_former { client.with(None) } else { client })
+        let client = self.cluster.client(&self.key, &self.lane)?;
+        Ok(if self.key.is_former { client.with_token(None) } else { client })
     }
 
     /// Fails for a former address that would show an empty list for lack of a token.
     pub async fn confirm_sight(&self, client: &ConsulClient<'_>) -> Result<(), Problem> {
-        if self.address.is_former && !may(client, Right::WriteService(ANY_SERVICE)).await? {
+        if self.key.is_former && !may(client, Right::WriteService(ANY_SERVICE)).await? {
             return Err(Reason::ConsulForbidden.because(
                 "its ACLs need a token, and the controller sends none to a former address",
             ));
@@ -45,7 +46,7 @@ impl TokenSelector {
     }
 
     pub fn logins(&self) -> Option<&Logins> {
-        self.cluster.logins.as_ref().filter(|_| !self.address.is_former)
+        self.cluster.logins().filter(|_| !self.key.is_former)
     }
 
     pub fn workload_logins(&self) -> Option<&Logins> {
@@ -60,7 +61,7 @@ impl TokenSelector {
         }
     }
 
-    /// Calls with the token that an instance is to be registered with.
+    /// Gives a client with the token that an instance is to be registered with.
     pub async fn as_owner(&self, origin: &Origin) -> Result<ConsulClient<'_>, Problem> {
         let Some(logins) = self.workload_logins() else { return self.as_controller().await };
         let unknown =
@@ -74,8 +75,8 @@ impl TokenSelector {
         logins.is_revoked(client).await
     }
 
-    /// Makes a call as the controller, or as an instance's owner. If it fails for a token that a new
-    /// login replaces, it is made once more.
+    /// Runs `call` as the controller, or as an instance's owner. If it fails because Consul has
+    /// revoked a token from a login, it runs once more after a new login.
     pub async fn attempt<'a, T, F>(
         &'a self,
         owner: Option<&Origin>,
@@ -101,32 +102,17 @@ impl TokenSelector {
 
     /// Marks this address as the one to log out through when the process ends.
     pub fn note_answer(&self) {
-        if self.address.is_former {
-            return;
-        }
-        *self.cluster.contact.lock().unwrap_or_else(PoisonError::into_inner) =
-            Some(self.address.clone());
+        self.cluster.note_answer(&self.key);
     }
 
-    /// Notes whether this agent reaches the servers, and so can do it for another.
+    /// Notes whether this agent reaches the servers.
     pub fn note_in_touch(&self, is_in_touch: bool) {
-        let mut agents = self.in_touch();
-        agents.retain(|agent| *agent != self.address);
-        if is_in_touch && !self.address.is_former {
-            agents.insert(0, self.address.clone());
-            agents.truncate(8);
-        }
+        self.cluster.note_in_touch(&self.key, is_in_touch);
     }
 
-    /// Another agent of the cluster, which reached the servers when it last tried. A former address
-    /// has none, since it may belong to another Consul, whose nodes have the same names.
+    /// Gives another agent of the cluster that can ask the servers on behalf of this one.
     pub fn peer(&self) -> Option<RegistryKey> {
-        let is_peer = |agent: &&RegistryKey| **agent != self.address && !self.address.is_former;
-        self.in_touch().iter().find(is_peer).cloned()
-    }
-
-    fn in_touch(&self) -> MutexGuard<'_, Vec<RegistryKey>> {
-        self.cluster.in_touch.lock().unwrap_or_else(PoisonError::into_inner)
+        self.cluster.peer_of(&self.key)
     }
 
     pub async fn forget_tokens(&self) -> Result<(), Problem> {
@@ -137,20 +123,5 @@ impl TokenSelector {
     pub async fn retain_tokens(&self, in_use: &InUse) -> Result<(), Problem> {
         let Some(logins) = self.logins() else { return Ok(()) };
         logins.retain(&self.plain()?, in_use).await
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use crate::{consul::ConsulClusters, testing::fixtures::settings};
-
-    #[test]
-    fn only_a_present_address_may_go_through_another_agent() {
-        let clusters = ConsulClusters::new([("default".into(), Default::default())], None, 99);
-        let [one, other] = ["one", "other"].map(|host| settings(&[("default", host)]).1);
-        clusters.selector(&other).unwrap().note_in_touch(true);
-
-        assert_eq!(clusters.selector(&one).unwrap().peer(), Some(other));
-        assert_eq!(clusters.selector(&one.former()).unwrap().peer(), None);
     }
 }

@@ -35,7 +35,7 @@ pub fn resolve(service: &mut Service, is_current: bool) {
     replace(service, if is_current { "" } else { "-" });
 }
 
-/// The hash as it was planned, and its stamp.
+/// The hash as it was planned, and the token's fingerprint.
 fn split(service: &Service) -> Option<(&str, &str)> {
     let hash = service.meta.get(HASH_META)?;
     Some(hash.split_at(hash.find('-').unwrap_or(hash.len())))

@@ -1,14 +1,13 @@
 //! Notices when one address leads to several agents.
 //!
-//! Behind a load balancer, each call would land on another agent and instances would multiply.
+//! Behind a load balancer, each request would land on another agent and instances would multiply.
 
 use std::collections::BTreeSet;
 
 use crate::{
-    consul::{
-        client::ConsulClient,
-        lanes::Connection,
-        listing::{AgentConfig, AgentSelf},
+    consul::client::{
+        Connection, ConsulClient, ErrorKind,
+        endpoints::agent::{self, AgentConfig},
     },
     model::problem::{Problem, Reason},
 };
@@ -32,13 +31,13 @@ impl Identity {
         let probes = if matches!(self, Self::Several) { PROBES * 4 } else { PROBES };
         let mut names = BTreeSet::new();
         for _ in 0..probes {
-            match client.get::<AgentSelf>(Connection::Fresh, &["agent", "self"]).await {
+            match client.get(&agent::describe().over(Connection::Fresh)).await {
                 Ok(reply) => names.insert(reply.content.config),
                 // Without `agent:read`, all else still works.
-                Err(problem) if problem.reason == Reason::ConsulForbidden => {
+                Err(error) if error.kind == ErrorKind::Forbidden => {
                     return Ok(Self::Unknown);
                 }
-                Err(problem) => return Err(problem),
+                Err(error) => return Err(error.into()),
             };
             if names.len() > 1 {
                 return Ok(Self::Several);

@@ -1,16 +1,20 @@
-//! The agent's node as the catalog has it, which is what clients see.
+//! Reads and corrects the agent's node in the catalog, which is what Consul's clients see.
 
-use serde_json::{Value, json};
-
-use super::{Agent, fingerprint};
+use super::{fingerprint, state::Agent};
 use crate::{
     consul::{
-        client::{ConsulClient, is_unknown_token},
-        listing::{self, CheckRow, NodeServices},
+        client::{
+            ConsulClient,
+            endpoints::{
+                catalog::{self, NodeServices},
+                health, status,
+            },
+        },
         rights::{Right, may},
+        translate::{self, is_unknown_token, target},
     },
     model::{
-        instance::ServiceId,
+        instance::{Service, ServiceId},
         problem::{Problem, Reason},
         registry::{CatalogView, Inventory, Written},
     },
@@ -31,7 +35,7 @@ impl Agent {
         let (Err(problem), Some(node), Some(peer)) = (&own, node, self.selector.peer()) else {
             return own;
         };
-        match view(&self.selector.as_controller().await?.via(&peer), node).await {
+        match view(&self.selector.as_controller().await?.via(target(&peer)), node).await {
             Ok(Some(view)) => Ok(CatalogView { cut_off: Some(problem.clone()), ..view }),
             _ => own,
         }
@@ -46,15 +50,16 @@ impl Agent {
         let Some(node) = node else { return Ok(Written::Missing) };
         let peer = self.selector.peer().filter(|_| is_cut_off);
         let client = self.selector.as_controller().await?;
-        let client = peer.as_ref().map_or_else(|| client.clone(), |peer| client.via(peer));
-        client.put(&["catalog", "deregister"], &json!({"Node": node, "ServiceID": id})).await
+        let client = peer.as_ref().map_or_else(|| client.clone(), |peer| client.via(target(peer)));
+        Ok(client.put(&catalog::deregister_service(&node, &id.to_string())).await?.into())
     }
 }
 
 async fn own_view(client: &ConsulClient<'_>, node: Option<&str>) -> Result<CatalogView, Problem> {
     let hidden = CatalogView { is_hidden: true, ..CatalogView::default() };
     let Some(node) = node else {
-        return client.ask_leader::<Value>(&["status", "leader"], None).await.map(|_| hidden);
+        client.find(&status::leader().of_leader().ignoring_content()).await?;
+        return Ok(hidden);
     };
     match view(client, node).await {
         Ok(Some(view)) => Ok(view),
@@ -70,17 +75,17 @@ async fn own_view(client: &ConsulClient<'_>, node: Option<&str>) -> Result<Catal
 }
 
 async fn view(client: &ConsulClient<'_>, node: &str) -> Result<Option<CatalogView>, Problem> {
-    let listed = client.ask_leader(&["catalog", "node", node], None).await?;
+    let listed = client.find(&catalog::node::<Service>(node).of_leader()).await?;
     let Some(NodeServices { node: Some(_), services }) = listed.and_then(|reply| reply.content)
     else {
         return Ok(None);
     };
     let mut services = services.map(|services| services.0).unwrap_or_default();
     services.iter_mut().for_each(fingerprint::erase);
-    let checks: Option<Vec<CheckRow>> = client.query(&["health", "node", node], None).await?;
+    let checks = client.get(&health::node_checks(node).of_leader()).await?.content;
     Ok(Some(CatalogView {
         inventory: Inventory { services, ..Inventory::default() },
-        checks: listing::snapshot(checks.into_iter().flatten()).checks,
+        checks: translate::snapshot(checks.into_iter().flatten()).checks,
         ..CatalogView::default()
     }))
 }

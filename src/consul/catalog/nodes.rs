@@ -1,14 +1,14 @@
-//! The synthetic nodes, and telling them from a real agent's.
+//! Tells our synthetic nodes from the nodes of real agents, and removes ours once they are empty.
 
 use std::collections::BTreeSet;
 
-use serde_json::{Value, json};
-
-use super::Catalog;
+use super::state::Catalog;
 use crate::{
     consul::{
-        client::ConsulClient,
-        listing::NodeServices,
+        client::{
+            ConsulClient, Error, Filter,
+            endpoints::catalog::{self, NodeServices, Registration},
+        },
         rights::{ANY_SERVICE, Right, may},
     },
     model::{
@@ -30,16 +30,18 @@ pub async fn look(
     client: &ConsulClient<'_>,
     node: &str,
     only: Option<&ServiceId>,
-) -> Result<Found, Problem> {
-    let filter = only.map(|id| format!("ID == `{id}`"));
-    let reply =
-        client.found(client.ask_leader(&["catalog", "node", node], filter.as_deref()).await?)?;
+) -> Result<Found, Error> {
+    let mut get = catalog::node::<Service>(node).of_leader();
+    if let Some(id) = only {
+        get = get.filtered(Filter::service_id(&id.to_string()));
+    }
+    let reply = client.get(&get).await?;
     Ok(match reply.content {
         None | Some(NodeServices { node: None, .. }) => Found::Nothing,
         Some(NodeServices { node: Some(node), .. }) if !node.id.is_empty() => Found::Agent,
         Some(NodeServices { services, .. }) => {
             let on_it = services.map(|services| services.0).unwrap_or_default();
-            Found::Synthetic { on_it, is_filtered: reply.is_filtered }
+            Found::Synthetic { on_it, is_filtered: reply.headers.is_filtered }
         }
     })
 }
@@ -48,8 +50,8 @@ pub async fn look(
 ///
 /// The name is often longer than a DNS label may be, and Consul fails a whole SRV answer in which
 /// it has to spell it. It does so for a node with meta, and for one at its service's own address.
-pub fn envelope(node: &str) -> Value {
-    json!({"Node": node, "Address": "127.0.0.1", "SkipNodeUpdate": true})
+pub fn envelope(node: &str) -> Registration<'_> {
+    Registration { node, address: "127.0.0.1", skip_node_update: true, ..Registration::default() }
 }
 
 pub fn taken(node: &str) -> Problem {
@@ -86,7 +88,7 @@ impl Catalog {
                     look(&client, &node, None).await?
                 && on_it.is_empty()
             {
-                client.put(&["catalog", "deregister"], &json!({"Node": node})).await?;
+                client.put(&catalog::deregister_node(&node)).await?;
                 tracing::info!(node, "removed an empty node");
             }
             let mut memory = self.memory();

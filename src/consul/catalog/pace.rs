@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use crate::model::problem::{Problem, Reason};
+use crate::consul::client::{Error, ErrorKind};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -16,9 +16,9 @@ pub struct Pace(Duration);
 
 impl Pace {
     /// Makes a read up to `limit` times while Consul's rate limit refuses it.
-    pub async fn read<T, F>(&mut self, limit: u32, read: impl Fn() -> F) -> Result<T, Problem>
+    pub async fn read<T, F>(&mut self, limit: u32, read: impl Fn() -> F) -> Result<T, Error>
     where
-        F: Future<Output = Result<T, Problem>>,
+        F: Future<Output = Result<T, Error>>,
     {
         let mut tried = 0;
         loop {
@@ -27,7 +27,7 @@ impl Pace {
             }
             tried += 1;
             match read().await {
-                Err(problem) if problem.reason == Reason::ConsulRateLimited && tried < limit => {
+                Err(error) if error.kind == ErrorKind::RateLimited && tried < limit => {
                     self.0 = (self.0 * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
                 }
                 outcome => {
@@ -53,7 +53,7 @@ mod tests {
         let read = || async {
             if Instant::now() < next.get() {
                 refusals.set(refusals.get() + 1);
-                return Err(Reason::ConsulRateLimited.because("429"));
+                return Err(ErrorKind::RateLimited.because("429"));
             }
             next.set(Instant::now() + Duration::from_millis(200));
             Ok(())

@@ -1,4 +1,5 @@
-//! Reading our nodes back. A poll is one query, and a resync one more for each node.
+//! Reads our nodes back from the catalog. A poll makes one request, and a resync also makes one for
+//! each node.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -6,14 +7,22 @@ use std::{
 };
 
 use super::{
-    Catalog, node_prefix,
     nodes::{self, Found},
     pace::Pace,
+    state::{Catalog, node_prefix},
 };
 use crate::{
     consul::{
-        client::ConsulClient,
-        listing::{self, AGENT_CHECK, CheckRow, NODE_MAINTENANCE, NodeRow},
+        client::{
+            ConsulClient, Filter,
+            endpoints::{
+                catalog::{self, NodeRow},
+                health,
+                rows::{AGENT_CHECK, CheckRow, NODE_MAINTENANCE},
+                status,
+            },
+        },
+        translate,
     },
     model::{
         instance::{OWNER_META, Service, ServiceId},
@@ -30,17 +39,16 @@ impl Catalog {
     pub(super) async fn snapshot(
         &self,
         client: &ConsulClient<'_>,
-        depth: ReadKind,
+        kind: ReadKind,
     ) -> Result<Snapshot, Problem> {
-        let inventory = match depth {
+        let inventory = match kind {
             ReadKind::Everything => Some(self.inventory(client).await?),
             ReadKind::Checks => None,
         };
-        let filter = self.filter();
-        let poll = || client.query(&["health", "state", "any"], Some(&filter));
+        let poll = health::all_checks().of_leader().filtered(Filter::node_prefix(&self.prefix));
         // A poll that follows a whole list must not throw that away.
         let tries = if inventory.is_some() { RESYNC_TRIES } else { POLL_TRIES };
-        let mut rows: Vec<CheckRow> = Pace::default().read(tries, poll).await?;
+        let mut rows = Pace::default().read(tries, || client.get(&poll)).await?.content;
         self.selector.note_answer();
         {
             let memory = self.memory();
@@ -55,22 +63,22 @@ impl Catalog {
         };
         let (agents, resting) = (nodes_with(AGENT_CHECK), nodes_with(NODE_MAINTENANCE));
         rows.retain(|row| !agents.contains(&row.node) && !row.service_id.is_empty());
-        // One ledger covers every node, so a node's maintenance is told as its services'.
+        // One registry covers every node, so a node's maintenance is reported on its services.
         let on_resting_nodes = rows.iter().filter(|row| resting.contains(&row.node));
         let mut resting = on_resting_nodes.map(|row| row.service_id.as_str().into()).collect();
         // Whatever type it was given, a check here has the status that it was last told.
         let rows = rows.into_iter().map(|row| CheckRow { kind: "ttl".into(), ..row });
-        let mut snapshot = Snapshot { inventory, ..listing::snapshot(rows) };
+        let mut snapshot = Snapshot { inventory, ..translate::snapshot(rows) };
         snapshot.services_in_maintenance.append(&mut resting);
         Ok(snapshot)
     }
 
     pub(super) async fn inventory(&self, client: &ConsulClient<'_>) -> Result<Inventory, Problem> {
         self.selector.confirm_sight(client).await?;
-        let (mut pace, filter) = (Pace::default(), self.filter());
-        let servers = pace.read(RESYNC_TRIES, || client.query(&["status", "peers"], None)).await?;
-        let listed: Vec<NodeRow> =
-            pace.read(RESYNC_TRIES, || client.query(&["catalog", "nodes"], Some(&filter))).await?;
+        let (mut pace, peers) = (Pace::default(), status::peers().of_leader());
+        let servers = pace.read(RESYNC_TRIES, || client.get(&peers)).await?.content;
+        let our_nodes = catalog::nodes().of_leader().filtered(Filter::node_prefix(&self.prefix));
+        let listed = pace.read(RESYNC_TRIES, || client.get(&our_nodes)).await?.content;
         let (mut services, mut homes) = (Vec::new(), HashMap::new());
         let (mut foreign, mut empty) = (BTreeSet::new(), BTreeSet::new());
         for NodeRow { node, .. } in listed {
@@ -96,10 +104,5 @@ impl Catalog {
         let owners = || on_it.iter().filter_map(|service| service.meta.get(OWNER_META));
         owners().all(|owner| owner != self.owner)
             && owners().any(|owner| node.starts_with(&node_prefix(owner)))
-    }
-
-    /// Of an owner's characters, only the dot means something in a pattern.
-    fn filter(&self) -> String {
-        format!("Node matches `^{}`", self.prefix.replace('.', r"\."))
     }
 }

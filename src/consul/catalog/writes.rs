@@ -1,15 +1,22 @@
-//! The calls behind each kind of write to the catalog. Each looks at its node first, so that a
-//! real agent's is never written.
-
-use serde::Deserialize;
-use serde_json::{Value, json};
+//! Carries out each kind of write to the catalog. Each write looks at its node first, so that the
+//! node of a real agent is never changed.
 
 use super::{
-    Catalog,
     nodes::{self, Found},
+    state::Catalog,
 };
 use crate::{
-    consul::{client::ConsulClient, listing::AGENT_CHECK, wire},
+    consul::{
+        client::{
+            ConsulClient, Error, ErrorKind, Filter, Put,
+            endpoints::{
+                catalog::{self, CatalogCheck, CatalogService, Registration},
+                health,
+                rows::AGENT_CHECK,
+            },
+        },
+        translate,
+    },
     model::{
         health::CheckResult,
         instance::{HASH_META, Origin, Service, ServiceId},
@@ -18,23 +25,15 @@ use crate::{
     },
 };
 
-/// One instance's place in the catalog.
-pub struct Place<'a> {
+/// Writes one instance, on the node where it belongs.
+pub struct InstanceWriter<'a> {
     pub catalog: &'a Catalog,
     pub node: &'a str,
     pub id: &'a ServiceId,
     pub origin: &'a Origin,
 }
 
-#[derive(Deserialize)]
-struct Noted {
-    #[serde(rename = "CheckID")]
-    id: String,
-    #[serde(rename = "Notes", default)]
-    notes: String,
-}
-
-impl Place<'_> {
+impl InstanceWriter<'_> {
     pub async fn register(&self, service_write: &ServiceWrite) -> Result<Written, Problem> {
         let ServiceWrite { instance, results, .. } = service_write;
         let _shared = self.catalog.nodes.read().await;
@@ -47,13 +46,16 @@ impl Place<'_> {
         {
             service.tags = listed.tags;
         }
-        let mut body = nodes::envelope(self.node);
-        body["Service"] = wire::catalog_service(&service);
-        body["Checks"] = (instance.checks.iter().zip(results))
-            .map(|(check, result)| self.check(&check.name, check.notes.as_deref(), result))
-            .collect();
-        if self.put_as_owner("register", &body).await? == Written::Missing {
-            return Err(controller.not_an_agent(&"404 Not Found"));
+        let definition = translate::service_definition(&service);
+        let checks = (instance.checks.iter().zip(results))
+            .map(|(check, result)| self.check(&check.name, check.notes.as_deref(), result));
+        let register = catalog::register(&Registration {
+            service: Some(CatalogService { name: &service.name, definition }),
+            checks: Some(checks.collect()),
+            ..nodes::envelope(self.node)
+        });
+        if self.put_as_owner(&register).await? == Written::Missing {
+            return Err(controller.endpoint_missing().into());
         }
         self.catalog.memory().homes.insert(self.id.clone(), self.node.into());
         // Polls would take what the controller may not read for missing, and say nothing.
@@ -72,9 +74,10 @@ impl Place<'_> {
         let mut found = nodes::look(controller, self.node, Some(self.id)).await?;
         if matches!(found, Found::Nothing) {
             self.catalog.memory().maybe_empty.insert(self.node.into());
-            let created =
-                controller.put(&["catalog", "register"], &nodes::envelope(self.node)).await;
-            created.map_err(|problem| problem.at(format!("cannot create node {}", self.node)))?;
+            let created = controller.put(&catalog::register(&nodes::envelope(self.node))).await;
+            created.map_err(|error| {
+                Problem::from(error).at(format!("cannot create node {}", self.node))
+            })?;
             found = nodes::look(controller, self.node, Some(self.id)).await?;
         }
         match found {
@@ -92,50 +95,52 @@ impl Place<'_> {
     pub async fn deregister(&self) -> Result<Written, Problem> {
         let selector = &self.catalog.selector;
         let controller = selector.as_controller().await?;
-        // What a token may not read looks like nothing, so only the call itself can say it is gone.
+        // A service that the token may not read looks absent, so the removal is sent anyway.
         if matches!(nodes::look(&controller, self.node, Some(self.id)).await?, Found::Agent) {
             return Ok(Written::Missing);
         }
         self.catalog.memory().maybe_empty.insert(self.node.into());
-        let body = self.removal("ServiceID", &self.id.to_string())?;
-        let is_forbidden = |outcome: &Result<_, Problem>| {
-            outcome.as_ref().is_err_and(|problem| problem.reason == Reason::ConsulForbidden)
+        let id = self.id.to_string();
+        let removal = catalog::deregister_service(self.node, non_empty("ServiceID", &id)?);
+        let is_forbidden = |outcome: &Result<_, Error>| {
+            outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Forbidden)
         };
-        let mut outcome = controller.put(&["catalog", "deregister"], &body).await;
-        let Some(logins) = selector.workload_logins() else { return outcome };
+        let mut outcome = controller.put(&removal).await;
+        let Some(logins) = selector.workload_logins() else { return Ok(outcome?.into()) };
         let held = logins.workload_tokens().remove(&self.origin.pod.namespace);
         for token in held.into_iter().flatten() {
             if is_forbidden(&outcome) {
-                outcome = controller.with(Some(token)).put(&["catalog", "deregister"], &body).await;
+                outcome = controller.with_token(Some(token)).put(&removal).await;
             }
         }
         if is_forbidden(&outcome) && self.origin.service_account.is_some() {
-            return self.put_as_owner("deregister", &body).await;
+            return self.put_as_owner(&removal).await;
         }
-        outcome
+        Ok(outcome?.into())
     }
 
     /// A check is replaced as a whole, so its notes are read first.
     pub async fn update_check(&self, name: &str, result: &CheckResult) -> Result<Written, Problem> {
         let id = self.id.check(name);
-        let filter = format!("CheckID == `{id}` or CheckID == `{AGENT_CHECK}`");
+        let filter = Filter::check_ids(&[&id, AGENT_CHECK]);
         let controller = self.catalog.selector.as_controller().await?;
-        let rows: Option<Vec<Noted>> =
-            controller.query(&["health", "node", self.node], Some(&filter)).await?;
+        let notes = health::node_check_notes(self.node).of_leader().filtered(filter);
+        let rows = controller.get(&notes).await?.content;
         let listed = match rows.as_deref() {
             Some([listed]) if listed.id == id => listed,
             _ => return Ok(Written::Missing),
         };
-        let mut body = nodes::envelope(self.node);
-        body["Check"] = self.check(name, Some(&listed.notes), result);
-        self.put_as_owner("register", &body).await
+        let check = Some(self.check(name, Some(&listed.notes), result));
+        let register = catalog::register(&Registration { check, ..nodes::envelope(self.node) });
+        self.put_as_owner(&register).await
     }
 
     pub async fn remove_check(&self, check_id: &str) -> Result<Written, Problem> {
         if self.find(&self.catalog.selector.as_controller().await?).await?.is_none() {
             return Ok(Written::Missing);
         }
-        self.put_as_owner("deregister", &self.removal("CheckID", check_id)?).await
+        let removal = catalog::deregister_check(self.node, non_empty("CheckID", check_id)?);
+        self.put_as_owner(&removal).await
     }
 
     async fn find(&self, controller: &ConsulClient<'_>) -> Result<Option<Service>, Problem> {
@@ -145,27 +150,35 @@ impl Place<'_> {
         })
     }
 
-    async fn put_as_owner(&self, verb: &str, body: &Value) -> Result<Written, Problem> {
+    async fn put_as_owner(&self, put: &Put) -> Result<Written, Problem> {
         let selector = &self.catalog.selector;
         selector
-            .attempt(Some(self.origin), |client| async move {
-                client.put(&["catalog", verb], body).await
-            })
+            .attempt(Some(self.origin), |client| async move { Ok(client.put(put).await?.into()) })
             .await
     }
 
-    fn check(&self, name: &str, notes: Option<&str>, result: &CheckResult) -> Value {
-        json!({
-            "Node": self.node, "ServiceID": self.id, "CheckID": self.id.check(name), "Name": name,
-            "Notes": notes.unwrap_or_default(), "Status": result.status, "Output": result.output,
-        })
-    }
-
-    /// With an empty ID, Consul would remove the whole node.
-    fn removal(&self, field: &str, id: &str) -> Result<Value, Problem> {
-        if id.is_empty() {
-            return Err(Reason::ConsulError.because(format!("Consul lists an empty {field}")));
+    fn check<'a>(
+        &'a self,
+        name: &'a str,
+        notes: Option<&'a str>,
+        result: &'a CheckResult,
+    ) -> CatalogCheck<'a> {
+        CatalogCheck {
+            node: self.node,
+            service_id: self.id.to_string(),
+            id: self.id.check(name),
+            name,
+            notes: notes.unwrap_or_default(),
+            status: result.status.into(),
+            output: &result.output,
         }
-        Ok(json!({"Node": self.node, field: id}))
     }
+}
+
+/// Refuses to remove something by an empty ID, because Consul would remove the whole node.
+fn non_empty<'a>(field: &str, id: &'a str) -> Result<&'a str, Problem> {
+    if id.is_empty() {
+        return Err(Reason::ConsulError.because(format!("Consul lists an empty {field}")));
+    }
+    Ok(id)
 }

@@ -42,8 +42,8 @@ async fn many_busy_agents_are_all_served_within_the_files_that_consul_may_have()
     let clusters = ConsulClusters::new([("default".into(), Default::default())], None, FILES);
     let mut agents = Vec::new();
     for _ in 0..150 {
-        let (_, address) = settings(&[("default", &stand_in(connections.clone()).await)]);
-        agents.push(clusters.registry(OWNER, &address).unwrap());
+        let (_, key) = settings(&[("default", &stand_in(connections.clone()).await)]);
+        agents.push(clusters.registry(OWNER, &key).unwrap());
     }
     let origin = origin(&pod("web-1"));
     let (id, result) = (origin.service_id(), Status::Passing.saying(""));

@@ -1,4 +1,5 @@
-//! The registries, driven by a real ledger, against a real `consul agent -dev` on loopback.
+//! Tests the client and the registries against a real `consul agent -dev` on loopback. A real
+//! `RegistryState` drives each registry.
 
 mod agent;
 mod catalog;
@@ -43,10 +44,10 @@ impl Rig {
     }
 
     async fn on(consul: DevAgent, cluster: &str) -> Self {
-        let (settings, address) = settings(&[(cluster, &consul.url)]);
+        let (settings, key) = settings(&[(cluster, &consul.url)]);
         let clusters = ConsulClusters::new([(cluster.into(), Default::default())], None, 999);
-        let registry = clusters.registry(OWNER, &address).unwrap();
-        let (backend, id) = (address.backend, origin(&pod("web-1")).service_id());
+        let registry = clusters.registry(OWNER, &key).unwrap();
+        let (backend, id) = (key.backend, origin(&pod("web-1")).service_id());
         let ledger = RegistryState::new(settings, backend, 0, at(0.0));
         let mut rig = Self { consul, registry, backend, ledger, id, now: at(0.0) };
         rig.until(|rig| matches!(rig.ledger.reachability(), Reachability::Readable { .. })).await;
@@ -56,8 +57,8 @@ impl Rig {
     /// One resync, and the writes that follow from it.
     async fn resync(&mut self) -> Vec<Write> {
         self.now = self.now + Duration::from_secs(10);
-        let depth = self.ledger.begin_read(self.now).unwrap();
-        self.ledger.finish_read(self.registry.read(depth).await, self.now);
+        let kind = self.ledger.begin_read(self.now).unwrap();
+        self.ledger.finish_read(self.registry.read(kind).await, self.now);
         if self.ledger.begin_catalog_read(self.now) {
             self.ledger.finish_catalog_read(self.registry.read_catalog().await, self.now);
         }

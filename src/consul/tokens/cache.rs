@@ -1,7 +1,7 @@
-//! The tokens that logins have yielded for one cluster, in memory and in a Secret.
+//! Keeps the tokens from one cluster's logins, in memory and in a Secret.
 //!
-//! The Secret lets the next leader reuse them. It would otherwise have to leak them, or register
-//! everything again.
+//! The Secret lets the next leader reuse the tokens. Without it, that leader would have to leak
+//! them, or register everything again.
 
 use std::{
     collections::BTreeMap,

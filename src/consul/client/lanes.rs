@@ -1,15 +1,15 @@
 //! Keeps the connections to all of Consul's addresses within the limit on open files.
 //!
-//! Each address gets as good a lane as is left when it is first called. An address with a lane of
-//! its own never waits for another.
+//! A lane is one address's share of those files. Each address gets the widest lane that is still
+//! available. An address with a lane of its own never waits for another address.
 
 use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
-use super::access::Pools;
+use super::pools::Pools;
 
-/// Calls at once besides the poll: a ledger's writes, and its look at the catalog.
+/// How many requests a lane carries at once besides the poll: writes, and a read of the catalog.
 const WIDE: u32 = 9;
 const NARROW: u32 = 2;
 /// The poll's connection, and one that is on its way back to its pool.
@@ -24,7 +24,7 @@ pub struct Lanes {
 
 pub struct Lane {
     width: Width,
-    calls: Arc<Semaphore>,
+    requests: Arc<Semaphore>,
     _files: Option<OwnedSemaphorePermit>,
 }
 
@@ -32,11 +32,11 @@ pub struct Lane {
 enum Width {
     Wide,
     Narrow,
-    /// It keeps no connection, and its calls take turns with those of other such addresses.
+    /// It keeps no connection, and its requests take turns with those of other such addresses.
     Shared,
 }
 
-/// Which connection a call takes.
+/// Which connection a request takes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Connection {
     /// The one that is kept for polls, whose loss is a sign that the agent restarted.
@@ -57,23 +57,25 @@ impl Lanes {
     }
 
     pub fn open(&self) -> Lane {
-        let (width, calls) = if self.files.available_permits() > self.scarce {
+        let (width, requests) = if self.files.available_permits() > self.scarce {
             (Width::Wide, WIDE)
         } else {
             (Width::Narrow, NARROW)
         };
-        match self.files.clone().try_acquire_many_owned(calls + BESIDES) {
-            Ok(files) => {
-                Lane { width, calls: Semaphore::new(calls as usize).into(), _files: Some(files) }
-            }
-            Err(_) => Lane { width: Width::Shared, calls: self.shared.clone(), _files: None },
+        match self.files.clone().try_acquire_many_owned(requests + BESIDES) {
+            Ok(files) => Lane {
+                width,
+                requests: Semaphore::new(requests as usize).into(),
+                _files: Some(files),
+            },
+            Err(_) => Lane { width: Width::Shared, requests: self.shared.clone(), _files: None },
         }
     }
 }
 
 impl Lane {
-    /// Waits for room. The call must end before the permit is dropped.
-    pub async fn enter<'a>(
+    /// Waits for room. The request must end before the permit is dropped.
+    pub(super) async fn enter<'a>(
         &self,
         pools: &'a Pools,
         connection: Connection,
@@ -84,7 +86,7 @@ impl Lane {
             (Width::Wide, Connection::Any) => &pools.wide,
             (Width::Narrow, Connection::Any) => &pools.narrow,
         };
-        (http, self.calls.acquire().await.ok())
+        (http, self.requests.acquire().await.ok())
     }
 }
 

@@ -1,4 +1,4 @@
-//! TLS towards Consul: a private CA, a client certificate, and a server name of one's own.
+//! Sets up TLS towards Consul, with an optional private CA, client certificate and server name.
 
 use std::{
     io::ErrorKind,
@@ -41,7 +41,7 @@ struct Pem {
 }
 
 impl TlsFiles {
-    pub fn read(&self) -> Result<TlsMaterial, String> {
+    pub(super) fn read(&self) -> Result<TlsMaterial, String> {
         let read = |named: &Option<PathBuf>, in_dir: &str| {
             let Some(path) = named.clone().or_else(|| Some(self.dir.as_ref()?.join(in_dir))) else {
                 return Ok(None);
@@ -58,7 +58,7 @@ impl TlsFiles {
         };
         let (ca, cert, key) =
             (read(&self.ca, "ca.crt")?, read(&self.cert, "tls.crt")?, read(&self.key, "tls.key")?);
-        // A certificate with no key cannot be ours. Consul's own chart keeps its CA under that name.
+        // A certificate with no key cannot be ours. Consul's own chart keeps its CA in `tls.crt`.
         if ca.is_none() && key.is_none() && self.cert.is_none() && cert.is_some() {
             return Ok(TlsMaterial { ca: cert, cert: None, key });
         }

@@ -1,109 +1,17 @@
-//! The JSON that Consul answers with. Versions differ in what they omit and what they null.
-
-use std::{collections::BTreeMap, fmt, marker::PhantomData};
-
-use serde::{
-    Deserialize, Deserializer,
-    de::{IgnoredAny, MapAccess, Visitor},
-};
-use serde_json::value::RawValue;
+//! Turns the services and checks that Consul lists into the model's.
 
 use crate::{
     api::Weights,
+    consul::client::endpoints::rows::{
+        AgentAddress, AgentProxy, AgentService, AgentUpstream, AgentWeights, CONNECT_PROXY,
+        CheckRow, CheckStatus, NODE_MAINTENANCE, SERVICE_MAINTENANCE,
+    },
     model::{
         health::Status,
         instance::{Endpoint, Kind, Mesh, Proxy, Service, ServiceId, Upstream},
         registry::{ListedCheck, ObservedCheck, Snapshot},
     },
 };
-
-/// The values of a JSON object. Each `Row` becomes a `T` as it is read, so that a long list is
-/// never in memory in both forms.
-pub struct Values<Row, T = Row>(pub Vec<T>, PhantomData<Row>);
-
-impl<'de, Row: Deserialize<'de> + Into<T>, T> Deserialize<'de> for Values<Row, T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self(Vec::new(), PhantomData))
-    }
-}
-
-impl<'de, Row: Deserialize<'de> + Into<T>, T> Visitor<'de> for Values<Row, T> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some((IgnoredAny, row)) = map.next_entry::<_, Row>()? {
-            self.0.push(row.into());
-        }
-        Ok(self)
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct AgentService {
-    #[serde(rename = "ID")]
-    id: String,
-    service: String,
-    #[serde(default)]
-    address: String,
-    #[serde(default)]
-    port: i64,
-    tags: Option<Vec<String>>,
-    meta: Option<BTreeMap<String, String>>,
-    tagged_addresses: Option<BTreeMap<String, AgentAddress>>,
-    weights: Option<AgentWeights>,
-    #[serde(default)]
-    enable_tag_override: bool,
-    kind: Option<String>,
-    proxy: Option<AgentProxy>,
-    connect: Option<AgentConnect>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct AgentAddress {
-    address: String,
-    port: i64,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct AgentWeights {
-    passing: i64,
-    warning: i64,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct AgentConnect {
-    native: bool,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct AgentProxy {
-    destination_service_name: String,
-    #[serde(rename = "DestinationServiceID")]
-    destination_service_id: String,
-    local_service_address: String,
-    local_service_port: i64,
-    /// Text, since someone else's may be nested deeper than can be parsed.
-    config: Option<Box<RawValue>>,
-    upstreams: Option<Vec<AgentUpstream>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct AgentUpstream {
-    destination_name: String,
-    datacenter: String,
-    local_bind_address: String,
-    local_bind_port: i64,
-}
 
 /// Someone else's service may have any number here, and must not spoil the list.
 fn port(number: i64) -> Option<u16> {
@@ -122,7 +30,7 @@ impl From<AgentAddress> for Endpoint {
 
 impl From<AgentService> for Service {
     fn from(listed: AgentService) -> Self {
-        let mesh = match listed.proxy.filter(|_| listed.kind.as_deref() == Some("connect-proxy")) {
+        let mesh = match listed.proxy.filter(|_| listed.kind.as_deref() == Some(CONNECT_PROXY)) {
             Some(proxy) => Mesh::Proxy(Box::new(proxy.into())),
             None if listed.connect.is_some_and(|connect| connect.native) => Mesh::Native,
             None => Mesh::Outside,
@@ -176,51 +84,24 @@ impl From<AgentProxy> for Proxy {
     }
 }
 
-/// A node of the catalog.
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct NodeRow {
-    /// An agent always has one, and we never give one.
-    #[serde(rename = "ID", default)]
-    pub id: String,
-    pub node: String,
+impl From<CheckStatus> for Status {
+    fn from(listed: CheckStatus) -> Self {
+        match listed {
+            CheckStatus::Passing => Self::Passing,
+            CheckStatus::Warning => Self::Warning,
+            CheckStatus::Critical => Self::Critical,
+        }
+    }
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct NodeServices {
-    pub node: Option<NodeRow>,
-    pub services: Option<Values<AgentService, Service>>,
-}
-
-/// A check as both an agent and the catalog list it.
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct CheckRow {
-    #[serde(default)]
-    pub node: String,
-    #[serde(rename = "CheckID")]
-    pub id: String,
-    #[serde(rename = "ServiceID", default)]
-    pub service_id: String,
-    pub status: Status,
-    #[serde(default)]
-    pub output: String,
-    #[serde(rename = "Type", default)]
-    pub kind: String,
-}
-
-/// The check that the servers keep for each real agent.
-pub const AGENT_CHECK: &str = "serfHealth";
-pub const NODE_MAINTENANCE: &str = "_node_maintenance";
-
+/// Sorts a list of checks into the checks of services and the marks of maintenance mode.
 pub fn snapshot(checks: impl IntoIterator<Item = CheckRow>) -> Snapshot {
     let mut snapshot = Snapshot::default();
     for CheckRow { id, service_id, status, output, kind, .. } in checks {
         let service = ServiceId::from(service_id.as_str());
         if id == NODE_MAINTENANCE {
             snapshot.node_in_maintenance = true;
-        } else if id.starts_with("_service_maintenance:") {
+        } else if id.starts_with(SERVICE_MAINTENANCE) {
             snapshot.services_in_maintenance.insert(service);
         } else if !service_id.is_empty() {
             let kind = match kind.as_str() {
@@ -232,26 +113,11 @@ pub fn snapshot(checks: impl IntoIterator<Item = CheckRow>) -> Snapshot {
                 "alias" => Some(Kind::Alias),
                 _ => Some(Kind::Other),
             };
-            let reading = ObservedCheck::of(kind, status, &output);
+            let reading = ObservedCheck::of(kind, status.into(), &output);
             snapshot.checks.push(ListedCheck { service, id, reading });
         }
     }
     snapshot
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct AgentSelf {
-    pub config: AgentConfig,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(rename_all = "PascalCase")]
-pub struct AgentConfig {
-    pub node_name: String,
-    /// Agents of two clusters may well share a name.
-    #[serde(rename = "NodeID", default)]
-    pub node_id: String,
 }
 
 #[cfg(test)]
@@ -259,7 +125,7 @@ mod tests {
     use serde_json::{from_value, json};
 
     use super::*;
-    use crate::model::registry::StatusSource;
+    use crate::{consul::client::endpoints::values::Values, model::registry::StatusSource};
 
     #[test]
     fn no_value_in_one_service_spoils_the_list() {

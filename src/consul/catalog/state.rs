@@ -1,0 +1,56 @@
+//! Holds what the reads and writes of one catalog share, and names our synthetic nodes.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use tokio::sync::RwLock;
+
+use crate::{consul::selector::TokenSelector, model::instance::ServiceId};
+
+pub struct Catalog {
+    pub(super) selector: TokenSelector,
+    pub(super) owner: String,
+    /// How the name of each of our nodes begins. It is stored in Consul.
+    pub(super) prefix: String,
+    memory: Mutex<Memory>,
+    /// Shared by registrations, and held alone to remove a node, which takes its services along.
+    pub(super) nodes: RwLock<()>,
+}
+
+#[derive(Default)]
+pub(super) struct Memory {
+    /// The node of each service in the last full list. Nothing else says where an orphan is.
+    pub homes: HashMap<ServiceId, Arc<str>>,
+    /// Nodes of an owner whose ID begins like ours, as `prod-eu` does for `prod`.
+    pub foreign: BTreeSet<String>,
+    /// Nodes that we have written to, and that may have nothing left.
+    pub maybe_empty: BTreeSet<String>,
+    /// Nodes that looked empty in the last full list. Only their names say whose they are.
+    pub found_empty: BTreeSet<String>,
+}
+
+pub fn node_prefix(owner: &str) -> String {
+    format!("proconsul-{owner}-")
+}
+
+impl Catalog {
+    pub fn new(selector: TokenSelector, owner: &str) -> Self {
+        Self {
+            selector,
+            owner: owner.into(),
+            prefix: node_prefix(owner),
+            memory: Mutex::default(),
+            nodes: RwLock::default(),
+        }
+    }
+
+    pub(super) fn node_for(&self, kubernetes_node: &str) -> String {
+        format!("{}{kubernetes_node}", self.prefix)
+    }
+
+    pub(super) fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

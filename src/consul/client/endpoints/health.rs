@@ -1,0 +1,51 @@
+//! The endpoints under `/v1/health`, which list the checks that the catalog holds.
+
+use serde::Deserialize;
+
+use super::rows::{AgentService, CheckRow};
+use crate::consul::client::request::Get;
+
+/// Lists every check of every node, whatever its status.
+pub fn all_checks() -> Get<Vec<CheckRow>> {
+    Get::new(&["health", "state", "any"])
+}
+
+/// Lists the checks of one node and of its services.
+pub fn node_checks(node: &str) -> Get<Option<Vec<CheckRow>>> {
+    Get::new(&["health", "node", node])
+}
+
+/// A check's notes. [`CheckRow`] leaves them out, so that long lists take less memory.
+#[derive(Deserialize)]
+pub struct CheckNotes {
+    #[serde(rename = "CheckID")]
+    pub id: String,
+    #[serde(rename = "Notes", default)]
+    pub notes: String,
+}
+
+/// Makes the same request as [`node_checks`], and keeps only the notes.
+pub fn node_check_notes(node: &str) -> Get<Option<Vec<CheckNotes>>> {
+    Get::new(&["health", "node", node])
+}
+
+/// One instance of a service, with its node and the checks of both.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct ServiceEntry {
+    pub node: EntryNode,
+    pub service: AgentService,
+    pub checks: Option<Vec<CheckRow>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct EntryNode {
+    pub node: String,
+    pub address: String,
+}
+
+/// Lists the instances of a service, whatever their health.
+pub fn service(name: &str) -> Get<Vec<ServiceEntry>> {
+    Get::new(&["health", "service", name])
+}

@@ -1,0 +1,159 @@
+//! Sends requests to one Consul address, and decodes the replies.
+
+use std::{fmt::Display, sync::Arc};
+
+use hyper_util::client::legacy::connect::HttpInfo;
+use reqwest::{RequestBuilder, Url, header::HeaderValue};
+use secrecy::{ExposeSecret, SecretString};
+use serde::de::DeserializeOwned;
+
+use super::{
+    access::ClientConfig,
+    error::{Error, ErrorKind},
+    lanes::{Connection, Lane},
+    reply::{PutOutcome, Reply, ReplyHeaders},
+    request::{Get, Post, Put, Request},
+};
+
+/// How many bytes of a refusal's text an error quotes.
+const QUOTED_BYTES: usize = 300;
+
+/// Where requests go.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub url: &'a str,
+    /// The URL's host may stand for several servers, so a read that fails makes later requests
+    /// dial the next one. A server that has lost its leader may be the only one that has.
+    pub fails_over: bool,
+}
+
+/// Sends each request with the same token, even if the token's file changes meanwhile.
+#[derive(Clone)]
+pub struct ConsulClient<'a> {
+    target: Target<'a>,
+    lane: &'a Lane,
+    config: Arc<ClientConfig>,
+    token: Option<SecretString>,
+    /// The lane belongs to another address, so no connection may be kept.
+    is_detour: bool,
+}
+
+impl<'a> ConsulClient<'a> {
+    /// The client starts with the static token of `config`, if there is one.
+    pub fn new(target: Target<'a>, lane: &'a Lane, config: Arc<ClientConfig>) -> Self {
+        Self { target, lane, token: config.token.clone(), config, is_detour: false }
+    }
+
+    pub fn with_token(&self, token: Option<SecretString>) -> Self {
+        Self { token, ..self.clone() }
+    }
+
+    /// Gives a client with the same token, for another address of the same cluster.
+    pub fn via(&self, target: Target<'a>) -> Self {
+        Self { target, is_detour: true, ..self.clone() }
+    }
+
+    pub fn token(&self) -> Option<&SecretString> {
+        self.token.as_ref()
+    }
+
+    pub fn uses(&self, token: &SecretString) -> bool {
+        self.token().is_some_and(|own| own.expose_secret() == token.expose_secret())
+    }
+
+    /// Reads something that may not exist.
+    pub async fn find<T: DeserializeOwned>(&self, get: &Get<T>) -> Result<Option<Reply<T>>, Error> {
+        let reply = self.send(&get.0).await;
+        if self.target.fails_over
+            && let Err(error) = &reply
+            && matches!(error.kind, ErrorKind::Other | ErrorKind::Unreachable)
+        {
+            self.config.pools.spend();
+        }
+        let Some(Reply { content, headers, connection }) = reply? else { return Ok(None) };
+        let content =
+            serde_json::from_slice(&content).map_err(|error| self.not_an_agent(&error))?;
+        Ok(Some(Reply { content, headers, connection }))
+    }
+
+    /// Reads something that every Consul has, so "not found" is an error.
+    pub async fn get<T: DeserializeOwned>(&self, get: &Get<T>) -> Result<Reply<T>, Error> {
+        self.find(get).await?.ok_or_else(|| self.endpoint_missing())
+    }
+
+    pub async fn put(&self, put: &Put) -> Result<PutOutcome, Error> {
+        Ok(self.send(&put.0).await?.map_or(PutOutcome::Missing, |_| PutOutcome::Done))
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, post: &Post<T>) -> Result<T, Error> {
+        let reply = self.send(&post.0).await?.ok_or_else(|| self.endpoint_missing())?;
+        // The parser's error could quote the reply, which may hold a token.
+        serde_json::from_slice(&reply.content)
+            .map_err(|_| self.not_an_agent(&"its reply is not the expected JSON"))
+    }
+
+    /// The error for "not found" from an endpoint where Consul never gives that answer.
+    pub fn endpoint_missing(&self) -> Error {
+        self.not_an_agent(&"404 Not Found")
+    }
+
+    pub(super) fn not_an_agent(&self, why: &dyn Display) -> Error {
+        Error::not_an_agent(self.target.url, why)
+    }
+
+    /// Gives the undecoded reply, or nothing if Consul says that there is no such thing.
+    async fn send(&self, request: &Request) -> Result<Option<Reply<Vec<u8>>>, Error> {
+        let mut url: Url = self.target.url.parse().map_err(|error| self.not_an_agent(&error))?;
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().push("v1").extend(&request.path);
+        }
+        let connection = if self.is_detour { Connection::Fresh } else { request.connection };
+        let (pool, _permit) = self.lane.enter(&self.config.pools, connection).await;
+        let mut builder = pool.request(request.method.clone(), url).query(&request.query);
+        if let Some(body) = &request.body {
+            builder = builder.json(body);
+        }
+        if let Some(timeout) = request.timeout {
+            builder = builder.timeout(timeout);
+        }
+        if let Some(Ok(mut token)) = self.token().map(|t| HeaderValue::from_str(t.expose_secret()))
+        {
+            token.set_sensitive(true);
+            builder = builder.header("X-Consul-Token", token);
+        }
+        self.exchange(builder).await.map_err(|error| self.attribute(&error))
+    }
+
+    async fn exchange(&self, builder: RequestBuilder) -> Result<Option<Reply<Vec<u8>>>, Error> {
+        let mut response = builder.send().await.map_err(Error::of_transport)?;
+        let (status, headers) = (response.status(), ReplyHeaders::parse(response.headers()));
+        let connection = response.extensions().get().map(HttpInfo::local_addr);
+        // Each chunk is copied and dropped, because a chunk that is kept makes the connection
+        // allocate another buffer.
+        let mut content = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(Error::of_transport)? {
+            content.extend_from_slice(&chunk);
+        }
+        if status.is_success() {
+            return Ok(Some(Reply { content, headers, connection }));
+        }
+        let mut text = String::from_utf8_lossy(&content).into_owned();
+        if let Some(token) = &self.token {
+            text = text.replace(token.expose_secret(), "<token>");
+        }
+        let text = text.trim();
+        let quoted = &text[..text.floor_char_boundary(QUOTED_BYTES)];
+        Error::of_refusal(status, quoted).map_or(Ok(None), Err)
+    }
+
+    /// Names the address in an error. If old credentials are in use because their files are broken,
+    /// and Consul refuses them, the error names the broken files instead.
+    fn attribute(&self, error: &Error) -> Error {
+        match (&self.config.fault, error.kind) {
+            (Some(fault), ErrorKind::TlsFailed | ErrorKind::Forbidden) => {
+                ErrorKind::CredentialsInvalid.because(fault)
+            }
+            (_, kind) => kind.because(format!("Consul at {}: {error}", self.target.url)),
+        }
+    }
+}

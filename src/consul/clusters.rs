@@ -1,0 +1,79 @@
+//! Holds every configured Consul cluster, and makes a registry for any address of one.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use futures::future::join_all;
+
+use super::{
+    agent::Agent,
+    catalog::Catalog,
+    client::{Credentials, Lanes},
+    cluster::ConsulCluster,
+    scan::CatalogScan,
+    selector::TokenSelector,
+    tokens::{AuthMethods, Logins},
+};
+use crate::{
+    kubernetes::TokenSecret,
+    model::registry_key::{RegistryKey, RegistryKind},
+    registry::Registry,
+};
+
+pub struct ConsulClusters {
+    clusters: BTreeMap<String, Arc<ConsulCluster>>,
+    lanes: Lanes,
+}
+
+impl ConsulClusters {
+    /// Without a `token_secret`, nothing logs in. `files` bounds the connections to all clusters.
+    pub fn new(
+        clusters: impl IntoIterator<Item = (String, (Credentials, AuthMethods))>,
+        token_secret: Option<TokenSecret>,
+        files: usize,
+    ) -> Self {
+        let token_secret = token_secret.map(Arc::new);
+        let cluster = |(name, (credentials, methods)): (String, (_, AuthMethods))| {
+            let logs_in = methods.controller.is_some() || methods.workload.is_some();
+            let token_secret = token_secret.clone().filter(|_| logs_in);
+            let logins = token_secret.map(|token_secret| Logins::new(&name, methods, token_secret));
+            (name, Arc::new(ConsulCluster::new(credentials, logins)))
+        };
+        Self { clusters: clusters.into_iter().map(cluster).collect(), lanes: Lanes::new(files) }
+    }
+
+    /// Makes the registry for an agent or a catalog, and sends no request yet. Gives nothing if the
+    /// key's cluster is unknown.
+    pub fn registry(&self, owner: &str, key: &RegistryKey) -> Option<Arc<dyn Registry>> {
+        let selector = self.selector(key)?;
+        Some(match key.backend {
+            RegistryKind::Catalog => Arc::new(Catalog::new(selector, owner)),
+            RegistryKind::Agent => Arc::new(Agent::new(selector)),
+            RegistryKind::Gate => return None,
+        })
+    }
+
+    pub fn scan(&self, key: &RegistryKey) -> Option<CatalogScan> {
+        self.selector(key).map(CatalogScan::new)
+    }
+
+    fn selector(&self, key: &RegistryKey) -> Option<TokenSelector> {
+        let cluster = self.clusters.get(&*key.cluster)?.clone();
+        Some(TokenSelector::new(key.clone(), self.lanes.open(), cluster))
+    }
+
+    /// Call this before leading, because another leader may have changed the stored tokens.
+    pub async fn begin_term(&self) {
+        let logins = self.clusters.values().filter_map(|cluster| cluster.logins());
+        join_all(logins.map(Logins::begin_term)).await;
+    }
+
+    /// Call this before the process ends. It logs out the tokens that no later leader could use.
+    pub async fn close(&self) {
+        let closings = self.clusters.iter().map(async |(name, cluster)| {
+            if let Err(problem) = cluster.close(&self.lanes.open()).await {
+                tracing::warn!(cluster = name, "cannot log out: {problem}");
+            }
+        });
+        join_all(closings).await;
+    }
+}
