@@ -9,6 +9,8 @@
 //! A function in [`endpoints`] describes a request, and a [`ConsulClient`] sends it.
 
 mod access;
+#[cfg_attr(not(test), expect(dead_code, reason = "only tests make blocking queries so far"))]
+pub mod blocking;
 mod credentials;
 pub mod endpoints;
 mod error;

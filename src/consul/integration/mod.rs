@@ -2,6 +2,7 @@
 //! `RegistryState` drives each registry.
 
 mod agent;
+mod blocking;
 mod catalog;
 mod files;
 
