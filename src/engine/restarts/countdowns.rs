@@ -80,7 +80,7 @@ impl Countdowns {
             Observation::Inconclusive => failing.countdown.doubt(),
             // It counts for `maxUnhealthy`, or a takeover would make a shared outage look like one pod's.
             Observation::Inherited(status) if rule.is_unhealthy(status) => {
-                failing.countdown.suspect()
+                failing.countdown.suspect();
             }
             Observation::Inherited(_) | Observation::Reset => return None,
         }

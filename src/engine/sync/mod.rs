@@ -210,7 +210,7 @@ impl Registries {
                     tracing::warn!(address = %key, reason = %problem.reason, "{problem}");
                 }
                 None if was_failing => {
-                    tracing::info!(address = %key, "the catalog can be read again")
+                    tracing::info!(address = %key, "the catalog can be read again");
                 }
                 _ => {}
             }

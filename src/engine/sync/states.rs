@@ -21,7 +21,7 @@ use crate::{
 
 #[derive(Default)]
 pub struct States {
-    states: BTreeMap<RegistryKey, RegistryState>,
+    by_key: BTreeMap<RegistryKey, RegistryState>,
     /// The registries that some node leads to now, each with the template that leads there.
     served: BTreeMap<RegistryKey, Arc<RegistryTemplate>>,
     /// Entries that have changed, and that the other components have yet to hear of.
@@ -30,22 +30,22 @@ pub struct States {
 
 impl States {
     pub fn get(&self, key: &RegistryKey) -> Option<&RegistryState> {
-        self.states.get(key)
+        self.by_key.get(key)
     }
 
     pub fn all(&self) -> impl Iterator<Item = (&RegistryKey, &RegistryState)> {
-        self.states.iter()
+        self.by_key.iter()
     }
 
     /// For calls, which change nothing that another component reads.
     pub fn all_mut(&mut self) -> impl Iterator<Item = (&RegistryKey, &mut RegistryState)> {
-        self.states.iter_mut()
+        self.by_key.iter_mut()
     }
 
     /// The registries that a template leads to.
     pub fn of(&self, template: &RegistryTemplate) -> impl Iterator<Item = &RegistryState> {
         let served = self.served.iter().filter(move |(_, of)| ***of == *template);
-        served.filter_map(|(key, _)| self.states.get(key))
+        served.filter_map(|(key, _)| self.by_key.get(key))
     }
 
     pub fn template_of(&self, key: &RegistryKey) -> Option<&RegistryTemplate> {
@@ -57,7 +57,7 @@ impl States {
         id: &ServiceId,
         instance: &DesiredInstance,
     ) -> Option<(&RegistryState, &Entry)> {
-        let state = self.states.get(instance.registry.as_ref()?)?;
+        let state = self.by_key.get(instance.registry.as_ref()?)?;
         Some((state, state.entry(id)?))
     }
 
@@ -67,7 +67,7 @@ impl States {
         key: &RegistryKey,
         edit: impl FnOnce(&mut RegistryState) -> T,
     ) -> Option<T> {
-        let state = self.states.get_mut(key)?;
+        let state = self.by_key.get_mut(key)?;
         let result = edit(state);
         for id in state.take_changed() {
             self.changes.extend(state.entry(&id).map(|entry| (id, entry.origin.clone())));
@@ -80,11 +80,11 @@ impl States {
     }
 
     pub fn open(&mut self, context: &Context, key: &RegistryKey) {
-        if !self.states.contains_key(key) {
-            let turn = self.states.keys().filter(|other| other.cluster == key.cluster).count();
+        if !self.by_key.contains_key(key) {
+            let turn = self.by_key.keys().filter(|other| other.cluster == key.cluster).count();
             let state =
                 RegistryState::new(context.settings.clone(), key.backend, turn as u64, context.now);
-            self.states.insert(key.clone(), state);
+            self.by_key.insert(key.clone(), state);
         }
     }
 
@@ -112,7 +112,7 @@ impl States {
     /// Closes each registry that no node leads to, once nothing of ours is left in it. A former one
     /// is also closed if it holds only copies of instances that belong elsewhere.
     pub fn close_unused(&mut self, effects: &mut Effects) {
-        let unused = self.states.extract_if(.., |key, state| {
+        let unused = self.by_key.extract_if(.., |key, state| {
             let is_spent = key.is_former && state.entries().all(|(_, entry)| entry.is_unclaimed());
             !self.served.contains_key(key) && (is_spent || state.is_at_rest())
         });
