@@ -118,8 +118,10 @@ impl Gates {
         let Some(Assessment { waits, accepted }) = assess(state, key, before) else { return };
         *before = accepted;
 
+        // It stands until the next tick in any case, so two leaders cannot fight at full speed.
         let is_pending = |it: &Written| {
-            it.uid == pod.uid && now < it.at + WATCH_LAG && pod.shown_gate() != Some(&it.state)
+            let is_unseen = now < it.at + WATCH_LAG && pod.shown_gate() != Some(&it.state);
+            it.uid == pod.uid && (is_unseen || now < it.at.next_second())
         };
         if !self.written.get(key).is_some_and(is_pending) {
             self.written.remove(key);

@@ -206,7 +206,12 @@ impl World {
 
     fn end_term(&mut self, who: usize) {
         self.runners.retain(|id, _| owner(*id) != who);
+        // A term's memory ends with it, so no late write can reach the next term's.
         self.agent_on(MEMORIES[who]).restart(false);
+        self.in_transit.retain(|_, (sender, message)| {
+            *sender != who
+                || !matches!(message, Message::Call(_, Effect::Write(to, ..)) if to.backend.routes_by_gate())
+        });
         let replica = &mut self.replicas[who];
         replica.term += 1;
         replica.writing.clear();
@@ -236,7 +241,8 @@ impl World {
 
     /// Unless `inclusive`, what falls due at `end` is left for after the caller's next change.
     pub fn run_until(&mut self, end: Timestamp, inclusive: bool) {
-        for _ in 0..1_000_000 {
+        let mut steps_at_once = 0;
+        loop {
             self.pick_up_changes();
             let message = self.in_transit.first_key_value().map(|((at, _), _)| *at);
             let wake = self.replicas.iter().filter_map(|it| it.engine.as_ref()?.poll_timeout());
@@ -245,6 +251,8 @@ impl World {
                 self.now = end;
                 return self.assert_nothing_missed();
             };
+            steps_at_once = if next == self.now { steps_at_once + 1 } else { 0 };
+            assert!(steps_at_once < 2000, "the engine spins at {next:?}");
             self.now = next;
             while let Some(due) =
                 self.in_transit.first_entry().filter(|entry| entry.key().0 <= self.now)
@@ -259,7 +267,6 @@ impl World {
                 assert_eq!(self.replicas[who].uncounted, 0, "a removal was not counted");
             }
         }
-        panic!("the engine spins at {:?}", self.now);
     }
 
     fn pick_up_changes(&mut self) {
