@@ -1,20 +1,17 @@
 //! A Kubernetes controller that registers pods in Consul, runs their script checks, and replaces
-//! those that stay unhealthy.
+//! the pods that stay unhealthy.
 //!
 //! ```text
-//!                   ┌────────────── engine: no I/O, no clock ──────────────┐
-//! Kubernetes ─watch─▶ index ─▶ plan ─▶ a ledger for each Consul agent ◀────┼──▶ registry ◀─▶ Consul
-//!     ▲             │                    ▲               │ polls           │
-//!     │             │            results └── countdowns ◀┘                 │
-//!     │             │                    ▲       │                         │
-//!     ├── cluster ◀─┼─ status, Events ◀──┼─── restarts                     │
-//!     │             └────────────────────┼─────────────────────────────────┘
-//!     └──── exec ◀─────────────────── checks
+//! kubernetes ── watches ──▶ ┌────────┐ ── reads and writes ──▶ consul
+//!            ◀─ requests ── │ engine │
+//!                           └────────┘ ── runners ───────────▶ checks ──▶ pods
 //! ```
 //!
-//! Imports point down: `cli` → `controller` → `checks`, `registry` → `cluster` → `engine` →
-//! `model` → `api`. The command line and the custom resources are the product's interface; this
-//! library offers nothing but [`main`].
+//! The `engine` makes every decision, and the `controller` carries them out. `docs/architecture.md`
+//! is the guide to the code.
+//!
+//! The command line and the custom resources are the product's interface. This library offers
+//! nothing but [`main`].
 
 mod api;
 mod checks;

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    PodSelector,
+    selector::PodSelector,
     values::{Meta, Text},
 };
 

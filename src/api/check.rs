@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    GoDuration, OnUpdate, Port,
+    gate::OnUpdate,
     schema::{field_rule, later_rule, rule},
-    values::{NestedText, Text, at_least_a_second, given_durations},
+    values::{GoDuration, NestedText, Port, Text, at_least_a_second, given_durations},
 };
 
 /// One health check, with exactly one of script, http, tcp and grpc.

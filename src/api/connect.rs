@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    Check, Port,
+    check::Check,
     schema::{any_object, keyed_by, rule},
-    values::{Meta, Text},
+    values::{Meta, Port, Text},
 };
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]

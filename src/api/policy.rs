@@ -6,7 +6,12 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CheckRestartStatus, GoDuration, Share, schema::rule, values::at_least_a_second};
+use super::{
+    action::Action,
+    schema::rule,
+    status::CheckRestartStatus,
+    values::{GoDuration, Share, at_least_a_second},
+};
 
 #[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[kube(
@@ -140,17 +145,6 @@ fn default_max_concurrent() -> Share {
 
 fn default_max_unhealthy() -> Share {
     Share::Percent(100)
-}
-
-// In order of rank: when several policies are due for one pod, the greatest action wins.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema,
-)]
-pub enum Action {
-    Report,
-    #[default]
-    Delete,
-    Evict,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]

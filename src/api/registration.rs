@@ -7,11 +7,15 @@ use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AddressMode, Canary, Check, Connect, DEFAULT_CLUSTER, IpFamily, Meta, PodSelector, Port,
-    ReadinessGate, ServiceRegistrationStatus, Sidecar, Weights,
-    address::TaggedAddresses,
+    address::{AddressMode, Canary, IpFamily, TaggedAddresses, Weights},
+    check::Check,
+    connect::{Connect, Sidecar},
+    gate::ReadinessGate,
+    names::DEFAULT_CLUSTER,
     schema::{field_rule, keyed_by, later_rule, rule},
-    values::Text,
+    selector::PodSelector,
+    status::ServiceRegistrationStatus,
+    values::{Meta, Port, Text},
 };
 
 #[derive(CustomResource, Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]

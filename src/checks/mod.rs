@@ -1,11 +1,11 @@
-//! Runs the checks that fall to us: scripts always, and probes where there is no agent.
+//! Runs the checks that no agent runs: all scripts, and the probes of instances that have no agent.
 //!
 //! ```text
 //! Runners::run (the schedule) ─┬─▶ Script: inside a container, through the exec subresource
-//!                              └─▶ Prober: HTTP, TCP and gRPC, from here
+//!                              └─▶ Prober: HTTP, TCP and gRPC, from the controller
 //! ```
 //!
-//! Only what the pod did is a result. Trouble on the way to it never is.
+//! Only what the pod did is a result. If we cannot reach the pod, the run has no result.
 
 mod probe;
 mod script;

@@ -1,8 +1,8 @@
-//! A limited number of sockets, shared out so that one namespace cannot keep another waiting.
+//! Shares a limited number of sockets among namespaces, so that one cannot keep another waiting.
 //!
-//! A share that comes free goes to the namespace that holds the fewest. Where runs may be long, a
-//! newcomer does not wait for that: it takes a share from a namespace that has more than its part, or
-//! from a much longer run of its own namespace.
+//! A share that comes free goes to the namespace that holds the fewest. Where runs may be long, a new
+//! run does not wait for that. It takes a share from a namespace that holds more than its part, or
+//! from a much longer run in its own namespace.
 
 use std::{
     collections::BTreeMap,

@@ -8,7 +8,7 @@ use std::{
 
 use clap::builder::BoolishValueParser;
 
-use super::{Error, print};
+use super::output::{Error, print};
 use crate::convert::{self, Diagnostic, Source};
 
 pub const EXAMPLES: &str = "\

@@ -1,4 +1,4 @@
-//! The flags that say which installation a command is, or is about.
+//! The flags that name an installation: its owner ID, its Lease and its namespaces.
 
 // Doc comments here are help text, where backticks would be noise.
 #[allow(clippy::doc_markdown)]

@@ -5,21 +5,18 @@ mod consul;
 mod convert;
 mod crds;
 mod installation;
+mod output;
 mod purge;
 mod run;
 mod yaml;
 
-use std::{
-    io::{ErrorKind, Write, stdout},
-    process::ExitCode,
-};
+use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
 
+use self::output::{Error, print};
 use crate::model::text::with_causes;
-
-type Error = Box<dyn std::error::Error>;
 
 /// Consul registration, script checks and restarts for Kubernetes pods.
 #[derive(Parser)]
@@ -62,14 +59,6 @@ pub fn main() -> ExitCode {
             eprintln!("error: {}", with_causes(&*error));
             ExitCode::FAILURE
         }
-    }
-}
-
-/// A reader that has had enough, such as `head`, is no error.
-fn print(text: &[u8]) -> Result<(), Error> {
-    match stdout().write_all(text) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
     }
 }
 

@@ -5,9 +5,9 @@ use std::time::Duration;
 use futures::{FutureExt, future::LocalBoxFuture};
 
 use super::{
-    Error,
     consul::{ConsulArgs, Resolved},
     installation::Installation,
+    output::Error,
 };
 use crate::{
     api::GoDuration,

@@ -9,9 +9,9 @@ use tokio::{
 };
 
 use super::{
-    Error,
     consul::{ConsulArgs, Resolved},
     installation::Installation,
+    output::Error,
 };
 use crate::{
     api::GoDuration,
@@ -122,9 +122,16 @@ async fn serve(args: Args) -> Result<(), Error> {
         });
         let (consul, readiness, metrics) = (consul.clone(), readiness.clone(), metrics.clone());
         let runners = Runners::new(cluster.client.clone(), files, metrics.clone());
-        Controller { cluster, consul, runners: runners.into(), settings, readiness, metrics }
-            .run(&mut elector)
-            .await
+        Controller {
+            kubernetes: cluster,
+            consul,
+            runners: runners.into(),
+            settings,
+            readiness,
+            metrics,
+        }
+        .run(&mut elector)
+        .await
     };
     let outcome = tokio::select! {
         Err(fatal) = control => Err(fatal.into()),

@@ -45,7 +45,7 @@ impl ConsulClusters {
     /// key's cluster is unknown.
     pub fn registry(&self, owner: &str, key: &RegistryKey) -> Option<Arc<dyn Registry>> {
         let selector = self.selector(key)?;
-        Some(match key.backend {
+        Some(match key.kind {
             RegistryKind::Catalog => Arc::new(Catalog::new(selector, owner)),
             RegistryKind::Agent => Arc::new(Agent::new(selector)),
             RegistryKind::Gate => return None,

@@ -1,5 +1,5 @@
-//! The engine's time: the wall clock at the start of a term, advanced by the monotonic one. So
-//! setting the system's clock ends no grace and no countdown.
+//! The time that the engine is given. It is the wall clock at the start of a term, advanced by the
+//! monotonic clock. Setting the system's clock therefore ends no grace period and no countdown.
 
 use k8s_openapi::jiff;
 use tokio::time::Instant;

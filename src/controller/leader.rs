@@ -13,7 +13,10 @@ use tokio::{
     time::sleep_until,
 };
 
-use super::{Controller, Fatal, clock::Clock};
+use super::{
+    clock::Clock,
+    parts::{Controller, Fatal},
+};
 use crate::{
     engine::{Cache, Effect, Engine, Gauges, Input},
     kubernetes::{Elector, Term, Watches},
@@ -177,8 +180,8 @@ impl<'a> Leader<'a> {
                 self.stopping.extend(self.runners.remove(&id).inspect(AbortHandle::abort));
             }
             Effect::Kubernetes(request) => {
-                let cluster = self.controller.cluster.clone();
-                self.spawn(async move { cluster.perform(request).await });
+                let kubernetes = self.controller.kubernetes.clone();
+                self.spawn(async move { kubernetes.perform(request).await });
             }
             Effect::Restarted(action) => self.controller.metrics.count_restart(action),
             Effect::Show(gauges) => self.controller.metrics.show(&gauges),
@@ -201,7 +204,7 @@ impl<'a> Leader<'a> {
     fn counter(&self, key: &RegistryKey, call: Call) -> impl FnOnce(Option<&Problem>) + use<> {
         let (metrics, key) = (self.controller.metrics.clone(), key.clone());
         move |failure| {
-            if !key.backend.routes_by_gate() {
+            if !key.kind.routes_by_gate() {
                 metrics.count_call(&key.cluster, call, failure.map(|problem| problem.reason));
             }
         }
@@ -214,7 +217,7 @@ impl<'a> Leader<'a> {
     fn registry(&mut self, key: &RegistryKey) -> Option<Arc<dyn Registry>> {
         if !self.registries.contains_key(key) {
             let Controller { consul, settings, .. } = self.controller;
-            let registry = if key.backend.routes_by_gate() {
+            let registry = if key.kind.routes_by_gate() {
                 Arc::new(Memory::default())
             } else {
                 consul.registry(&settings.owner, key)?

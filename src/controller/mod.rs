@@ -1,47 +1,28 @@
-//! Joins the engine to the outside: stands by, leads, and stands by again.
+//! Connects the engine to the outside. A replica stands by until it holds the Lease, leads until it
+//! loses the Lease, and then stands by again.
 
 mod clock;
 mod leader;
+mod parts;
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use tokio::{sync::Notify, task::JoinSet, time::timeout};
 
 use self::leader::Leader;
+pub use self::parts::{Controller, Fatal};
 use crate::{
-    checks::Runners,
-    consul::ConsulClusters,
     engine::Cache,
-    kubernetes::{Elector, KubeClient, Term, Watches},
-    model::settings::Settings,
-    telemetry::{Metrics, Readiness},
+    kubernetes::{Elector, Term, Watches},
 };
 
 /// An engine that takes no step for this long has hung, and must make way for a standby.
 const LONGEST_STEP: Duration = Duration::from_secs(30);
 
-/// A task that dies ends the process, so that no part of the job stops in silence.
-#[derive(Debug, thiserror::Error)]
-pub enum Fatal {
-    #[error("a watch ended unexpectedly")]
-    WatchDied,
-    #[error("a task failed")]
-    TaskDied(#[from] tokio::task::JoinError),
-}
-
-pub struct Controller {
-    pub cluster: KubeClient,
-    pub consul: Arc<ConsulClusters>,
-    pub runners: Arc<Runners>,
-    pub settings: Arc<Settings>,
-    pub readiness: Readiness,
-    pub metrics: Arc<Metrics>,
-}
-
 impl Controller {
     /// Runs until it is dropped, which stops every call in flight and deregisters nothing.
     pub async fn run(&self, elector: &mut Elector) -> Result<std::convert::Infallible, Fatal> {
-        let mut watches = Watches::start(&self.cluster, &self.settings.namespaces);
+        let mut watches = Watches::start(&self.kubernetes, &self.settings.namespaces);
         let mut cache = Cache::default();
         while !watches.have_listed() {
             cache.apply(watches.next().await.ok_or(Fatal::WatchDied)?);

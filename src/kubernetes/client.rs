@@ -6,7 +6,7 @@ use k8s_openapi::{NamespaceResourceScope, api::core::v1::Namespace};
 use kube::{Api, Client, Config, Resource, config::AuthInfo};
 use tokio::sync::Semaphore;
 
-use super::{call::with_deadline, events::EventQueue};
+use super::call::with_deadline;
 
 /// The engine's requests that are under way at once. Each takes a connection.
 const CALLS_IN_FLIGHT: usize = 64;
@@ -33,6 +33,18 @@ pub struct KubeClient {
     /// Names this process in the Lease and in Events.
     pub(super) identity: String,
     pub(super) auth: Arc<AuthInfo>,
+}
+
+/// Events wait apart from other calls, so that a burst of them delays no gate and no restart.
+pub(super) struct EventQueue {
+    pub waiting: Semaphore,
+    pub in_flight: Semaphore,
+}
+
+impl Default for EventQueue {
+    fn default() -> Self {
+        Self { waiting: Semaphore::new(2000), in_flight: Semaphore::new(8) }
+    }
 }
 
 impl KubeClient {

@@ -15,7 +15,6 @@ use kube::{
     Api, Resource,
     api::{ObjectMeta, PostParams},
 };
-use tokio::sync::Semaphore;
 
 use super::{call::with_deadline, client::KubeClient};
 use crate::{
@@ -26,21 +25,9 @@ use crate::{
 
 const MAX_NOTE: usize = 1024;
 
-/// Events wait apart from other calls, so that a burst of them delays no gate and no restart.
-pub(super) struct EventQueue {
-    waiting: Semaphore,
-    in_flight: Semaphore,
-}
-
-impl Default for EventQueue {
-    fn default() -> Self {
-        Self { waiting: Semaphore::new(2000), in_flight: Semaphore::new(8) }
-    }
-}
-
 impl KubeClient {
     pub(super) async fn emit(&self, Event { about, warning, reason, note }: Event) {
-        let Ok(_place) = self.events.waiting.try_acquire() else {
+        let Ok(_permit) = self.events.waiting.try_acquire() else {
             return tracing::warn!(object = %about.key, note, "too many Events wait, so this one is dropped");
         };
         let _turn = self.events.in_flight.acquire().await;

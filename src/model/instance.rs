@@ -269,8 +269,8 @@ impl Instance {
     }
 
     /// Takes on the checks that this registry cannot run.
-    pub fn bound_for(mut self, backend: RegistryKind) -> Self {
-        self.checks.iter_mut().for_each(|check| check.falls_to_us = !backend.runs_checks());
+    pub fn bound_for(mut self, kind: RegistryKind) -> Self {
+        self.checks.iter_mut().for_each(|check| check.falls_to_us = !kind.runs_checks());
         self
     }
 

@@ -1,4 +1,4 @@
-//! `${…}` in a registration's fields.
+//! Replaces each `${…}` in a registration's fields with its value.
 
 use std::{cell::Cell, net::IpAddr};
 

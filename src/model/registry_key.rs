@@ -21,7 +21,7 @@ pub struct RegistryKey {
     pub cluster: Arc<str>,
     /// With no trailing slash.
     pub url: Arc<str>,
-    pub backend: RegistryKind,
+    pub kind: RegistryKind,
     /// The configuration no longer names it, so it gets no token.
     pub is_former: bool,
 }
@@ -33,7 +33,7 @@ impl RegistryKey {
         let host = if host.contains(':') { format!("[{host}]") } else { host.into() };
         let port = uri.port().map(|port| format!(":{port}")).unwrap_or_default();
         let url = format!("{}://{host}{port}", uri.scheme()?).into();
-        Some(Self { url, backend: RegistryKind::Agent, ..self.clone() })
+        Some(Self { url, kind: RegistryKind::Agent, ..self.clone() })
     }
 
     /// Whether the two cannot be one agent, whatever the agents say of themselves.
@@ -47,7 +47,7 @@ impl RegistryKey {
 
     /// Any agent answers for the catalog too.
     pub fn catalog(&self) -> Self {
-        Self { backend: RegistryKind::Catalog, ..self.clone() }
+        Self { kind: RegistryKind::Catalog, ..self.clone() }
     }
 }
 
@@ -95,7 +95,7 @@ pub struct RegistryTemplate {
     #[serde(rename = "address")]
     pub url: String,
     #[serde(rename = "mode")]
-    pub backend: RegistryKind,
+    pub kind: RegistryKind,
 }
 
 /// The registries that hold an installation's instances. They are stored on its Lease.
@@ -123,7 +123,7 @@ impl RegistryTemplate {
         let template = Self {
             cluster: cluster.into(),
             url: format!("{scheme}://{}", rest.trim_end_matches('/')),
-            backend: RegistryKind::Agent,
+            kind: RegistryKind::Agent,
         };
         let ips = vec![Ipv4Addr::LOCALHOST.into()];
         let sample = Node { name: "node".into(), ips, labels: [].into(), ready: true };
@@ -135,17 +135,17 @@ impl RegistryTemplate {
 
     /// Where `provider: Kubernetes` leads. No Consul cluster can have its name.
     pub fn gate() -> Self {
-        Self { cluster: "".into(), url: "kubernetes".into(), backend: RegistryKind::Gate }
+        Self { cluster: "".into(), url: "kubernetes".into(), kind: RegistryKind::Gate }
     }
 
     /// The catalog behind this address, unless the address depends on the node.
     pub fn catalog(self) -> Option<Self> {
-        self.fixed().map(|_| Self { backend: RegistryKind::Catalog, ..self })
+        self.fixed().map(|_| Self { kind: RegistryKind::Catalog, ..self })
     }
 
     /// Whether the two lead to the same places, under whatever clusters' names.
     pub fn leads_as(&self, other: &Self) -> bool {
-        (&self.url, self.backend) == (&other.url, other.backend)
+        (&self.url, self.kind) == (&other.url, other.kind)
     }
 
     /// The one address that serves every node, if it is such.
@@ -157,7 +157,7 @@ impl RegistryTemplate {
         RegistryKey {
             cluster: self.cluster.clone(),
             url: url.into(),
-            backend: self.backend,
+            kind: self.kind,
             is_former: false,
         }
     }

@@ -1,4 +1,4 @@
-//! The command line's choices that decisions depend on.
+//! The settings from the command line and the configuration file that the engine needs.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

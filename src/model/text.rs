@@ -1,4 +1,4 @@
-//! Cutting text to fit somewhere.
+//! Shortens text to fit a status, an Event or a log line.
 
 use std::error::Error;
 

@@ -1,4 +1,4 @@
-//! Time as a value, so that it can be an argument.
+//! Time as a value. The engine is given the time as an argument, and never reads a clock.
 
 use std::{fmt, ops::Add, time::Duration};
 

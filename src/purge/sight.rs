@@ -29,11 +29,11 @@ impl Purge<'_> {
                 .because(format!("the token may not read {what}; give the controller's token")))
         };
         let name = nodes.first().map_or("of-any-agent", |node| &node.name);
-        let prefix = template.backend.lists_slowly().then(|| node_prefix(&self.settings.owner));
+        let prefix = template.kind.lists_slowly().then(|| node_prefix(&self.settings.owner));
         let node = prefix.unwrap_or_default() + name;
         // The catalog hides every instance of a node that the token may not read.
         let needs_catalog =
-            template.backend.lists_slowly() || !have_all_answered || self.registrations.is_none();
+            template.kind.lists_slowly() || !have_all_answered || self.registrations.is_none();
         if needs_catalog && !scan.may(Right::ReadNode(&node)).await? {
             return blind(&format!("the node {node}"));
         }

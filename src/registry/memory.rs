@@ -1,5 +1,5 @@
-//! The registry behind `provider: Kubernetes`. It lasts one term, and only the engine reads it.
-//! What clients see is the readiness gate, which the engine sets from it as from any other.
+//! The registry behind `provider: Kubernetes`. It lasts for one term, and only the engine reads it.
+//! Clients see the pod's readiness gate, which the engine sets from this registry as from any other.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -11,7 +11,7 @@ use futures::{
     future::{BoxFuture, ready},
 };
 
-use super::Registry;
+use super::interface::Registry;
 use crate::model::{
     health::CheckResult,
     instance::{Instance, Kind, ServiceId},
@@ -32,7 +32,7 @@ struct Record {
 }
 
 impl Registry for Memory {
-    fn read(&self, depth: ReadKind) -> BoxFuture<'_, Result<Snapshot, Problem>> {
+    fn read(&self, kind: ReadKind) -> BoxFuture<'_, Result<Snapshot, Problem>> {
         let records = self.records();
         let checks = records.iter().flat_map(|(service, record)| {
             record.checks.iter().map(|(id, reading)| ListedCheck {
@@ -41,7 +41,7 @@ impl Registry for Memory {
                 reading: reading.clone(),
             })
         });
-        let inventory = (depth == ReadKind::Everything).then(|| Inventory {
+        let inventory = (kind == ReadKind::Everything).then(|| Inventory {
             identity: ["kubernetes".into()].into(),
             services: records.values().map(|record| record.instance.service.clone()).collect(),
         });

@@ -3,6 +3,7 @@
 pub mod api_server;
 pub mod dev_agent;
 pub mod fixtures;
+mod imports;
 mod io;
 mod login_agent;
 pub mod proxied_agent;

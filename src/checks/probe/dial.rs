@@ -1,4 +1,4 @@
-//! Opening a connection to a pod. It is always direct, whatever proxy the environment names.
+//! Opens a connection to a pod. The connection is always direct, whatever proxy the environment names.
 
 use std::{
     io,

@@ -1,4 +1,5 @@
-//! Whose fault a failure is, in words that are the same each time that it happens.
+//! Decides whether a failed probe is the pod's fault or ours. The message for a failure is the same
+//! each time, so that a repeat of it is not taken for news.
 
 use std::{
     error::Error,

@@ -1,4 +1,4 @@
-//! A gRPC check: one call of the standard health protocol, which passes on `SERVING` alone.
+//! Runs a gRPC check, which is one call of the standard health protocol. Only `SERVING` passes.
 
 use std::{
     error::Error,
@@ -20,7 +20,8 @@ use tonic_health::pb::{
 };
 
 use super::{
-    USER_AGENT, deadline, dial,
+    as_consul::USER_AGENT,
+    deadline, dial,
     fault::Fault,
     session::Session,
     tls::{H2, Tls},

@@ -1,4 +1,4 @@
-//! An HTTP check. The last reply's status decides it, whatever becomes of the body.
+//! Runs an HTTP check. The status of the last reply decides the result, even if its body is cut off.
 
 use std::time::Duration;
 
@@ -8,7 +8,8 @@ use hyper::body::Incoming;
 use tokio::time::{Instant, timeout_at};
 
 use super::{
-    OUTPUT, SUBJECT, deadline, dial,
+    as_consul::{OUTPUT, SUBJECT},
+    deadline, dial,
     fault::Fault,
     request::Request,
     session::Session,

@@ -1,7 +1,7 @@
-//! Runs HTTP, TCP and gRPC checks from the controller, with a Consul agent's verdicts.
+//! Runs HTTP, TCP and gRPC checks from the controller, with the results that a Consul agent would give.
 //!
 //! ```text
-//! Prober ─▶ places ─▶ deadline ─┬─▶ http, request ─┬─▶ session ─▶ dial ─▶ tls
+//! Prober ─▶ permits ▶ deadline ─┬─▶ http, request ─┬─▶ session ─▶ dial ─▶ tls
 //!                               ├─▶ grpc ──────────┘               ▲
 //!                               └─▶ TCP ───────────────────────────┘
 //! ```
@@ -9,6 +9,7 @@
 //! Only what the pod did is a result. A run is one future that owns its socket, so dropping it
 //! leaves nothing behind.
 
+mod as_consul;
 mod deadline;
 mod dial;
 mod fault;
@@ -23,20 +24,19 @@ mod tls;
 
 use std::{sync::Arc, time::Duration};
 
-use self::{fault::Fault, permits::ProbePermits, request::Request, tls::Tls};
+use self::{
+    as_consul::{OUTPUT, SUBJECT},
+    fault::Fault,
+    permits::ProbePermits,
+    request::Request,
+    tls::Tls,
+};
 use crate::model::{
     health::{CheckResult, Status},
     instance::Probe,
     problem::{Problem, Reason},
     text::head,
 };
-
-/// As much output as Consul keeps.
-const OUTPUT: usize = 4096;
-/// The part of it that may go to naming what was probed.
-const SUBJECT: usize = 512;
-/// Consul's own, since servers tell health checks by it, to let them in or to keep them out of logs.
-const USER_AGENT: &str = "Consul Health Check";
 
 /// Clones share their limits, so a process needs just one.
 #[derive(Clone)]

@@ -1,7 +1,7 @@
-//! The cap on the probes' sockets, kept so that pods that hang cannot keep healthy ones waiting.
+//! Limits the sockets that probes hold, so that pods that hang cannot keep healthy ones waiting.
 //!
-//! Every run needs a place. One that lasts more than a second needs a slow place too, and there are
-//! fewer of those. So some places always come free within a second, whatever the timeouts are.
+//! Every run needs a permit. A run that lasts more than a second also needs a slow permit, and there
+//! are fewer of those. So some permits always come free within a second, whatever the timeouts are.
 
 use std::{pin::pin, time::Duration};
 
@@ -23,7 +23,7 @@ impl ProbePermits {
         Self { all: Shares::new(count), slow: Shares::new(count * 2 / 3) }
     }
 
-    /// A run that turns slow and finds no slow place is dropped, and begun anew once it has one.
+    /// A run that turns slow and finds no slow permit is dropped, and begun anew once it has one.
     pub async fn run<T, F>(
         &self,
         namespace: &str,
@@ -34,7 +34,7 @@ impl ProbePermits {
         F: Future<Output = Result<T, Fault>>,
     {
         let slow = {
-            let _place = granted(self.all.queue(namespace)).await?;
+            let _permit = granted(self.all.queue(namespace)).await?;
             let mut run = pin!(begin());
             if let Ok(result) = timeout(QUICK, &mut run).await {
                 return result;
@@ -46,7 +46,7 @@ impl ProbePermits {
             slow
         };
         while_held(granted(slow).await?, async {
-            let _place = granted(self.all.queue(namespace)).await?;
+            let _permit = granted(self.all.queue(namespace)).await?;
             begin().await
         })
         .await

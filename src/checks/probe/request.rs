@@ -1,4 +1,4 @@
-//! The request that Consul would send for a check, and what each redirect makes of it.
+//! Builds the request that Consul would send for a check, and the request that follows each redirect.
 
 use std::{collections::BTreeMap, net::SocketAddr};
 
@@ -7,7 +7,7 @@ use http_body_util::Full;
 use hyper::body::Bytes;
 use reqwest::Url;
 
-use super::{USER_AGENT, fault::Fault};
+use super::{as_consul::USER_AGENT, fault::Fault};
 
 const ACCEPT: &str = "text/plain, text/*, */*";
 

@@ -1,4 +1,4 @@
-//! One HTTP connection, which no task of its own drives, so that dropping it closes its socket.
+//! One HTTP connection. It has no task of its own, so dropping it closes its socket.
 
 use std::{error::Error, future::pending};
 

@@ -1,4 +1,4 @@
-//! TLS towards pods: the system's roots, or no verification at all.
+//! Sets up TLS for probes. A pod's certificate is checked against the system's roots, or not at all.
 
 use std::{net::IpAddr, sync::Arc};
 

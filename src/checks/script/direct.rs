@@ -11,10 +11,9 @@ use futures::FutureExt;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{
-    exec::{Container, End, PATIENCE, Pipes, stalled},
+    exec::{Container, End, PATIENCE, Pipes, stalled, without_comments},
     output::{Output, Overrun, cannot_fork},
     stream::{ExecStream, Frame},
-    without_comments,
 };
 use crate::model::{
     health::{CheckResult, Status},

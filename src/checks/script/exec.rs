@@ -1,4 +1,4 @@
-//! The way into one container, and what the runtime says when a command ends.
+//! Starts commands in one container, and reads what the container runtime says when a command ends.
 
 use std::time::Duration;
 
@@ -152,6 +152,13 @@ pub fn cut() -> Problem {
 
 pub fn stalled() -> Problem {
     Reason::ExecFailed.because("the exec stream does not answer")
+}
+
+/// A shell script as it is sent to a container, whose shell may read it a byte at a time.
+pub fn without_comments(script: &str) -> String {
+    let code =
+        script.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+    code.flat_map(|line| [line, "\n"]).collect()
 }
 
 #[cfg(test)]

@@ -282,10 +282,3 @@ impl Drop for Script<'_> {
         }
     }
 }
-
-/// A shell script as it is sent to a container, whose shell may read it a byte at a time.
-fn without_comments(script: &str) -> String {
-    let code =
-        script.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
-    code.flat_map(|line| [line, "\n"]).collect()
-}

@@ -1,4 +1,4 @@
-//! The end of what a script prints, and the verdict that goes with it.
+//! Keeps the end of what a script prints, and turns the script's exit code into a check result.
 
 use std::time::Duration;
 

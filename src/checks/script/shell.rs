@@ -17,10 +17,9 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::{
-    exec::{Container, End, PATIENCE, Pipes, cut, stalled},
+    exec::{Container, End, PATIENCE, Pipes, cut, stalled, without_comments},
     output::{Output, Overrun, cannot_fork},
     stream::{ExecStream, Frame},
-    without_comments,
     words::{Word, Words},
 };
 use crate::model::{check_task::Outcome, health::CheckResult, problem::Problem};
@@ -46,7 +45,7 @@ pub struct Shell {
 
 enum State {
     Idle,
-    /// The command has overrun, with this verdict, and has yet to end.
+    /// The command has overrun, with this result, and has yet to end.
     Ending(CheckResult),
 }
 
@@ -73,7 +72,7 @@ impl Shell {
         }
     }
 
-    /// Returns once the command has begun, which is where its timeout counts from. A verdict says
+    /// Returns once the command has begun, which is where its timeout counts from. A result says
     /// why it cannot begin.
     pub async fn start(&mut self) -> Result<Option<CheckResult>, Problem> {
         self.state = None;
@@ -102,7 +101,7 @@ impl Shell {
         }
     }
 
-    /// Gives the verdict on an overrun again if the command still runs, and tries again to end it.
+    /// Gives the result on an overrun again if the command still runs, and tries again to end it.
     pub async fn still_running(&mut self) -> Result<Option<CheckResult>, Problem> {
         if self.is_ending() {
             let _ = timeout(ENDING_TIME, self.changed()).await;

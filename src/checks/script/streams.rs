@@ -1,5 +1,5 @@
-//! What the exec streams of all scripts share: how many are open, how fast new ones are opened, and
-//! those that have outlived their runner.
+//! Limits how many exec streams are open, and how fast new ones are opened. It also keeps the streams
+//! of commands that are still running when their runner stops.
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -132,7 +132,7 @@ mod tests {
     }
 
     #[test]
-    fn places_go_first_come_and_come_back() {
+    fn permits_go_first_come_and_come_back() {
         let metrics = Metrics::default();
         let streams = Streams::new(2, 0, &metrics);
         let permits = [streams.permit(), streams.permit(), streams.permit()];

@@ -1,4 +1,4 @@
-//! Tells the helper's words from the output of the command, with which they share a pipe.
+//! Separates the helper shell's messages from the command's output. The two share one pipe.
 
 use super::output::Output;
 

@@ -81,20 +81,28 @@ impl Catalog {
         }
         let client = self.selector.as_controller().await?;
         let sees_all = may(&client, Right::ReadService(ANY_SERVICE)).await?;
+        let mut outcome = Ok(());
         for node in candidates {
             let _alone = self.nodes.write().await;
-            if sees_all
-                && let Found::Synthetic { on_it, is_filtered: false } =
-                    look(&client, &node, None).await?
-                && on_it.is_empty()
-            {
-                client.put(&catalog::deregister_node(&node)).await?;
-                tracing::info!(node, "removed an empty node");
+            // A node that cannot be read or removed keeps no other from going.
+            if sees_all && let Err(error) = remove_if_empty(&client, &node).await {
+                outcome = outcome.and(Err(error.into()));
+                continue;
             }
             let mut memory = self.memory();
             memory.maybe_empty.remove(&node);
             memory.found_empty.remove(&node);
         }
-        Ok(())
+        outcome
     }
+}
+
+async fn remove_if_empty(client: &ConsulClient<'_>, node: &str) -> Result<(), Error> {
+    if let Found::Synthetic { on_it, is_filtered: false } = look(client, node, None).await?
+        && on_it.is_empty()
+    {
+        client.put(&catalog::deregister_node(node)).await?;
+        tracing::info!(node, "removed an empty node");
+    }
+    Ok(())
 }

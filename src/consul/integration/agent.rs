@@ -15,7 +15,7 @@ async fn every_kind_of_check_goes_in_one_call_and_then_nothing_differs() {
     let writes = rig.apply(json!({"tags": ["b", "a"], "meta": {"k": ""}, "checks": checks})).await;
     assert!(matches!(writes[..], [Write::Register(_)]), "{writes:?}");
     assert_eq!(rig.resync().await, []);
-    assert!(rig.ledger.entry(&rig.id).unwrap().is_in_sync());
+    assert!(rig.state.entry(&rig.id).unwrap().is_in_sync());
 }
 
 #[tokio::test]
@@ -24,7 +24,7 @@ async fn an_edit_keeps_statuses_and_maintenance_and_drops_what_is_left_out() {
     let base = |checks| json!({"mirrorReadiness": false, "checks": checks});
     rig.apply(base(json!([script("kept"), script("dropped")]))).await;
     for check in ["kept", "dropped"] {
-        rig.ledger.report(
+        rig.state.report(
             &rig.id,
             check,
             Status::Warning.saying("so-so"),
@@ -40,7 +40,7 @@ async fn an_edit_keeps_statuses_and_maintenance_and_drops_what_is_left_out() {
         ["kept", "added", "dropped"].map(|c| rig.status(c)),
         [Some(Status::Warning), Some(Status::Warning), None]
     );
-    assert!(rig.ledger.entry(&rig.id).unwrap().in_maintenance());
+    assert!(rig.state.entry(&rig.id).unwrap().in_maintenance());
 }
 
 #[tokio::test]
@@ -49,7 +49,7 @@ async fn a_failing_check_that_changes_kind_has_a_stand_in_until_the_next_poll() 
     rig.apply(json!({"checks": [{"name": "up", "tcp": {}}]})).await;
     rig.apply(json!({"checks": [script("up")]})).await;
     assert_eq!(rig.resync().await, [Write::RemoveCheck { id: rig.id.check("up:changing") }]);
-    rig.ledger.report(
+    rig.state.report(
         &rig.id,
         "up",
         Status::Passing.saying("ok"),
@@ -105,7 +105,7 @@ async fn what_the_agent_adds_to_addresses_and_sidecars_is_no_difference() {
     ] {
         assert_ne!(rig.apply(fields.clone()).await, []);
         assert_eq!(rig.resync().await, [], "{fields}");
-        assert!(rig.ledger.entries().all(|(_, entry)| entry.is_in_sync()), "{fields}");
+        assert!(rig.state.entries().all(|(_, entry)| entry.is_in_sync()), "{fields}");
     }
-    assert_eq!(rig.ledger.entries().count(), 2);
+    assert_eq!(rig.state.entries().count(), 2);
 }

@@ -12,7 +12,7 @@ async fn start() -> Rig {
 
 impl Rig {
     fn report(&mut self, check: &str, status: Status, output: &str, ttl: Duration) {
-        self.ledger.report(&self.id, check, status.saying(output), Some(ttl), self.now);
+        self.state.report(&self.id, check, status.saying(output), Some(ttl), self.now);
     }
 
     /// The status, the output and the notes of a check, as Consul has them.
@@ -39,7 +39,7 @@ async fn all_that_an_agent_takes_is_stored_and_then_nothing_differs() {
     ] {
         assert_ne!(rig.apply(fields.clone()).await, []);
         assert_eq!(rig.resync().await, [], "{fields}");
-        assert!(rig.ledger.entries().all(|(_, entry)| entry.is_in_sync()), "{fields}");
+        assert!(rig.state.entries().all(|(_, entry)| entry.is_in_sync()), "{fields}");
     }
     let proxies = rig.consul.get("health/connect/web").await;
     assert_eq!(proxies[0]["Service"]["ID"], json!(rig.id.sidecar()));
@@ -72,7 +72,7 @@ async fn a_result_runs_out_with_its_ttl_and_is_then_no_evidence() {
     assert_eq!(written, [1, 0, 1, 0]);
     assert_eq!(rig.shown(&rig.id.check("up")).await, ["critical", "TTL expired", ""]);
     assert_eq!(
-        rig.ledger.entry(&rig.id).unwrap().reading("up").unwrap().source,
+        rig.state.entry(&rig.id).unwrap().reading("up").unwrap().source,
         StatusSource::Expired
     );
     rig.report("up", Status::Critical, "broken", HOUR);
@@ -147,7 +147,7 @@ async fn a_real_agents_node_is_never_written_even_under_our_name() {
         async |rig: &Rig| rig.consul.get(&format!("catalog/node/{NODE}")).await["Services"].clone();
     let before = index(&rig).await;
     rig.apply(json!({})).await;
-    assert_eq!(rig.ledger.entry(&rig.id).unwrap().problem().unwrap().reason, Reason::NodeTaken);
+    assert_eq!(rig.state.entry(&rig.id).unwrap().problem().unwrap().reason, Reason::NodeTaken);
     assert_eq!(rig.write(Write::Deregister).await, Ok(Written::Missing));
     rig.registry.remove_empty_nodes(&InUse::default()).await.unwrap();
     assert_eq!(index(&rig).await, before);
@@ -163,5 +163,5 @@ async fn maintenance_of_a_node_holds_its_instances() {
         .put("catalog/register", &json!({"Node": NODE, "SkipNodeUpdate": true, "Check": check}))
         .await;
     assert_eq!(rig.resync().await, []);
-    assert!(rig.ledger.entry(&rig.id).unwrap().in_maintenance());
+    assert!(rig.state.entry(&rig.id).unwrap().in_maintenance());
 }

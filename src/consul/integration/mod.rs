@@ -32,8 +32,8 @@ use crate::{
 struct Rig {
     consul: DevAgent,
     registry: Arc<dyn Registry>,
-    backend: RegistryKind,
-    ledger: RegistryState,
+    kind: RegistryKind,
+    state: RegistryState,
     id: ServiceId,
     now: Timestamp,
 }
@@ -47,24 +47,24 @@ impl Rig {
         let (settings, key) = settings(&[(cluster, &consul.url)]);
         let clusters = ConsulClusters::new([(cluster.into(), Default::default())], None, 999);
         let registry = clusters.registry(OWNER, &key).unwrap();
-        let (backend, id) = (key.backend, origin(&pod("web-1")).service_id());
-        let ledger = RegistryState::new(settings, backend, 0, at(0.0));
-        let mut rig = Self { consul, registry, backend, ledger, id, now: at(0.0) };
-        rig.until(|rig| matches!(rig.ledger.reachability(), Reachability::Readable { .. })).await;
+        let (kind, id) = (key.kind, origin(&pod("web-1")).service_id());
+        let state = RegistryState::new(settings, kind, 0, at(0.0));
+        let mut rig = Self { consul, registry, kind, state, id, now: at(0.0) };
+        rig.until(|rig| matches!(rig.state.reachability(), Reachability::Readable { .. })).await;
         rig
     }
 
     /// One resync, and the writes that follow from it.
     async fn resync(&mut self) -> Vec<Write> {
         self.now = self.now + Duration::from_secs(10);
-        let kind = self.ledger.begin_read(self.now).unwrap();
-        self.ledger.finish_read(self.registry.read(kind).await, self.now);
-        if self.ledger.begin_catalog_read(self.now) {
-            self.ledger.finish_catalog_read(self.registry.read_catalog().await, self.now);
+        let kind = self.state.begin_read(self.now).unwrap();
+        self.state.finish_read(self.registry.read(kind).await, self.now);
+        if self.state.begin_catalog_read(self.now) {
+            self.state.finish_catalog_read(self.registry.read_catalog().await, self.now);
         }
         let mut writes = Vec::new();
-        while let Some((id, write)) = self.ledger.begin_write(self.now) {
-            self.ledger.finish_write(
+        while let Some((id, write)) = self.state.begin_write(self.now) {
+            self.state.finish_write(
                 &id,
                 self.registry.write(&id, &origin(&pod("web-1")), write.clone()).await,
                 self.now,
@@ -81,7 +81,7 @@ impl Rig {
     async fn until(&mut self, holds: impl Fn(&Self) -> bool) {
         let deadline = Instant::now() + Duration::from_mins(1);
         while !holds(self) {
-            assert!(Instant::now() < deadline, "gave up on {:#?}", self.ledger);
+            assert!(Instant::now() < deadline, "gave up on {:#?}", self.state);
             sleep(Duration::from_millis(50)).await;
             self.resync().await;
         }
@@ -91,9 +91,9 @@ impl Rig {
         let pod = pod("web-1");
         let Planned { instance, sidecar } = planned(&pod, fields).unwrap();
         for instance in sidecar.into_iter().chain([instance]) {
-            self.ledger.register(
+            self.state.register(
                 &origin(&pod).into(),
-                instance.bound_for(self.backend).into(),
+                instance.bound_for(self.kind).into(),
                 self.now,
             );
         }
@@ -101,7 +101,7 @@ impl Rig {
     }
 
     fn status(&self, check: &str) -> Option<Status> {
-        Some(self.ledger.entry(&self.id)?.reading(check)?.result.status)
+        Some(self.state.entry(&self.id)?.reading(check)?.result.status)
     }
 
     /// As an operator would.

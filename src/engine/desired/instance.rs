@@ -47,6 +47,6 @@ impl DesiredInstance {
     }
 
     pub fn routes_by_gate(&self) -> bool {
-        self.registry.as_ref().is_some_and(|registry| registry.backend.routes_by_gate())
+        self.registry.as_ref().is_some_and(|registry| registry.kind.routes_by_gate())
     }
 }

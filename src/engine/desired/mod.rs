@@ -214,3 +214,49 @@ pub fn is_still_wanted(id: &ServiceId, origin: &Origin, live: &LiveObjects) -> b
         Source::Registration(_) => registration::is_still_wanted(id, origin, live),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{store::Wanted, *};
+    use crate::{
+        engine::{
+            cache::Cache,
+            io::{Effect, Effects},
+            sync::Registries,
+        },
+        model::registry::{Inventory, Snapshot, Write},
+        testing::fixtures::{at, instance, pod, settings},
+    };
+
+    #[test]
+    fn an_instance_with_no_pod_is_registered_like_any_other() {
+        let (settings, key) = settings(&[("default", "agent")]);
+        let context = Context { settings, cache: Cache::default(), now: at(0.0) };
+        let origin = Origin { source: Source::Registration(Key::new("shop", "db")), pod: None };
+        let mut built = instance(&pod("any"), json!({})).unwrap();
+        built.service.id = origin.service_id();
+        let service = DesiredInstance {
+            origin: origin.clone().into(),
+            pod: None,
+            registry: Some(key.clone()),
+            plan: Plan::Built(built.into()),
+            is_ready: true,
+        };
+        let (mut desired, mut changes) = (DesiredInstances::default(), Vec::new());
+        let wanted = Wanted { id: origin.service_id(), service, sidecar: None };
+        desired.store.put(&origin.source, "db", Some(wanted), &mut changes);
+
+        let (mut registries, mut effects) =
+            (Registries::new(&context, [].into()), Effects::default());
+        registries.on_desired(&context, &desired, &changes[0]);
+        registries.call(&context, &mut effects);
+        let empty = Snapshot { inventory: Some(Inventory::default()), ..Snapshot::default() };
+        registries.on_read(&key, Ok(empty), context.now);
+        registries.call(&context, &mut effects);
+
+        let is_registration = |effect: &Effect| matches!(effect, Effect::Write(_, id, _, Write::Register(_)) if *id == "db".into());
+        assert!(effects.take().iter().any(is_registration));
+    }
+}

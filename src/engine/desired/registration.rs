@@ -113,8 +113,8 @@ impl Match<'_> {
         let Planned { instance, sidecar } =
             plan(&Inputs { owner: &settings.owner, origin, spec, pod, node: self.node()? })?;
         settings.destination(spec)?.permit(&pod.key.namespace, &instance.service.name)?;
-        let instance = instance.bound_for(registry.backend);
-        let sidecar = sidecar.map(|sidecar| sidecar.bound_for(registry.backend));
+        let instance = instance.bound_for(registry.kind);
+        let sidecar = sidecar.map(|sidecar| sidecar.bound_for(registry.kind));
         Ok((registry, Planned { instance, sidecar }))
     }
 
@@ -122,7 +122,7 @@ impl Match<'_> {
         let (spec, node) = (self.registration.spec.as_ref().ok()?, self.node().ok()?);
         let inputs =
             Inputs { owner: &self.context.settings.owner, origin, spec, pod: self.pod, node };
-        Some(salvage(&inputs, id, registry.backend))
+        Some(salvage(&inputs, id, registry.kind))
     }
 
     fn node(&self) -> Result<&Node, Problem> {

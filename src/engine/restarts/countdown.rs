@@ -1,4 +1,4 @@
-//! When a failing check makes its pod due for a restart.
+//! Counts one check's failures, and says when they make its pod due for a restart.
 
 use std::time::Duration;
 

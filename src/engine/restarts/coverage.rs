@@ -1,4 +1,4 @@
-//! Which policy watches which check of a registration.
+//! Works out which policy watches each check of a registration.
 
 use std::collections::BTreeMap;
 

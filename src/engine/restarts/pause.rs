@@ -1,4 +1,4 @@
-//! The annotation that holds restarts.
+//! Reads the annotation that pauses restarts.
 
 use k8s_openapi::jiff;
 

@@ -112,7 +112,7 @@ impl Record {
         let Some(new) = context.settings.clusters.get(&*old.cluster).map(|it| &it.address) else {
             return false;
         };
-        new.backend == old.backend
+        new.kind == old.kind
             // One agent may be one of many, and then says nothing of the rest.
             && (old.fixed().is_some() || new.fixed().is_none())
             && !self.inherited.iter().any(|inherited| inherited.leads_as(new))

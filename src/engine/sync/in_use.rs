@@ -75,7 +75,7 @@ fn in_use<'a>(
             .map(|(namespace, name)| (namespace.into(), name.map(String::from)))
             .collect(),
         idle_nodes: (context.cache.nodes.all())
-            .filter(|node| key.backend.lists_slowly() && !nodes.contains(&*node.name))
+            .filter(|node| key.kind.lists_slowly() && !nodes.contains(&*node.name))
             .map(|node| node.name.clone())
             .collect(),
         nodes: nodes.into_iter().map(String::from).collect(),

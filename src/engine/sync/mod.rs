@@ -214,7 +214,7 @@ impl Registries {
                 }
                 _ => {}
             }
-            if key.backend.lists_slowly() {
+            if key.kind.lists_slowly() {
                 self.orphans.note_unclaimed(key, state);
             }
         });

@@ -106,7 +106,7 @@ fn is_old_copy(
 ) -> bool {
     let Some(home_key) = desired.get(id).and_then(|it| it.registry.as_ref()) else { return false };
     let Some((here, home)) = states.get(key).zip(states.get(home_key)) else { return false };
-    let is_another = if key.backend != home_key.backend {
+    let is_another = if key.kind != home_key.kind {
         // A synthetic node is never an agent's.
         true
     } else if here.identity().is_known() && home.identity().is_known() {

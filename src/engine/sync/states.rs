@@ -83,7 +83,7 @@ impl States {
         if !self.by_key.contains_key(key) {
             let turn = self.by_key.keys().filter(|other| other.cluster == key.cluster).count();
             let state =
-                RegistryState::new(context.settings.clone(), key.backend, turn as u64, context.now);
+                RegistryState::new(context.settings.clone(), key.kind, turn as u64, context.now);
             self.by_key.insert(key.clone(), state);
         }
     }
@@ -122,7 +122,7 @@ impl States {
     /// Whether a registry that no node leads to is empty, and waits only for an answer to be closed.
     pub fn is_closing(&self) -> bool {
         self.all().any(|(key, state)| {
-            !self.served.contains_key(key) && !key.backend.routes_by_gate() && state.is_empty()
+            !self.served.contains_key(key) && !key.kind.routes_by_gate() && state.is_empty()
         })
     }
 }

@@ -34,12 +34,12 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub fn read(&mut self, depth: ReadKind) -> Result<Snapshot, Problem> {
+    pub fn read(&mut self, kind: ReadKind) -> Result<Snapshot, Problem> {
         self.reach()?;
         let CatalogView { inventory, checks, .. } = self.view();
         Ok(Snapshot {
             checks,
-            inventory: (depth == ReadKind::Everything).then_some(inventory),
+            inventory: (kind == ReadKind::Everything).then_some(inventory),
             services_in_maintenance: [].into(),
             node_in_maintenance: self.in_maintenance,
             reconnected: std::mem::take(&mut self.has_restarted),

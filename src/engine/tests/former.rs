@@ -72,6 +72,19 @@ fn the_old_place_is_kept_up_to_date_until_the_new_one_answers() {
 }
 
 #[test]
+fn a_new_place_that_first_answers_after_the_old_one_was_forgotten_gets_the_instances() {
+    let mut world = moved_to("catalog", |world| {
+        world.agent(0).restart(false);
+        world.agent(3).is_down = true;
+    });
+    world.wait(15.0);
+    assert_eq!(recorded(&world), [""; 0]);
+    world.agent(3).is_down = false;
+    world.wait(15.0);
+    assert_eq!(world.agent(3).services.len(), 2);
+}
+
+#[test]
 fn copies_that_the_new_place_does_not_take_over_are_named() {
     let mut world =
         moved_to("catalog", |world| world.agent(3).refusal = Some(Reason::ConsulForbidden));

@@ -12,7 +12,7 @@ use crate::{
         health::Status,
         instance::OWNER_META,
         pairs::Pairs,
-        pod::{ManagedBy, Pod},
+        pod::{Gate, ManagedBy, Pod},
         problem::Reason,
         registry::{ReadKind, Write},
     },
@@ -302,6 +302,37 @@ fn a_record_removes_no_pod_that_the_policy_could_not_and_none_on_old_evidence() 
 }
 
 #[test]
+fn a_pod_that_a_record_wrongly_calls_gone_is_back_in_consul_after_the_cooldown() {
+    let mut world = one_script(json!({"cooldown": "10s"}));
+    let mut policy = world.api.policy("web").clone();
+    policy.status.in_progress.push(crate::api::RestartInProgress {
+        pod: "web-1".into(),
+        uid: pod("web-1").uid,
+        check: "up".into(),
+        started_at: world.now.into(),
+        gone_at: Some(world.now.into()),
+    });
+    world.api.put_policy(policy);
+    world.wait(9.0);
+    assert!(!is_registered(&mut world));
+    world.wait(3.0);
+    assert!(is_registered(&mut world) && world.api.removed.is_empty());
+}
+
+#[test]
+fn while_every_check_passes_no_status_gate_or_policy_has_a_deadline() {
+    let mut world = one_script(json!({}));
+    let gate = Gate { rest_is_ready: true, shown: None };
+    world.api.edit_pod("web-1", |pod| pod.gate = Some(gate.into()));
+    for round in 0..20 {
+        run_all(&mut world, Status::Passing);
+        let engine = world.engine();
+        let deadlines = [engine.report.poll_timeout(), engine.restarts.poll_timeout()];
+        assert!(round < 10 || deadlines == [None; 2], "{deadlines:?} in round {round}");
+    }
+}
+
+#[test]
 fn a_new_leader_still_sees_that_a_failure_is_shared() {
     let mut world = one_script(json!({"limit": 1, "maxUnhealthy": 1}));
     world.api.put_pod(pod("web-2"));
@@ -351,7 +382,7 @@ fn the_agents_of_a_cluster_are_read_at_different_moments_and_each_on_its_interva
     let times = |node: &str, deep: bool| -> Vec<_> {
         let reads = world.reads.iter().filter(|(_, address, _)| address.url.ends_with(node));
         reads
-            .filter(|(.., depth)| !deep || *depth == ReadKind::Everything)
+            .filter(|(.., kind)| !deep || *kind == ReadKind::Everything)
             .map(|(at, ..)| *at)
             .collect()
     };

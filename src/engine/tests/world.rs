@@ -187,6 +187,10 @@ impl World {
         self.begin_term(0);
     }
 
+    pub fn engine(&self) -> &Engine {
+        self.replicas[0].engine.as_ref().unwrap()
+    }
+
     pub fn has_leader(&self) -> bool {
         self.replicas[0].engine.is_some()
     }
@@ -210,7 +214,7 @@ impl World {
         self.agent_on(MEMORIES[who]).restart(false);
         self.in_transit.retain(|_, (sender, message)| {
             *sender != who
-                || !matches!(message, Message::Call(_, Effect::Write(to, ..)) if to.backend.routes_by_gate())
+                || !matches!(message, Message::Call(_, Effect::Write(to, ..)) if to.kind.routes_by_gate())
         });
         let replica = &mut self.replicas[who];
         replica.term += 1;
@@ -335,7 +339,7 @@ impl World {
                 assert!(is_alone, "two writes at once for {id}");
                 self.writes.push((now, address.clone(), id.clone(), write.clone()));
             }
-            Effect::Read(address, depth) => self.reads.push((self.now, address.clone(), *depth)),
+            Effect::Read(address, kind) => self.reads.push((self.now, address.clone(), *kind)),
             Effect::Kubernetes(Request::LiveGet { .. })
             | Effect::ReadCatalog(_)
             | Effect::Retain(..)
@@ -395,8 +399,8 @@ impl World {
 
     fn serve(&mut self, who: usize, call: Effect) -> Option<Input> {
         match call {
-            Effect::Read(address, depth) => {
-                let snapshot = self.agent_at(who, &address)?.read(depth);
+            Effect::Read(address, kind) => {
+                let snapshot = self.agent_at(who, &address)?.read(kind);
                 Some(Input::Read(address, snapshot))
             }
             Effect::ReadCatalog(address) => {
@@ -413,7 +417,7 @@ impl World {
     }
 
     fn agent_at(&mut self, who: usize, address: &RegistryKey) -> Option<&mut Agent> {
-        if address.backend.routes_by_gate() {
+        if address.kind.routes_by_gate() {
             return Some(self.agent_on(MEMORIES[who]));
         }
         let mut agents = self.agents.iter_mut();

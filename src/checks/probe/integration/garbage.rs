@@ -1,4 +1,4 @@
-//! Whatever bytes a pod answers with, a probe ends with a verdict or with no result. It never panics.
+//! Whatever bytes a pod answers with, a probe ends with a result or with no result. It never panics.
 
 use axum::{Router, body::Body};
 use futures::stream;

@@ -3,9 +3,9 @@
 mod bounds;
 mod garbage;
 mod requests;
+mod results;
 mod servers;
 mod thresholds;
-mod verdicts;
 
 use std::{net::SocketAddr, time::Duration};
 
@@ -61,17 +61,17 @@ fn definition(name: &str, probe: &Probe) -> Value {
     check
 }
 
-fn verdict_in(check: &Value) -> CheckResult {
+fn result_in(check: &Value) -> CheckResult {
     let status = serde_json::from_value(check["Status"].clone()).unwrap();
     CheckResult { status, output: check["Output"].as_str().unwrap().into() }
 }
 
 /// Has Consul run the probe until it has a result.
-async fn consuls_verdict(consul: &DevAgent, name: &str, probe: &Probe) -> CheckResult {
-    consuls_verdicts(consul, &[(name, probe)]).await.remove(0)
+async fn consuls_result(consul: &DevAgent, name: &str, probe: &Probe) -> CheckResult {
+    consuls_results(consul, &[(name, probe)]).await.remove(0)
 }
 
-async fn consuls_verdicts(consul: &DevAgent, probes: &[(&str, &Probe)]) -> Vec<CheckResult> {
+async fn consuls_results(consul: &DevAgent, probes: &[(&str, &Probe)]) -> Vec<CheckResult> {
     for (name, probe) in probes {
         consul.put("agent/check/register", &definition(name, probe)).await;
     }
@@ -80,7 +80,7 @@ async fn consuls_verdicts(consul: &DevAgent, probes: &[(&str, &Probe)]) -> Vec<C
     for (name, _) in probes {
         consul.put(&format!("agent/check/deregister/{name}"), &Value::Null).await;
     }
-    probes.iter().map(|(name, _)| verdict_in(&checks[name])).collect()
+    probes.iter().map(|(name, _)| result_in(&checks[name])).collect()
 }
 
 /// A busy machine can make this process stand still too, which rightly gives no result.
@@ -94,7 +94,7 @@ async fn run(prober: &Prober, probe: &Probe) -> Result<CheckResult, Problem> {
 }
 
 /// Runs the probe three times, since its output must be the same each time, and fit for Consul.
-async fn our_verdict(prober: &Prober, probe: &Probe) -> CheckResult {
+async fn our_result(prober: &Prober, probe: &Probe) -> CheckResult {
     let runs = join_all([(); 3].map(|()| run(prober, probe))).await;
     assert!(runs.iter().all(|run| *run == runs[0]), "{runs:#?}");
     let result = runs[0].clone().unwrap();

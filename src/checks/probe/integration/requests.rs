@@ -11,7 +11,7 @@ use axum::{
 };
 
 use super::{
-    VERIFY, consuls_verdicts, our_verdict,
+    VERIFY, consuls_results, our_result,
     servers::{Version, serve},
 };
 use crate::{checks::Prober, model::instance::Probe, testing::dev_agent::DevAgent};
@@ -54,9 +54,9 @@ async fn the_method_path_headers_and_body_are_consuls_after_a_redirect_too() {
         ("302", &probe("POST", "/redirect/302", own, Some("body"))),
         ("307", &probe("POST", "/redirect/307", own, Some("body"))),
     ];
-    let consuls = consuls_verdicts(&DevAgent::start().await, &probes).await;
+    let consuls = consuls_results(&DevAgent::start().await, &probes).await;
     for ((name, probe), consuls) in probes.into_iter().zip(consuls) {
-        let ours = our_verdict(&Prober::new(99), probe).await;
+        let ours = our_result(&Prober::new(99), probe).await;
         let [ours, consuls] =
             [&ours, &consuls].map(|it| it.output.split_once("Output: ").unwrap().1);
         assert_eq!(ours, consuls, "{name}");

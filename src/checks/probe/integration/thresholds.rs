@@ -5,9 +5,8 @@ use futures::future::join_all;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{
-    TIMEOUT, definition, get,
+    TIMEOUT, definition, get, result_in,
     servers::{Version, serve},
-    verdict_in,
 };
 use crate::{
     checks::Prober,
@@ -50,7 +49,7 @@ async fn consuls(consul: &DevAgent, thresholds: Thresholds, results: &str) -> Ve
         request.send(code(result)).unwrap();
         // Consul asks again only once it has dealt with the last reply.
         request = requests.recv().await.unwrap();
-        statuses.push(verdict_in(&consul.get("agent/checks").await[results]).status);
+        statuses.push(result_in(&consul.get("agent/checks").await[results]).status);
     }
     statuses
 }

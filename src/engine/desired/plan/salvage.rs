@@ -1,7 +1,7 @@
-//! What can still be made of a spec from which no instance can be built.
+//! Builds what it can of the checks, when a spec cannot be built into a whole instance.
 //!
-//! The leader that registered the instance goes on with the checks that it has. A new leader has only
-//! the spec, and must neither leave a dead pod passing nor let a healthy one's checks run out.
+//! The leader that registered an instance goes on with the checks that it already has. A new leader has
+//! only the broken spec. It must neither leave a dead pod passing, nor let a healthy pod's TTL run out.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -27,7 +27,7 @@ pub struct Salvage {
 }
 
 /// For the instance with this ID, which may be a sidecar's.
-pub fn salvage(inputs: &Inputs<'_>, id: &ServiceId, backend: RegistryKind) -> Salvage {
+pub fn salvage(inputs: &Inputs<'_>, id: &ServiceId, kind: RegistryKind) -> Salvage {
     let (room, sidecar) =
         (Room::default(), inputs.spec.sidecar().filter(|_| id.parent().is_some()));
     let specified: &[api::Check] = match sidecar {
@@ -42,7 +42,7 @@ pub fn salvage(inputs: &Inputs<'_>, id: &ServiceId, backend: RegistryKind) -> Sa
         Some(built.chain(sidecar.and_then(|it| planner.listening_check(it).ok()?)).collect())
     };
     Salvage {
-        instance: checks().map(|checks| Instance::unbuilt(id, checks).bound_for(backend).into()),
+        instance: checks().map(|checks| Instance::unbuilt(id, checks).bound_for(kind).into()),
         ttls: specified.iter().map(|check| (check.name.clone(), ttl(check))).collect(),
     }
 }

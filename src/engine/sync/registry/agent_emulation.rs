@@ -22,7 +22,7 @@ impl Entry {
     /// The write for a check that has gone without a result for its whole TTL. A new leader cannot
     /// know how old a status is, and counts from when it first saw it.
     pub(super) fn expiry(&self, now: Timestamp) -> Option<Write> {
-        if self.backend.runs_checks() || !self.is_wanted() {
+        if self.kind.runs_checks() || !self.is_wanted() {
             return None;
         }
         let (name, _) = self.checks.iter().find(|(name, seen)| {

@@ -32,7 +32,7 @@ const FORGET_AFTER: Duration = Duration::from_mins(5);
 
 #[derive(Debug)]
 pub(super) struct Entries {
-    backend: RegistryKind,
+    kind: RegistryKind,
     by_id: BTreeMap<ServiceId, Box<Entry>>,
     /// Services that are known not to be ours.
     others: HashSet<ServiceId>,
@@ -40,13 +40,8 @@ pub(super) struct Entries {
 }
 
 impl Entries {
-    pub fn new(backend: RegistryKind) -> Self {
-        Self {
-            backend,
-            by_id: BTreeMap::new(),
-            others: HashSet::new(),
-            queue: WorkQueue::default(),
-        }
+    pub fn new(kind: RegistryKind) -> Self {
+        Self { kind, by_id: BTreeMap::new(), others: HashSet::new(), queue: WorkQueue::default() }
     }
 
     pub fn get(&self, id: &ServiceId) -> Option<&Entry> {
@@ -76,7 +71,7 @@ impl Entries {
 
     /// Makes sure that there is an entry. Answers whether the ID was known as someone else's.
     pub fn claim(&mut self, id: &ServiceId, origin: &Arc<Origin>, actual: Actual) -> bool {
-        let new = || Entry::new(origin.clone(), self.backend, actual);
+        let new = || Entry::new(origin.clone(), self.kind, actual);
         // One that was found in the registry has yet to learn its service account and its node.
         self.by_id.entry(id.clone()).or_insert_with(new).origin.clone_from(origin);
         self.others.remove(id)
@@ -98,7 +93,7 @@ impl Entries {
     /// Where no agent does it, gives a sidecar the health of its service. While the service is not
     /// listed, the sidecar's last status stands.
     pub fn follow_alias(&mut self, sidecar: &ServiceId, now: Timestamp) {
-        let parent = sidecar.parent().filter(|_| !self.backend.runs_checks());
+        let parent = sidecar.parent().filter(|_| !self.kind.runs_checks());
         let Some(service) = parent.and_then(|id| self.get(&id)).filter(|it| it.is_listed()) else {
             return;
         };
@@ -227,7 +222,7 @@ impl Entries {
             self.queue.review(id, entry, now);
             true
         });
-        if !self.backend.runs_checks() {
+        if !self.kind.runs_checks() {
             let sidecars = self.by_id.keys().filter(|id| id.parent().is_some());
             for id in sidecars.cloned().collect::<Vec<_>>() {
                 self.follow_alias(&id, now);
@@ -291,7 +286,7 @@ impl Entries {
     /// Gives a listed service an entry, if it is marked as ours.
     fn discover(&mut self, service: &Service, settings: &Settings) {
         if let Some(origin) = settings.origin_if_ours(service) {
-            let new = || Entry::new(origin.into(), self.backend, Actual::Unknown);
+            let new = || Entry::new(origin.into(), self.kind, Actual::Unknown);
             self.by_id.entry(service.id.clone()).or_insert_with(new);
         }
     }

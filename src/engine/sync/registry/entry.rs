@@ -29,7 +29,7 @@ use crate::{
 #[allow(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct Entry {
     pub origin: Arc<Origin>,
-    pub(super) backend: RegistryKind,
+    pub(super) kind: RegistryKind,
     pub(super) desired: Desired,
     pub(super) actual: Actual,
     /// The last instance that the registry is known to have accepted.
@@ -139,10 +139,10 @@ impl OwnResult {
 
 impl Entry {
     /// Boxed, since a `BTreeMap` leaves about half of its slots empty.
-    pub(super) fn new(origin: Arc<Origin>, backend: RegistryKind, actual: Actual) -> Box<Self> {
+    pub(super) fn new(origin: Arc<Origin>, kind: RegistryKind, actual: Actual) -> Box<Self> {
         Box::new(Self {
             origin,
-            backend,
+            kind,
             desired: Desired::Unclaimed,
             actual,
             applied: None,
@@ -293,9 +293,7 @@ impl Entry {
             present.all(|seen| seen.published == Some(seen.reading.result.status))
         };
         match self.publication.listing {
-            _ if !self.backend.syncs_to_catalog()
-                || matches!(self.actual, Actual::Foreign { .. }) =>
-            {
+            _ if !self.kind.syncs_to_catalog() || matches!(self.actual, Actual::Foreign { .. }) => {
                 true
             }
             Listing::Hidden => true,
@@ -308,7 +306,7 @@ impl Entry {
 
     /// Whether the catalog has the service as the registry has it, whatever its checks' statuses.
     pub fn is_in_catalog(&self) -> bool {
-        !self.backend.syncs_to_catalog()
+        !self.kind.syncs_to_catalog()
             || matches!(self.publication.listing, Listing::Current | Listing::Hidden)
     }
 

@@ -1,4 +1,5 @@
-//! Whether two addresses lead to different registries. If they do not, an instance has one copy.
+//! Tells whether two addresses lead to different registries. If they lead to the same one, what looks
+//! like an old copy of an instance is its only copy, and must stay.
 
 use std::collections::BTreeSet;
 

@@ -62,7 +62,7 @@ const POLL_SLACK: Duration = Duration::from_secs(1);
 #[derive(Debug)]
 pub struct RegistryState {
     settings: Arc<Settings>,
-    backend: RegistryKind,
+    kind: RegistryKind,
     entries: Entries,
     writes_in_flight: usize,
     writes_rest_until: Option<Timestamp>,
@@ -83,11 +83,11 @@ pub struct RegistryState {
 
 /// What is desired.
 impl RegistryState {
-    pub fn new(settings: Arc<Settings>, backend: RegistryKind, turn: u64, now: Timestamp) -> Self {
+    pub fn new(settings: Arc<Settings>, kind: RegistryKind, turn: u64, now: Timestamp) -> Self {
         Self {
             settings,
-            backend,
-            entries: Entries::new(backend),
+            kind,
+            entries: Entries::new(kind),
             writes_in_flight: 0,
             writes_rest_until: None,
             polls: Polls::new(turn, now),
@@ -248,7 +248,7 @@ impl RegistryState {
         self.next_read_at().filter(|&at| at <= now)?;
         self.polls.begin(now);
         let is_resync =
-            if self.backend.lists_slowly() { !self.has_inventory } else { self.resync_at <= now };
+            if self.kind.lists_slowly() { !self.has_inventory } else { self.resync_at <= now };
         Some(if is_resync { ReadKind::Everything } else { ReadKind::Checks })
     }
 
@@ -257,7 +257,7 @@ impl RegistryState {
             Ok(snapshot) => snapshot,
             Err(problem) => {
                 // An agent may come back as another, or without its data. The catalog stays as it was.
-                if !self.backend.lists_slowly() {
+                if !self.kind.lists_slowly() {
                     self.resync_at = now;
                 }
                 return self.entries.miss_poll(self.polls.fail(problem, now), now);
@@ -285,7 +285,7 @@ impl RegistryState {
         let is_due = self.next_catalog_read_at().is_some_and(|at| at <= now);
         if is_due {
             self.catalog_reads.begin(self.polls.begun, now);
-            if self.backend.lists_slowly() {
+            if self.kind.lists_slowly() {
                 self.resync_at = now + self.settings.resync_interval;
             }
         }
@@ -298,7 +298,7 @@ impl RegistryState {
             Reason::CatalogOutOfSync
                 .because(format!("its agent cannot ask the servers what clients see: {problem}"))
         };
-        let problem = match (outcome, self.backend.lists_slowly()) {
+        let problem = match (outcome, self.kind.lists_slowly()) {
             (Ok(view), true) => {
                 self.take_in_inventory(view.inventory, read, began, now);
                 None
@@ -327,12 +327,12 @@ impl RegistryState {
     fn next_catalog_read_at(&self) -> Option<Timestamp> {
         if !self.has_inventory || !self.reachability().is_reached() {
             None
-        } else if self.backend.lists_slowly() {
+        } else if self.kind.lists_slowly() {
             let pause = catalog_reads::LATEST.min(self.settings.resync_interval);
             self.catalog_reads.no_sooner(self.resync_at, pause)
         } else {
             let at = self.catalog_reads.requested_at(self.entries.queue().has_registrations());
-            at.filter(|_| self.backend.syncs_to_catalog())
+            at.filter(|_| self.kind.syncs_to_catalog())
         }
     }
 
@@ -385,7 +385,7 @@ impl RegistryState {
         match self.reachability() {
             Reachability::NotYet => true,
             Reachability::Readable { .. } => {
-                self.backend.syncs_to_catalog() && !self.catalog_reads.has_ended_once()
+                self.kind.syncs_to_catalog() && !self.catalog_reads.has_ended_once()
             }
             Reachability::Lost { .. } => false,
         }

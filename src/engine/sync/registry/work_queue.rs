@@ -1,4 +1,4 @@
-//! Which entries need a write, in the order that they get one.
+//! Queues the entries that need a write.
 
 use std::collections::{BTreeMap, BTreeSet};
 

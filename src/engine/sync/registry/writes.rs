@@ -49,7 +49,7 @@ impl Entry {
                 let seen = self.checks.get(name).filter(|seen| seen.present)?;
                 let ObservedCheck { kind, source, result } = &seen.reading;
                 let is_wanted = result.status != own.result.status
-                    || if self.backend.runs_checks() {
+                    || if self.kind.runs_checks() {
                         own.unsent || *source == StatusSource::Expired
                     } else {
                         seen.is_worth_rewording(&own.result, now)
@@ -171,11 +171,11 @@ impl Entry {
         tracing::info!(pod = %self.origin.subject(), service, %id, "registered");
         self.expect_checks(instance.checks.len());
         for (check, CheckResult { status, output }) in instance.checks.iter().zip(results) {
-            let output = if self.backend.runs_checks() { "" } else { &output };
+            let output = if self.kind.runs_checks() { "" } else { &output };
             let reading = ObservedCheck::of(Some(check.kind()), status, output);
             let known = self.checks.get_mut(&check.name).filter(|seen| seen.present);
             if let Some(seen) = known.filter(|_| !changed_kind.contains(&check.name)) {
-                if !self.backend.runs_checks() && seen.reading.result != reading.result {
+                if !self.kind.runs_checks() && seen.reading.result != reading.result {
                     (seen.reading, seen.since) = (reading, now);
                 }
                 continue;
@@ -209,7 +209,7 @@ impl Entry {
                 seen.present = written == Written::Done;
                 seen.since = now;
                 seen.reading = ObservedCheck::of(seen.reading.kind, sent.status, &sent.output);
-                if seen.reading.source == StatusSource::Initial || self.backend.runs_checks() {
+                if seen.reading.source == StatusSource::Initial || self.kind.runs_checks() {
                     seen.reading.source = StatusSource::Result;
                 }
             }

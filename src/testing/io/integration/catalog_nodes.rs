@@ -156,6 +156,17 @@ async fn a_removal_that_fails_half_way_is_finished_by_the_next() {
 }
 
 #[tokio::test]
+async fn a_node_that_can_never_be_removed_keeps_no_other() {
+    let consul = ProxiedAgent::start().await;
+    let leader = leader_that_emptied(&consul, CATALOG_POLICY, &["web-1", "web-2"]).await;
+    consul.proxy.script.always(&format!("/catalog/deregister {NODE_1}"), NO_LEADER);
+
+    leader.remove_empty_nodes(&[]).await.unwrap_err();
+
+    assert_eq!(consul.synthetic_nodes().await, [NODE_1]);
+}
+
+#[tokio::test]
 async fn a_node_whose_first_registration_failed_half_way_is_removed() {
     let consul = ProxiedAgent::start().await;
     for (call, fault) in [("/register", Fault::LoseAnswer), ("/register Service", NO_LEADER)] {

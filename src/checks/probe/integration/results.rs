@@ -1,11 +1,11 @@
-//! The verdicts agree, but for the differences that `docs/probes.md` lists.
+//! The results agree, but for the differences that `docs/probes.md` lists.
 
 use std::sync::Arc;
 
 use futures::future::join_all;
 
 use super::{
-    SKIP_VERIFY, VERIFY, consuls_verdict, consuls_verdicts, get, get_url, grpc, our_verdict,
+    SKIP_VERIFY, VERIFY, consuls_result, consuls_results, get, get_url, grpc, our_result,
     servers::{
         Authority,
         Version::{Http1, Http2},
@@ -26,8 +26,8 @@ type Case = (&'static str, Probe, Status, &'static str);
 
 async fn assert_agreed(consul: &DevAgent, prober: &Prober, cases: &[Case]) {
     let named: Vec<_> = cases.iter().map(|(name, probe, ..)| (*name, probe)).collect();
-    let ours = join_all(named.iter().map(|(_, probe)| our_verdict(prober, probe)));
-    let (consuls, ours) = tokio::join!(consuls_verdicts(consul, &named), ours);
+    let ours = join_all(named.iter().map(|(_, probe)| our_result(prober, probe)));
+    let (consuls, ours) = tokio::join!(consuls_results(consul, &named), ours);
     for (((name, _, status, words), consuls), ours) in cases.iter().zip(consuls).zip(ours) {
         let both = format!("{name}\nConsul: {consuls:.200?}\nours: {ours:.200?}");
         assert_eq!([consuls.status, ours.status], [*status; 2], "{both}");
@@ -43,7 +43,7 @@ fn trusting(authority: &Authority) -> Prober {
 }
 
 #[tokio::test]
-async fn http_and_tcp_verdicts_are_consuls() {
+async fn http_and_tcp_results_are_consuls() {
     let (web, (closed, _held)) = (serve(web(), Http1, None).await, closed_port());
     let raw = async |reply: &str| get(saying(reply).await, "/");
     let other_port = format!("HTTP/1.1 302 Found\r\nLocation: http://{web}/429\r\n\r\n");
@@ -82,7 +82,7 @@ async fn http_and_tcp_verdicts_are_consuls() {
 }
 
 #[tokio::test]
-async fn grpc_verdicts_are_consuls() {
+async fn grpc_results_are_consuls() {
     let (server, (closed, _held)) = (serve(health().await, Http2, None).await, closed_port());
     let plain = |address| grpc(address, None, None);
     let cases = [
@@ -100,7 +100,7 @@ async fn grpc_verdicts_are_consuls() {
 }
 
 #[tokio::test]
-async fn tls_verdicts_are_consuls() {
+async fn tls_results_are_consuls() {
     let (known, unknown) = (Authority::new("known"), Authority::new("unknown"));
     let roots = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&roots, known.pem()).unwrap();
@@ -138,7 +138,7 @@ async fn a_server_name_is_verified_in_place_of_the_ip_and_https_may_be_http2() {
         let tls = TlsOptions { server_name: Some(name.into()), ..VERIFY };
         let https = get_url(format!("https://{web}/moved/200"), tls.clone());
         for probe in [https, grpc(health, None, Some(tls))] {
-            assert_eq!(our_verdict(&prober, &probe).await.status, expected, "{probe:?}");
+            assert_eq!(our_result(&prober, &probe).await.status, expected, "{probe:?}");
         }
     }
 }
@@ -150,12 +150,12 @@ async fn unlike_consul_we_stay_on_the_pod_and_keep_no_passing_body() {
     let away =
         format!("HTTP/1.1 302 Found\r\nLocation: http://localhost:{}/200\r\n\r\n", web.port());
     let away = get(saying(away).await, "/");
-    assert_eq!(consuls_verdict(&consul, "away", &away).await.status, Passing);
-    let ours = our_verdict(&prober, &away).await;
+    assert_eq!(consuls_result(&consul, "away", &away).await.status, Passing);
+    let ours = our_result(&prober, &away).await;
     assert_eq!(ours.status, Critical);
     assert!(ours.output.ends_with("it leads to another host, localhost"), "{ours:?}");
 
     let passing = get(web, "/200");
-    assert!(consuls_verdict(&consul, "body", &passing).await.output.contains("the body"));
-    assert!(!our_verdict(&prober, &passing).await.output.contains("the body"));
+    assert!(consuls_result(&consul, "body", &passing).await.output.contains("the body"));
+    assert!(!our_result(&prober, &passing).await.output.contains("the body"));
 }
