@@ -31,7 +31,7 @@ const ENGINE: &[&[&str]] = &[
     &["context", "io"],
     &["cache", "deadline", "queue"],
 ];
-const CONVERT: &[&[&str]] = &[&["emit"], &["job"], &["hcl"]];
+const CONVERT: &[&[&str]] = &[&["emit"], &["job"], &["hcl"], &["work"], &["source"]];
 
 /// All that `engine` and `model` may use from outside themselves, as prefixes of paths.
 const PURE: &str = "crate::api crate::model crate::engine std::cmp std::collections std::error \
