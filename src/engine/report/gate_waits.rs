@@ -68,7 +68,7 @@ impl Assessment {
             }
             (Plan::Built(_), Some((registry, entry))) if entry.is_in_sync() => {
                 self.waits.extend((!entry.is_published()).then_some(Wait::Catalog));
-                sync_problem(registry, entry, now).map(|problem| problem.message)
+                sync_problem(registry, entry).map(|problem| problem.message)
             }
             (Plan::Built(_), Some((_, entry))) => {
                 Some(entry.problem().map_or("being registered".into(), |problem| problem.message))
@@ -139,7 +139,7 @@ fn objection(registry: &RegistryState, entry: &Entry, check: &Check) -> Option<O
 }
 
 /// Clients see the catalog. An old pod that went while its agent is cut off would also stay there.
-fn sync_problem(registry: &RegistryState, entry: &Entry, now: Timestamp) -> Option<Problem> {
+fn sync_problem(registry: &RegistryState, entry: &Entry) -> Option<Problem> {
     let cut_off = registry.catalog_problem().filter(|it| it.reason == Reason::CatalogOutOfSync);
-    registry.sync_problem(entry, now).or_else(|| cut_off.cloned())
+    registry.sync_problem(entry).or_else(|| cut_off.cloned())
 }

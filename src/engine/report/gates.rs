@@ -25,7 +25,8 @@ use crate::{
     },
 };
 
-/// A write that the pod's watch has not shown by now was overwritten, as by a former leader's late call.
+/// A write that the pod's watch has not shown by now is sent again. The watch may only be stalled, but
+/// a former leader's late call may also have undone the write.
 const WATCH_LAG: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
@@ -47,6 +48,9 @@ struct Written {
     uid: String,
     state: GateState,
     at: Timestamp,
+    is_shown: bool,
+    /// The same write has succeeded before.
+    is_repeat: bool,
 }
 
 impl Gates {
@@ -72,7 +76,9 @@ impl Gates {
     }
 
     pub fn on_write_failed(&mut self, pod: &Key) {
-        self.written.remove(pod);
+        if self.written.get(pod).is_some_and(|written| !written.is_repeat) {
+            self.written.remove(pod);
+        }
     }
 
     pub fn has_waiting(&self) -> bool {
@@ -103,6 +109,15 @@ impl Gates {
         }
     }
 
+    /// A write stands until the next tick in any case, so two leaders cannot fight at full speed.
+    fn forget_if_shown(&mut self, pod: &Pod, now: Timestamp) {
+        let Some(written) = self.written.get_mut(&pod.key) else { return };
+        written.is_shown |= pod.shown_gate() == Some(&written.state);
+        if written.uid != pod.uid || (written.is_shown && now >= written.at.next_second()) {
+            self.written.remove(&pod.key);
+        }
+    }
+
     fn review(
         &mut self,
         state: &State,
@@ -118,27 +133,23 @@ impl Gates {
         let Some(Assessment { waits, accepted }) = assess(state, key, before) else { return };
         *before = accepted;
 
-        // It stands until the next tick in any case, so two leaders cannot fight at full speed.
-        let is_pending = |it: &Written| {
-            let is_unseen = now < it.at + WATCH_LAG && pod.shown_gate() != Some(&it.state);
-            it.uid == pod.uid && (is_unseen || now < it.at.next_second())
-        };
-        if !self.written.get(key).is_some_and(is_pending) {
-            self.written.remove(key);
-        }
-        let pending = self.written.get(key).map(|written| &written.state);
-        let current = pending.or(pod.shown_gate());
+        self.forget_if_shown(pod, now);
+        let pending = self.written.get(key);
+        let current = pending.map(|written| &written.state).or(pod.shown_gate());
+        let overdue = pending.filter(|it| now >= it.at + WATCH_LAG).map(|it| it.state.clone());
         let was_open = current.map(|gate| gate.open);
         // The catalog is milliseconds behind the agent, and that wait is not worth a write.
         let is_brief = !waits.is_empty() && waits.iter().all(|wait| matches!(wait, Wait::Catalog));
         let Some(gate) = decide(was_open == Some(true), &waits)
             .filter(|gate| Some(gate) != current && !(is_brief && was_open.is_some()))
+            .or(overdue)
         else {
             if waits.is_empty() && pending.is_none() {
                 self.waiting.remove(key);
             }
             return;
         };
+        let is_repeat = current == Some(&gate);
         let changed = was_open != Some(gate.open);
         let urgency = if changed && was_open.is_some() { Urgency::Now } else { Urgency::Soon };
         if urgency == Urgency::Now && !is_its_turn {
@@ -149,8 +160,16 @@ impl Gates {
                 tracing::info!(pod = %key, open = gate.open, "readiness gate: {}", gate.message);
             }
             let uid = pod.uid.clone();
-            self.written
-                .insert(key.clone(), Written { uid: uid.clone(), state: gate.clone(), at: now });
+            self.written.insert(
+                key.clone(),
+                Written {
+                    uid: uid.clone(),
+                    state: gate.clone(),
+                    at: now,
+                    is_shown: false,
+                    is_repeat,
+                },
+            );
             effects.request(Request::SetGate { pod: key.clone(), uid, state: gate, changed });
         }
     }

@@ -15,7 +15,6 @@ use crate::{
         origin::Source,
         problem::{Problem, Reason},
         resource::Registration,
-        time::Timestamp,
     },
 };
 
@@ -38,7 +37,7 @@ pub fn summarise(
     queue: &WriteQueue,
     registration: &Registration,
 ) -> Option<Summary> {
-    let (mut summary, now) = (Summary::default(), state.context.now);
+    let mut summary = Summary::default();
     for (pod, id) in state.desired.of_source(&Source::Registration(registration.meta.key.clone())) {
         let parts: Vec<_> = (state.desired.parts(id))
             .map(|(id, instance)| (id, instance, state.registries.entry_of(id, instance)))
@@ -47,15 +46,14 @@ pub fn summarise(
         if place.is_some_and(|(registry, entry)| registry.is_starting() || entry.is_presumed()) {
             return None;
         }
-        let worst = parts.iter().filter_map(|(.., place)| status((*place)?, now)).max();
-        let status = place.and_then(|place| status(place, now)).and(worst);
+        let worst = parts.iter().filter_map(|(.., place)| status((*place)?)).max();
+        let status = place.and_then(status).and(worst);
         // With no selector, every pod of the namespace is matched, so that none is removed.
         if registration.selector.is_none() && status.is_none() {
             continue;
         }
         summary.count(status);
-        let blockers =
-            parts.iter().filter_map(|(_, instance, place)| blocker(instance, *place, now));
+        let blockers = parts.iter().filter_map(|(_, instance, place)| blocker(instance, *place));
         let blocker = blockers.min_by_key(|problem| problem.reason);
         summary.blockers.extend(blocker.map(|problem| (pod.clone(), problem)));
 
@@ -75,8 +73,7 @@ pub fn leftovers(state: &State) -> BTreeMap<&Source, Leftovers> {
     let mut leftovers = BTreeMap::<_, Leftovers>::new();
     for registry in state.registries.all() {
         for (_, entry) in registry.entries().filter(|(_, it)| !it.is_wanted() && !it.has_left()) {
-            let (pod, trouble) =
-                (entry.origin.subject(), trouble(registry, entry, state.context.now));
+            let (pod, trouble) = (entry.origin.subject(), trouble(registry, entry));
             leftovers.entry(&entry.origin.source).or_default().push((pod.name.clone(), trouble));
         }
     }
@@ -97,24 +94,20 @@ impl Summary {
 }
 
 /// An instance's status as clients see it, if they see it at all.
-fn status((registry, entry): (&RegistryState, &Entry), now: Timestamp) -> Option<Status> {
-    let is_withheld = !entry.is_in_catalog() && registry.sync_problem(entry, now).is_some();
+fn status((registry, entry): (&RegistryState, &Entry)) -> Option<Status> {
+    let is_withheld = !entry.is_in_catalog() && registry.sync_problem(entry).is_some();
     let in_maintenance = registry.node_in_maintenance() || entry.in_maintenance();
     let status = entry.status().filter(|_| !is_withheld)?;
     Some(if in_maintenance { Status::Critical } else { status })
 }
 
-fn blocker(
-    instance: &DesiredInstance,
-    place: Option<(&RegistryState, &Entry)>,
-    now: Timestamp,
-) -> Option<Problem> {
+fn blocker(instance: &DesiredInstance, place: Option<(&RegistryState, &Entry)>) -> Option<Problem> {
     match &instance.plan {
         Plan::Broken(problem, _) => Some(problem.clone()),
         Plan::AwaitingIp | Plan::Withdrawn => None,
         Plan::Built(_) => {
             let (registry, entry) = place?;
-            trouble(registry, entry, now).or_else(|| {
+            trouble(registry, entry).or_else(|| {
                 (!entry.is_in_sync() || !entry.is_in_catalog())
                     .then(|| Reason::Registering.because("being registered"))
             })
@@ -122,7 +115,7 @@ fn blocker(
     }
 }
 
-fn trouble(registry: &RegistryState, entry: &Entry, now: Timestamp) -> Option<Problem> {
+fn trouble(registry: &RegistryState, entry: &Entry) -> Option<Problem> {
     let outage = registry.reachability().problem().cloned();
-    outage.or_else(|| entry.problem()).or_else(|| registry.sync_problem(entry, now))
+    outage.or_else(|| entry.problem()).or_else(|| registry.sync_problem(entry))
 }

@@ -18,11 +18,14 @@ use crate::{
 pub struct Countdowns {
     /// By the registration.
     coverage: BTreeMap<Key, Coverage>,
+    /// The policies that name each registration.
+    policies: BTreeMap<Key, Vec<Key>>,
     /// By the instance and the check's name.
     failing: BTreeMap<(ServiceId, String), FailingCheck>,
 }
 
 pub struct FailingCheck {
+    registration: Key,
     pub policy: Key,
     pub rule: Rule,
     pub countdown: Countdown,
@@ -33,6 +36,10 @@ pub struct FailingCheck {
 impl Countdowns {
     pub fn coverage(&self, registration: &Key) -> Option<&Coverage> {
         self.coverage.get(registration)
+    }
+
+    pub fn policies_of(&self, registration: &Key) -> &[Key] {
+        self.policies.get(registration).map_or(&[], Vec::as_slice)
     }
 
     pub fn failing(&self) -> impl Iterator<Item = (&ServiceId, &str, &FailingCheck)> {
@@ -50,7 +57,15 @@ impl Countdowns {
             }
             _ => self.coverage.remove(registration),
         };
+        let named = cache.policies_of(registration).map(|(policy, _)| policy.meta.key.clone());
+        match named.collect::<Vec<_>>() {
+            none if none.is_empty() => self.policies.remove(registration),
+            named => self.policies.insert(registration.clone(), named),
+        };
         self.failing.retain(|(id, check), failing| {
+            if failing.registration != *registration {
+                return true;
+            }
             let Some((policy, rule)) = rule(&self.coverage, state, id, check) else { return false };
             let has_same_terms = rule.counts_as(&failing.rule);
             (failing.policy, failing.rule) = (policy.clone(), rule);
@@ -66,7 +81,9 @@ impl Countdowns {
         let was_in_sight =
             known.as_ref().is_some_and(|it| it.countdown.due_at(&rule, now).is_some());
         let (_, check_state) = state.health.check(&key.0, &key.1)?;
+        let registration = state.desired.get(&key.0)?.origin.source.key();
         let mut failing = known.unwrap_or_else(|| FailingCheck {
+            registration: registration.clone(),
             policy: policy.clone(),
             rule,
             countdown: Countdown::new(check_state.since),

@@ -259,8 +259,8 @@ impl Restarts {
     }
 
     fn activate_policies_of(&mut self, context: &Context, registration: &Key) {
-        for (policy, _) in context.cache.policies_of(registration) {
-            self.active.insert(policy.meta.key.clone());
+        for policy in self.countdowns.policies_of(registration) {
+            self.active.insert(policy.clone());
             self.deadline.set_by_next_tick(context.now);
         }
     }

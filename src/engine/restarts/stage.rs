@@ -1,13 +1,13 @@
 //! The stages of one restart, and the rules that lead from one to the next.
 //!
 //! ```text
-//!  due ─▶ Confirming ─▶ Confirmed ─▶ Recording ─┐         a record that another leader wrote
-//!         (live read)                (status)   │           │
-//!                                               ▼           ▼
-//!  Removed ◀─ Removing ◀─ Draining ◀───────── Leaving ◀── Found
-//!               ▲  │     (shutdownDelay)      (Consul)
-//!               │  ▼
-//!             Retrying
+//!  due ─▶ Confirming ─▶ Confirmed ─▶ Recording ─▶ Recorded ◀─ another leader's record
+//!         (live read)                (status)        │
+//!                                                    ▼
+//!         Removed ◀─ Removing ◀─ Draining ◀─────── Leaving
+//!                      ▲  │     (shutdownDelay)    (Consul)
+//!                      │  ▼
+//!                    Retrying
 //!
 //!  Once on record, a restart that is paused, or refused for too long, goes to GivenUp.
 //! ```
@@ -37,8 +37,10 @@ pub enum Stage {
     },
     /// The write that puts it on record is in flight.
     Recording,
-    /// It is on record, and this leader did not put it there.
-    Found,
+    /// `is_ours` unless another leader put it on record.
+    Recorded {
+        is_ours: bool,
+    },
     /// The pod is being taken out of Consul, or out of its Services.
     Leaving {
         until: Timestamp,
@@ -92,17 +94,15 @@ impl Stage {
             (Self::GivenUp, Some(_)) => None,
             _ if !facts.is_standing => Some(Step::End),
             (Self::Confirmed { until }, _) if until <= now => Some(Step::End),
-            // Once the call to remove the pod is out, only the pod's own watch can say how it went.
-            (
-                Self::Confirming | Self::Confirmed { .. } | Self::Removing { .. } | Self::Removed,
-                _,
-            )
-            | (Self::Recording, None) => None,
+            // These wait for a reply, for the next review, or for the pod's own watch.
+            _ if !self.is_on_record() => None,
+            (Self::Removing { .. } | Self::Removed, _) => None,
             (_, None) => Some(Step::End),
-            // The leader before saw the pod go, and our own watch is behind.
-            (Self::Found, Some(record)) if record.gone_at.is_some() => None,
+            // Another leader saw the pod go, so our own watch is probably behind. The pod stays out
+            // only until the record ends, or a mistaken record would keep a live pod out for good.
+            (Self::Recorded { .. }, Some(record)) if record.gone_at.is_some() => None,
             _ if let Some(why) = facts.cancel_reason => Some(Step::Cancel(why)),
-            (Self::Recording | Self::Found, Some(record)) => {
+            (Self::Recorded { .. }, Some(record)) => {
                 if now.since((&record.started_at).into()) > facts.shutdown_delay + RESUME_WITHIN {
                     return Some(Step::Cancel("it began too long ago"));
                 }
@@ -117,7 +117,7 @@ impl Stage {
             (Self::Retrying { at, give_up_at }, _) if at <= now => {
                 enter(Self::Removing { give_up_at })
             }
-            (Self::Leaving { .. } | Self::Draining { .. } | Self::Retrying { .. }, _) => None,
+            _ => None,
         }
     }
 

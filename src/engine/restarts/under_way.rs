@@ -38,7 +38,8 @@ pub struct UnderWay {
     restarts: BTreeMap<String, Restart>,
     /// By the pod's UID.
     refusals: BTreeMap<String, Refusal>,
-    withdrawals: Vec<Withdrawal>,
+    /// By the pod's UID, until `desired` is told.
+    withdrawals: BTreeMap<String, Withdrawal>,
     begun: u64,
 }
 
@@ -110,25 +111,26 @@ impl UnderWay {
 
     /// Ends the restarts that a write to this policy's status has failed to put on record.
     pub fn on_status_saved(&mut self, context: &Context, key: &Key) {
-        let policy = context.cache.policies.get(key);
-        self.restarts.retain(|uid, restart| {
-            let is_on_record = policy.is_some_and(|policy| policy.restart_of(uid).is_some());
-            restart.policy != *key || restart.stage != Stage::Recording || is_on_record
-        });
+        if let Some(policy) = context.cache.policies.get(key) {
+            self.adopt(context, policy);
+        }
+        self.restarts.retain(|_, it| it.policy != *key || it.stage != Stage::Recording);
     }
 
-    /// Takes up the restarts that are in a policy's record, and that this leader does not have.
+    /// Takes up each restart in a policy's record that is not yet known to be on record.
     pub fn adopt(&mut self, context: &Context, policy: &Policy) {
         let key = &policy.meta.key;
         for record in policy.status.in_progress.iter().filter(|_| !policy.meta.deleting) {
-            let is_known = self.restarts.get(&record.uid).is_some_and(|it| {
-                it.stage.is_on_record() || (it.stage == Stage::Recording && it.policy == *key)
-            });
-            if let Some(pod) = context.cache.pod(&key.sibling(&record.pod), &record.uid)
-                && is_standing(pod)
-                && !is_known
-            {
-                self.begin(pod, key, Stage::Found);
+            let pod = context.cache.pod(&key.sibling(&record.pod), &record.uid);
+            let Some(pod) = pod.filter(|pod| is_standing(pod)) else { continue };
+            match self.restarts.get(&pod.uid) {
+                Some(known) if known.stage.is_on_record() => {}
+                Some(known) if known.stage == Stage::Recording && known.policy == *key => {
+                    self.enter(&pod.uid, Some(Stage::Recorded { is_ours: true }));
+                }
+                _ => {
+                    self.begin(pod, key, Stage::Recorded { is_ours: false });
+                }
             }
         }
     }
@@ -139,7 +141,7 @@ impl UnderWay {
             while self.take_step(state, &uid, effects).is_some() {}
         }
         self.refusals.retain(|uid, refusal| state.context.cache.pod(&refusal.pod, uid).is_some());
-        std::mem::take(&mut self.withdrawals)
+        std::mem::take(&mut self.withdrawals).into_values().collect()
     }
 
     pub fn next_step_at(&self) -> Option<Timestamp> {
@@ -223,11 +225,12 @@ impl UnderWay {
         let Some(restart) = self.restarts.get_mut(uid) else { return };
         let is_withdrawn = stage.is_some_and(Stage::withdraws_pod);
         if is_withdrawn != restart.stage.withdraws_pod() {
-            self.withdrawals.push(Withdrawal {
-                pod: restart.pod.clone(),
-                uid: uid.into(),
-                is_withdrawn,
-            });
+            // Two changes that cancel out must not reach the pod, since the first would stop its checks.
+            if self.withdrawals.remove(uid).is_none() {
+                let withdrawal =
+                    Withdrawal { pod: restart.pod.clone(), uid: uid.into(), is_withdrawn };
+                self.withdrawals.insert(uid.into(), withdrawal);
+            }
         }
         match stage {
             Some(stage) => restart.stage = stage,
@@ -253,11 +256,8 @@ fn on_entering(
     match stage {
         Stage::Leaving { .. } => {
             let past = policy.status.recent_restarts.iter().find(|past| past.uid == pod.uid);
-            let verb = if restart.stage == Stage::Found {
-                "Resuming the restart of"
-            } else {
-                "Restarting"
-            };
+            let is_ours = restart.stage == Stage::Recorded { is_ours: true };
+            let verb = if is_ours { "Restarting" } else { "Resuming the restart of" };
             let lead = format!("{verb} pod {} on node {}", pod.key.name, pod.node);
             let output = past.map_or("", |past| &past.output);
             events::announce(effects, pod, policy, &lead, &facts.record?.check, output);

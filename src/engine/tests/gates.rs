@@ -64,6 +64,18 @@ fn always_does_not_close_on_an_outage_a_restarted_agent_or_a_new_leader() {
 }
 
 #[test]
+fn a_gate_that_has_opened_stays_open_however_long_the_watch_shows_it_shut() {
+    let mut world = gated(json!({}));
+    world.watches_stalled_until = world.now + std::time::Duration::from_mins(5);
+    assert_eq!(play(&mut world, "P"), "+");
+    world.agent(0).is_down = true;
+    for _ in 0..100 {
+        world.wait(1.0);
+        assert!(gate(&world).open);
+    }
+}
+
+#[test]
 fn pod_ready_ignores_our_gate_and_follows_the_node() {
     let mut world = gated(json!({}));
     let mirrored = |world: &mut World| {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::world::World;
 use crate::{
-    api::Action,
+    api::{Action, RestartInProgress},
     engine::SubjectKind,
     model::{
         health::Status,
@@ -15,6 +15,7 @@ use crate::{
         pod::{Gate, ManagedBy, Pod},
         problem::Reason,
         registry::{ReadKind, Write},
+        time::Timestamp,
     },
     testing::fixtures::{instance, pod, policy, registration},
 };
@@ -34,6 +35,11 @@ pub fn run_all(world: &mut World, status: Status) {
         world.ran(runner, Ok(status.saying("output")));
     }
     world.wait(2.0);
+}
+
+fn record(name: &str, began: Timestamp) -> RestartInProgress {
+    let (pod, uid, started_at) = (name.into(), pod(name).uid, began.into());
+    RestartInProgress { pod, uid, check: "up".into(), started_at, gone_at: None }
 }
 
 fn stall_watches(world: &mut World) {
@@ -284,14 +290,7 @@ fn a_record_removes_no_pod_that_the_policy_could_not_and_none_on_old_evidence() 
         world.api.put_pod(Pod { labels: Pairs::default(), ..pod("db") });
         world.resign();
         let mut policy = world.api.policy("web").clone();
-        let (pod, uid, started_at) = (name.into(), pod(name).uid, world.now.into());
-        policy.status.in_progress.push(crate::api::RestartInProgress {
-            pod,
-            uid,
-            check: "up".into(),
-            started_at,
-            gone_at: None,
-        });
+        policy.status.in_progress.push(record(name, world.now));
         world.api.put_policy(policy);
         world.wait(age);
         world.change_leader();
@@ -305,18 +304,29 @@ fn a_record_removes_no_pod_that_the_policy_could_not_and_none_on_old_evidence() 
 fn a_pod_that_a_record_wrongly_calls_gone_is_back_in_consul_after_the_cooldown() {
     let mut world = one_script(json!({"cooldown": "10s"}));
     let mut policy = world.api.policy("web").clone();
-    policy.status.in_progress.push(crate::api::RestartInProgress {
-        pod: "web-1".into(),
-        uid: pod("web-1").uid,
-        check: "up".into(),
-        started_at: world.now.into(),
-        gone_at: Some(world.now.into()),
-    });
+    policy
+        .status
+        .in_progress
+        .push(RestartInProgress { gone_at: Some(world.now.into()), ..record("web-1", world.now) });
     world.api.put_policy(policy);
     world.wait(9.0);
     assert!(!is_registered(&mut world));
     world.wait(3.0);
     assert!(is_registered(&mut world) && world.api.removed.is_empty());
+}
+
+#[test]
+fn a_record_that_is_called_off_at_once_does_not_touch_its_pod() {
+    let mut world = one_script(json!({"action": "Report"}));
+    run_all(&mut world, Status::Passing);
+    let runners: Vec<_> = world.runners.keys().copied().collect();
+    let mut policy = world.api.policy("web").clone();
+    policy.status.in_progress.push(record("web-1", world.now));
+    world.api.put_policy(policy);
+    world.writes.clear();
+    world.wait(5.0);
+    assert_eq!(world.api.policy("web").status.in_progress, []);
+    assert!(world.writes.is_empty() && world.runners.keys().eq(&runners));
 }
 
 #[test]

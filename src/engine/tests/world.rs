@@ -39,6 +39,7 @@ pub struct World {
     pub runners: BTreeMap<RunnerId, Runner>,
     /// The share of calls that are lost, and of those that are late.
     pub trouble: f32,
+    was_never_troubled: bool,
     /// How long every call takes.
     pub slowness: Duration,
     pub watches_stalled_until: Timestamp,
@@ -136,6 +137,7 @@ impl World {
             agents,
             runners: BTreeMap::new(),
             trouble: 0.0,
+            was_never_troubled: true,
             slowness: Duration::ZERO,
             watches_stalled_until: at(0.0),
             rng: fastrand::Rng::with_seed(seed),
@@ -189,6 +191,11 @@ impl World {
 
     pub fn engine(&self) -> &Engine {
         self.replicas[0].engine.as_ref().unwrap()
+    }
+
+    /// Whether the leaders knew at this time of all that had happened before it.
+    pub fn is_punctual(&self, time: Timestamp) -> bool {
+        self.was_never_troubled && time > self.watches_stalled_until + Duration::from_secs(1)
     }
 
     pub fn has_leader(&self) -> bool {
@@ -245,6 +252,7 @@ impl World {
 
     /// Unless `inclusive`, what falls due at `end` is left for after the caller's next change.
     pub fn run_until(&mut self, end: Timestamp, inclusive: bool) {
+        self.was_never_troubled &= self.trouble == 0.0;
         let mut steps_at_once = 0;
         loop {
             self.pick_up_changes();
@@ -289,7 +297,9 @@ impl World {
                 Update::Policy(_) => 3,
             };
             for who in [0, 1] {
-                let arrival = (self.now + self.delay()).max(self.watches_stalled_until);
+                // The rival's watches go on, so that it may know of pods that the leader does not.
+                let stall = if who == 0 { self.watches_stalled_until } else { self.now };
+                let arrival = (self.now + self.delay()).max(stall);
                 let arrival = arrival.max(self.replicas[who].watch_clocks[kind]);
                 self.replicas[who].watch_clocks[kind] = arrival;
                 self.post(arrival, who, Message::Watched(Box::new(update.clone())));

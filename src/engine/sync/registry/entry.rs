@@ -211,9 +211,10 @@ impl Entry {
     /// Whether anything that a status, a gate or a restart depends on has changed since the last
     /// call. Most polls change nothing, and then no other component has to run.
     pub(super) fn has_changed(&mut self, now: Timestamp) -> bool {
+        self.publication.note_time(now);
         let mut hasher = DefaultHasher::new();
         let listing = [self.is_listed(), self.may_exist(), self.is_in_sync(), self.presumed];
-        let catalog = [self.is_in_catalog(), self.is_published(), self.publication.is_overdue(now)];
+        let catalog = [self.is_in_catalog(), self.is_published(), self.publication.is_overdue];
         (discriminant(&self.desired), listing, catalog).hash(&mut hasher);
         (self.in_maintenance, self.problem()).hash(&mut hasher);
         for (name, seen) in self.checks.iter().filter(|(_, seen)| seen.present) {

@@ -429,12 +429,12 @@ impl RegistryState {
     }
 
     /// Why the catalog is not going to agree with the agent about this entry.
-    pub fn sync_problem(&self, entry: &Entry, now: Timestamp) -> Option<Problem> {
+    pub fn sync_problem(&self, entry: &Entry) -> Option<Problem> {
         if entry.is_published() {
             return None;
         }
         self.catalog_problem().cloned().or_else(|| {
-            entry.publication.is_overdue(now).then(|| {
+            entry.publication.is_overdue.then(|| {
                 Reason::CatalogOutOfSync.because(
                     "the catalog differs from its agent, so clients see something else; \
                      the agent's log says why it cannot sync",

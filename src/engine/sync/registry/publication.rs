@@ -14,6 +14,8 @@ pub(super) struct Publication {
     pub listing: Listing,
     /// Since when every read has found the catalog at odds with the agent.
     pub differs_since: Option<Timestamp>,
+    /// Whether that had lasted too long, at the last poll or other news of the entry.
+    pub is_overdue: bool,
     /// The last read of the catalog that began before the service was last written.
     pub overtaken_catalog_read: u64,
 }
@@ -38,8 +40,8 @@ impl Publication {
         matches!(self.listing, Listing::Outdated | Listing::Current)
     }
 
-    pub fn is_overdue(self, now: Timestamp) -> bool {
-        self.differs_since.is_some_and(|since| now >= since + OVERDUE)
+    pub fn note_time(&mut self, now: Timestamp) {
+        self.is_overdue = self.differs_since.is_some_and(|since| now >= since + OVERDUE);
     }
 
     /// Whether the catalog has kept a service for too long after the agent removed it.

@@ -29,6 +29,8 @@ pub struct App {
     /// Its last spec that can be built, since a broken one moves nothing.
     pub fields: Value,
     pub edited: Timestamp,
+    /// Since when its stored spec has been one that cannot be built.
+    pub broken_since: Option<Timestamp>,
 }
 
 impl App {
@@ -39,6 +41,7 @@ impl App {
                 checks,
                 fields: Value::Null,
                 edited: Timestamp::default(),
+                broken_since: None,
             })
     }
 

@@ -76,6 +76,8 @@ pub fn check(history: &History, Decision { policy, restart, runners }: &Decision
     // Around an edit, a leader may not yet know which policy a result counts for.
     let spec = spec_of(&world.api.policies[policy]);
     let app = history.apps.iter().find(|app| app.key == policy.sibling(&spec.service_registration));
+    let is_broken = app.unwrap().broken_since.is_some_and(|since| decided > since + LIVE_READ_LAG);
+    assert!(!is_broken, "restarted {uid} under a spec that cannot be built");
     let settled = app.unwrap().edited.max(world.watches_stalled_until) + LATEST;
     let failing = runners.iter().filter(|runner| {
         let (task, mut results) = (&runner.task, runner.results.iter());
@@ -86,6 +88,16 @@ pub fn check(history: &History, Decision { policy, restart, runners }: &Decision
                 .is_some_and(|&(time, status)| time > settled && status == Some(Status::Critical))
     });
     assert!(failing.count() <= pods(spec.max_unhealthy), "restarted {uid} past maxUnhealthy");
+}
+
+/// A restart that is on record must still be called off if its pod is paused or deselected.
+pub fn check_removal(history: &History, uid: &str, removed: Timestamp) {
+    for obstacle in [Obstacle::Paused, Obstacle::Deselected] {
+        let since = history.obstacles.0.get(&(uid.into(), obstacle));
+        let was_known =
+            since.is_some_and(|since| *since < removed) && history.world.is_punctual(removed);
+        assert!(!was_known, "removed {uid} despite {obstacle:?}");
+    }
 }
 
 /// Judges the whole record of restarts, which any leader may have added to.

@@ -48,6 +48,8 @@ pub struct History {
     /// By the pod's UID.
     pub illnesses: BTreeMap<String, Illness>,
     pub is_exec_down: bool,
+    /// Runs neither end nor fail.
+    pub is_exec_hung: bool,
     /// Every real run, by the pod's UID and the check's name.
     pub runs: BTreeMap<(String, String), Vec<(Timestamp, Status)>>,
     /// When each life of a pod's container began, by the pod's UID.
@@ -68,6 +70,7 @@ impl History {
             apps: App::all(),
             illnesses: BTreeMap::new(),
             is_exec_down: false,
+            is_exec_hung: false,
             runs: BTreeMap::new(),
             starts: BTreeMap::new(),
             has_passed: BTreeSet::new(),
@@ -76,6 +79,9 @@ impl History {
         };
         history.begin();
         for _ in 0..STORM_SECONDS {
+            if history.world.rng.u8(0..4) == 0 {
+                history.start_stopped_containers();
+            }
             history.mishap();
             history.second();
         }
@@ -100,7 +106,7 @@ impl History {
 
     fn calm_down(&mut self) {
         self.illnesses.clear();
-        (self.is_calm, self.is_exec_down) = (true, false);
+        (self.is_calm, self.is_exec_down, self.is_exec_hung) = (true, false, false);
         (self.world.trouble, self.world.api.refuses_removal) = (0.0, false);
         for agent in self.world.agents.values_mut() {
             (agent.is_down, agent.in_maintenance, agent.cut_off) = (false, false, None);
@@ -108,11 +114,7 @@ impl History {
         for name in ["node-1", "node-2"] {
             self.world.api.put_node(node(name));
         }
-        for pod in self.world.api.pods.clone().into_values() {
-            if pod.containers[0].run.is_none() {
-                self.restart_container(&pod.key);
-            }
-        }
+        self.start_stopped_containers();
         self.world.set_rival(false);
         if !self.world.has_leader() {
             self.world.change_leader();
@@ -131,6 +133,7 @@ impl History {
     pub fn apply(&mut self, app: usize, broken: Option<serde_json::Value>) {
         let app = &mut self.apps[app];
         app.edited = self.world.now;
+        app.broken_since = broken.as_ref().map(|_| app.broken_since.unwrap_or(app.edited));
         let fields = broken.unwrap_or_else(|| app.fields.clone());
         self.world.api.apply_registration(app.registration(fields));
     }
@@ -142,7 +145,16 @@ impl History {
         self.world.api.edit_pod_at(pod, |pod| pod.containers[0].run = Some(run));
     }
 
+    fn start_stopped_containers(&mut self) {
+        for pod in self.world.api.pods.clone().into_values() {
+            if pod.containers[0].run.is_none() {
+                self.restart_container(&pod.key);
+            }
+        }
+    }
+
     fn second(&mut self) {
+        let removals = self.world.api.removed.len();
         self.obstacles.observe(&self.world);
         self.run_own_checks();
         self.run_agents();
@@ -150,6 +162,9 @@ impl History {
         for decision in std::mem::take(&mut self.world.decisions) {
             evidence::check(self, &decision);
             guards::check(self, &decision);
+        }
+        for (uid, time, _) in &self.world.api.removed[removals..] {
+            guards::check_removal(self, uid, *time);
         }
         self.services.observe(&self.world, &self.apps);
         for pod in self.world.api.pods.values() {
@@ -166,8 +181,13 @@ impl History {
 
     fn run(&mut self, uid: &str, check: &str) -> Status {
         let pod = self.world.api.pods.values().find(|pod| pod.uid == uid);
+        let is_stopped = pod.is_some_and(|pod| pod.containers[0].run.is_none());
+        // A leader that hears of everything at once knows that this failure is not the application's.
+        if is_stopped && self.world.is_punctual(self.world.now) {
+            return Status::Critical;
+        }
         let status = match self.illnesses.get(uid) {
-            _ if pod.is_some_and(|pod| pod.containers[0].run.is_none()) => Status::Critical,
+            _ if is_stopped => Status::Critical,
             Some(Illness::Failing) => Status::Critical,
             Some(Illness::Warning) => Status::Warning,
             Some(Illness::Flapping) if self.world.rng.u8(0..3) > 0 => Status::Critical,
@@ -179,7 +199,7 @@ impl History {
     }
 
     fn run_own_checks(&mut self) {
-        let (now, mut due) = (self.world.now, Vec::new());
+        let (now, is_hung, mut due) = (self.world.now, self.is_exec_hung, Vec::new());
         for (id, runner) in self.world.runners.iter_mut().filter(|(_, runner)| runner.next <= now) {
             let task = &runner.task;
             runner.next = now + task.check.interval;
@@ -187,7 +207,7 @@ impl History {
                 self.world.api.pods.get(&task.pod).is_some_and(|pod| pod.uid == task.pod_uid);
             due.push((*id, task.pod_uid.clone(), task.check.name.clone(), is_there));
         }
-        for (id, uid, check, is_there) in due {
+        for (id, uid, check, is_there) in due.into_iter().filter(|_| !is_hung) {
             let is_reached =
                 is_there && !self.is_exec_down && self.world.rng.f32() >= self.world.trouble;
             let result = is_reached

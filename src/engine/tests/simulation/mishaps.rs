@@ -7,6 +7,7 @@ use crate::{
     api::PAUSE_ANNOTATION,
     engine::tests::world::LATEST,
     model::{
+        pairs::Pairs,
         pod::{Node, PodPhase},
         resource::Policy,
     },
@@ -15,14 +16,15 @@ use crate::{
 
 impl History {
     pub fn mishap(&mut self) {
-        match self.world.rng.u8(0..20) {
+        match self.world.rng.u8(0..22) {
             0..=4 => self.change_health(),
             5..=7 => self.change_pod(),
             8 => self.change_spec(),
             9..=11 => self.change_consul(),
             12 | 13 => self.change_kubernetes(),
             14 => self.change_leaders(),
-            15 | 16 => self.mend_something(),
+            17 => self.pause_a_sick_pod(),
+            15 | 16 | 18 => self.mend_something(),
             _ if !self.world.has_leader() => self.world.change_leader(),
             _ => {}
         }
@@ -56,6 +58,23 @@ impl History {
                 pod.ready = flip;
                 pod.gate.iter_mut().for_each(|gate| gate.rest_is_ready = flip);
             }
+        });
+    }
+
+    /// Pauses a pod that is on its way to a restart, or resumes it. The watches may not show this yet.
+    fn pause_a_sick_pod(&mut self) {
+        let world = &mut self.world;
+        let sick = world.api.pods.values().filter(|pod| self.illnesses.contains_key(&pod.uid));
+        let Some(key) = world.rng.choice(sick.map(|pod| pod.key.clone()).collect::<Vec<_>>())
+        else {
+            return;
+        };
+        if world.rng.u8(0..3) == 0 {
+            world.watches_stalled_until = world.now + LATEST * 2;
+        }
+        world.api.edit_pod_at(&key, |pod| match pod.annotations.get(PAUSE_ANNOTATION) {
+            Some(_) => pod.annotations = Pairs::default(),
+            None => pod.annotations.set(PAUSE_ANNOTATION, "true"),
         });
     }
 
@@ -97,7 +116,8 @@ impl History {
                 world.must_relist |= world.rng.bool();
             }
             2 => world.api.refuses_removal = true,
-            3 => self.is_exec_down = true,
+            3 if world.rng.bool() => self.is_exec_down = true,
+            3 => self.is_exec_hung = true,
             4 => {
                 let policy = world.rng.choice(world.api.policies.values()).unwrap().clone();
                 let pause = policy.pause.is_none().then(|| "true".to_owned());
@@ -123,7 +143,10 @@ impl History {
         match world.rng.u8(0..5) {
             0 | 1 => world.agents.values_mut().for_each(|agent| agent.is_down = false),
             2 => world.agents.values_mut().for_each(|agent| agent.in_maintenance = false),
-            _ => (world.api.refuses_removal, self.is_exec_down) = (false, false),
+            _ => {
+                (world.api.refuses_removal, self.is_exec_down, self.is_exec_hung) =
+                    (false, false, false);
+            }
         }
     }
 }

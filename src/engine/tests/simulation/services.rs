@@ -1,6 +1,6 @@
 //! Consul must lose nothing that belongs there, and must end up with exactly that.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 
@@ -30,6 +30,10 @@ pub struct Services {
     foreign: Service,
     /// Since when each instance has belonged in a cluster without a break.
     wanted_since: BTreeMap<(String, ServiceId), Timestamp>,
+    /// The UIDs of all pods so far.
+    pods: BTreeSet<String>,
+    /// Instances that have belonged there for their pod's whole life, under a spec that is no news.
+    always_wanted: BTreeSet<(String, ServiceId)>,
     writes_seen: usize,
     last_change: Timestamp,
     kubernetes_writes: usize,
@@ -43,6 +47,8 @@ impl Services {
         Self {
             foreign,
             wanted_since: BTreeMap::new(),
+            pods: BTreeSet::new(),
+            always_wanted: BTreeSet::new(),
             writes_seen: 0,
             last_change: world.now,
             kubernetes_writes: 0,
@@ -57,16 +63,26 @@ impl Services {
             for pod in matched(world, app).filter(|pod| !restarting.contains(&&pod.uid)) {
                 let key = (app.cluster().to_owned(), Origin::of(&app.key, pod).service_id());
                 let since = self.wanted_since.get(&key).copied().unwrap_or(world.now);
+                if !self.pods.contains(&pod.uid) && world.now > app.edited + LATEST * 6 {
+                    self.always_wanted.insert(key.clone());
+                }
                 wanted_since.insert(key, since);
             }
         }
+        self.pods.extend(world.api.pods.values().map(|pod| pod.uid.clone()));
+        self.always_wanted.retain(|key| wanted_since.contains_key(key));
         self.wanted_since = wanted_since;
 
         for (time, address, id, write) in &world.writes[self.writes_seen..] {
             assert_ne!(*id, self.foreign.id, "wrote to another owner's service");
             if matches!(write, Write::Deregister | Write::Unpublish) {
+                let key = (address.cluster.to_string(), id.clone());
+                assert!(
+                    !self.always_wanted.contains(&key),
+                    "removed {id}, which has always belonged"
+                );
                 // The news that a pod is wanted again may still be on its way.
-                let since = self.wanted_since.get(&(address.cluster.to_string(), id.clone()));
+                let since = self.wanted_since.get(&key);
                 let is_known = since.is_some_and(|since| {
                     *time > (*since).max(world.watches_stalled_until) + LATEST * 2
                 });
