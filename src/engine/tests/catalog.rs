@@ -126,3 +126,14 @@ fn a_rate_limit_slows_polls_down_and_starts_no_resync() {
     world.wait(10.0);
     assert_eq!(ready_reason(&world), "Registered");
 }
+
+#[test]
+fn a_service_that_is_found_without_its_checks_is_not_taken_to_be_passing() {
+    let checks = json!([{"name": "up", "script": {"command": ["up"]}}]);
+    let mut world = World::with_one_pod(json!({"cluster": "catalog", "checks": checks}), json!({}));
+    world.agent(3).checks.clear();
+    world.change_leader();
+    world.wait(2.0);
+    let status = world.agent(3).check(&World::first_id(), "up").unwrap().result.status;
+    assert_eq!(status, Status::Critical);
+}

@@ -98,8 +98,18 @@ impl Entry {
             (Some(result), _) if result.stands(now) => result.result.clone(),
             (Some(_), _) => Status::Critical.saying(TTL_EXPIRED),
             (None, Some(seen)) => seen.reading.result.clone(),
-            (None, None) => check.initial.or(self.status()).unwrap_or(Status::Critical).saying(""),
+            (None, None) => {
+                check.initial.or(self.status_to_inherit()).unwrap_or(Status::Critical).saying("")
+            }
         }
+    }
+
+    /// A new check starts with the status of its instance. But if the registry has the very service
+    /// that is desired, and shows none of its checks, that is no sign of health. The checks were
+    /// lost, or were read before the service was registered.
+    fn status_to_inherit(&self) -> Option<Status> {
+        let is_current = matches!(self.desired, Desired::Registered(_, it) if self.actual == Actual::Service(it));
+        self.status().filter(|_| !is_current || self.readings().next().is_some())
     }
 
     pub(super) fn begin(&mut self, write: Write) {
