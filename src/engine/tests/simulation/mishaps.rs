@@ -87,7 +87,13 @@ impl History {
                 (stored.meta.deleting, self.apps[app].edited) = (true, self.world.now);
                 self.world.api.put_registration(stored);
             }
-            (1, Some(_)) => self.apply(app, Some(json!({"name": "${pod.labels.missing}"}))),
+            (1, Some(_)) => {
+                let with_checks = self.world.rng.bool();
+                let mut fields =
+                    if with_checks { self.apps[app].fields.clone() } else { json!({}) };
+                fields["name"] = "${pod.labels.missing}".into();
+                self.apply(app, Some(fields));
+            }
             _ => {
                 self.apps[app].shuffle(&mut self.world.rng);
                 self.apply(app, None);
