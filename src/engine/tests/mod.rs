@@ -6,6 +6,7 @@ mod catalog;
 mod former;
 mod gates;
 mod isolation;
+mod restarts;
 mod scenarios;
 mod simulation;
 mod timelines;

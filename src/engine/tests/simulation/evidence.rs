@@ -31,7 +31,7 @@ pub fn check(history: &History, Decision { policy, restart, runners }: &Decision
     let start = *known_start.unwrap_or(&history.starts[uid][0]);
     assert!(decided >= start + spec.grace.0 + countdown, "restarted {uid} within its grace");
 
-    let latest_start = history.starts[uid].iter().rfind(|&&start| start < decided).unwrap();
+    let latest_start = history.starts[uid].iter().rfind(|&&start| start <= decided).unwrap();
     assert!(
         last >= *latest_start || !history.world.is_punctual(*latest_start),
         "restarted {uid} for a failure of its last container"
