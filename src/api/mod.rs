@@ -33,12 +33,12 @@ pub use names::{
     DEFAULT_CLUSTER, FINALIZER, GATE_CONDITION, PAUSE_ANNOTATION, POD_READY, SIDECAR_ALIAS,
     SIDECAR_LISTENING,
 };
-pub use policy::{Budget, CheckRestart, CheckRestartSpec};
+pub use policy::{Backoff, Budget, CheckRestart, CheckRestartSpec};
 pub use registration::{Provider, ServiceRegistration, ServiceRegistrationSpec};
 pub use selector::PodSelector;
 pub use status::{
-    BudgetWindow, CheckRestartStatus, PastRestart, PodProblem, RestartInProgress,
-    ServiceRegistrationStatus,
+    BackoffState, BudgetWindow, CheckRestartStatus, ContainerRestart, InPlaceWindow, PastRestart,
+    PodProblem, RestartInProgress, ServiceRegistrationStatus,
 };
 pub use values::{GoDuration, Meta, NestedText, Port, Share, Text};
 

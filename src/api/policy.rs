@@ -47,6 +47,7 @@ use super::{
 )]
 #[serde(rename_all = "camelCase")]
 #[schemars(description = "When a pod is restarted, and what holds restarts back.")]
+#[allow(clippy::struct_excessive_bools, reason = "each is a field of the resource")]
 pub struct CheckRestartSpec {
     /// The name of the ServiceRegistration in this namespace whose checks are watched.
     #[schemars(length(max = 253))]
@@ -70,6 +71,10 @@ pub struct CheckRestartSpec {
     #[serde(default = "default_grace")]
     pub grace: GoDuration,
 
+    /// Ends a check's grace as soon as it really passes.
+    #[serde(default)]
+    pub grace_ends_on_pass: bool,
+
     /// Treats a warning as passing.
     #[serde(default)]
     pub ignore_warnings: bool,
@@ -79,7 +84,20 @@ pub struct CheckRestartSpec {
     #[serde(default)]
     pub action: Action,
 
-    /// The wait between the pod's leaving Consul and its deletion.
+    /// Restarts only the failing check's container before action applies.
+    #[serde(default)]
+    pub in_place: InPlace,
+
+    /// Slows restarts down while they cure nothing.
+    #[serde(default)]
+    pub backoff: Backoff,
+
+    /// Before a restart for an HTTP, TCP or gRPC check that got no answer, asks the pod again through
+    /// port-forward. A pod that answers there is kept.
+    #[serde(default = "yes")]
+    pub second_opinion: bool,
+
+    /// The wait between the pod's leaving Consul and its restart.
     #[serde(default = "no_delay")]
     pub shutdown_delay: GoDuration,
 
@@ -115,7 +133,11 @@ impl CheckRestartSpec {
             checks: Vec::new(),
             limit,
             grace: default_grace(),
+            grace_ends_on_pass: false,
             ignore_warnings: false,
+            in_place: InPlace::default(),
+            backoff: Backoff::default(),
+            second_opinion: true,
             action: Action::default(),
             shutdown_delay: no_delay(),
             max_concurrent: default_max_concurrent(),
@@ -126,6 +148,11 @@ impl CheckRestartSpec {
         }
     }
 
+    /// Whether it can do more than report.
+    pub fn may_restart(&self) -> bool {
+        self.limit > 0 && (self.action != Action::Report || self.in_place.attempts > 0)
+    }
+
     pub fn cooldown(&self) -> Duration {
         self.cooldown.map_or(self.grace.0.max(Duration::from_secs(15)), |cooldown| cooldown.0)
     }
@@ -133,6 +160,10 @@ impl CheckRestartSpec {
 
 fn default_grace() -> GoDuration {
     GoDuration::seconds(1)
+}
+
+fn yes() -> bool {
+    true
 }
 
 fn no_delay() -> GoDuration {
@@ -161,5 +192,30 @@ pub struct Budget {
 impl Default for Budget {
     fn default() -> Self {
         Self { attempts: 3, interval: GoDuration::seconds(600) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct InPlace {
+    /// How many times in one budget.interval a pod's container is restarted in place. The pod keeps
+    /// its IP and its volumes. After that, action applies. Needs the chart's rbac.inPlace.
+    pub attempts: u16,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct Backoff {
+    /// The wait after the first restart that cures nothing, at least 1s. It doubles with each further one.
+    #[schemars(transform = at_least_a_second)]
+    pub initial: GoDuration,
+
+    /// The longest wait. 0s switches off the back-off, and the trial of one pod when most fail together.
+    pub max: GoDuration,
+}
+
+impl Default for Backoff {
+    fn default() -> Self {
+        Self { initial: GoDuration::seconds(30), max: GoDuration::seconds(3600) }
     }
 }

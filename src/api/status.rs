@@ -79,6 +79,14 @@ pub struct CheckRestartStatus {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub in_progress: Vec<RestartInProgress>,
 
+    /// Present while restarts have yet to cure anything, or many pods have failed together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backoff: Option<BackoffState>,
+
+    /// The pods that have used some of their inPlace.attempts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub in_place: Vec<InPlaceWindow>,
+
     /// The last ten restarts, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub recent_restarts: Vec<PastRestart>,
@@ -115,7 +123,12 @@ pub struct RestartInProgress {
     /// When the restart began.
     pub started_at: MicroTime,
 
-    /// When the pod was gone, or past its deletionTimestamp. The cooldown runs from here.
+    /// Set while the restart is in place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub in_place: Option<ContainerRestart>,
+
+    /// When the pod was gone or past its deletionTimestamp, or its container had restarted. The
+    /// cooldown runs from here.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gone_at: Option<MicroTime>,
 }
@@ -135,12 +148,77 @@ pub struct PastRestart {
     /// The check that failed.
     pub check: String,
 
-    /// How the pod was removed.
+    /// How the pod was removed, unless container is set.
     pub action: Action,
+
+    /// The container, if it was restarted in place and the pod was kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub container: Option<String>,
 
     /// When the restart began.
     pub started_at: MicroTime,
 
     /// The end of the check's last output.
     pub output: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ContainerRestart {
+    /// The container's name.
+    pub container: String,
+
+    /// Its image in the pod's spec when the restart began.
+    pub image: String,
+
+    /// Its restartCount when the restart began.
+    pub restart_count: i32,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct InPlaceWindow {
+    /// The pod's UID.
+    pub uid: String,
+
+    /// When the pod's first restart in place began. The window lasts for budget.interval.
+    pub window_start: MicroTime,
+
+    /// The attempts that it has used in the window.
+    pub used: u16,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BackoffState {
+    /// When the trouble began.
+    pub since: MicroTime,
+
+    /// Whether most pods, and at least three, have failed together.
+    #[serde(default)]
+    pub shared: bool,
+
+    /// The restarts since a restart last cured a pod. Each doubles the wait.
+    #[serde(default)]
+    pub uncured: u32,
+
+    /// When the first of those began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_restart_at: Option<MicroTime>,
+
+    /// When the latest restart began. The wait runs from here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_restart_at: Option<MicroTime>,
+
+    /// When a restart first cured a pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cured_at: Option<MicroTime>,
+
+    /// The pods from before the trouble that are not failing. It grows when one recovers by itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unaffected: Option<usize>,
+
+    /// When a pod last recovered by itself. The others then get time to do the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recovered_at: Option<MicroTime>,
 }

@@ -27,7 +27,8 @@ use crate::{
     model::{
         check_task::{CheckTask, Outcome, RunnerId},
         instance::Probe,
-        problem::Reason,
+        opinion::{Opinion, OpinionTask},
+        problem::{Problem, Reason},
     },
     open_files::OpenFiles,
     telemetry::Metrics,
@@ -55,6 +56,14 @@ impl Runners {
     /// Runs a check until it is dropped.
     pub async fn run(&self, id: RunnerId, task: &CheckTask, outcomes: Outcomes) {
         outlive_panics(id, task, &outcomes, || self.run_on_schedule(id, task, &outcomes)).await;
+    }
+
+    /// Asks a pod through port-forward. An error says why no opinion could be had.
+    pub async fn ask(&self, task: &OpinionTask) -> Result<Opinion, Problem> {
+        let opinion: Result<Opinion, Problem> =
+            Err(Reason::ProbeFailed.because(format!("TODO {task:?}")));
+        self.metrics.count_opinion(opinion.as_ref().ok().copied());
+        opinion
     }
 
     /// Runs a check on its interval, without drift or overlap.

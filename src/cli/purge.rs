@@ -75,6 +75,7 @@ async fn purge(args: Args) -> Result<(), Error> {
         switched_off,
         poll_interval: Duration::ZERO,
         resync_interval: Duration::ZERO,
+        max_restarts_per_minute: 0,
     };
 
     let Some(cluster) = cluster else {

@@ -54,6 +54,10 @@ pub struct Args {
     #[arg(long, env = "PROCONSUL_MAX_HELD_SHELLS", value_name = "N", default_value_t = 500)]
     max_held_shells: usize,
 
+    /// How many restarts may begin in any minute, under all policies together. 0 sets no limit
+    #[arg(long, env = "PROCONSUL_MAX_RESTARTS_PER_MINUTE", value_name = "N", default_value_t = 60)]
+    max_restarts_per_minute: usize,
+
     /// Where /livez, /readyz and /metrics are served
     #[arg(long, env = "PROCONSUL_LISTEN", value_name = "IP:PORT", default_value = "0.0.0.0:8080")]
     listen: SocketAddr,
@@ -119,6 +123,7 @@ async fn serve(args: Args) -> Result<(), Error> {
             switched_off,
             poll_interval: args.poll_interval,
             resync_interval: args.resync_interval,
+            max_restarts_per_minute: args.max_restarts_per_minute,
         });
         let (consul, readiness, metrics) = (consul.clone(), readiness.clone(), metrics.clone());
         let runners = Runners::new(cluster.client.clone(), files, metrics.clone());

@@ -8,7 +8,7 @@ use std::{
 
 use futures::FutureExt;
 use tokio::{
-    sync::{Notify, mpsc},
+    sync::{Notify, mpsc, watch},
     task::{AbortHandle, JoinSet},
     time::sleep_until,
 };
@@ -43,6 +43,7 @@ pub struct Leader<'a> {
     clock: Clock,
     engine: Engine,
     pulse_at: Timestamp,
+    pause: watch::Receiver<Option<String>>,
     /// Dropping this ends every call and every runner.
     tasks: JoinSet<Option<Input>>,
     runners: HashMap<RunnerId, AbortHandle>,
@@ -68,6 +69,7 @@ impl<'a> Leader<'a> {
             elector: elector.clone(),
             term,
             pulse_at: clock.now(),
+            pause: elector.pause(),
             clock,
             tasks: JoinSet::new(),
             runners: HashMap::new(),
@@ -88,6 +90,8 @@ impl<'a> Leader<'a> {
 
     /// Gives a pulse each second, to show that the engine has not hung.
     pub async fn run(&mut self, watches: &mut Watches, pulse: &Notify) -> Fatal {
+        let pause = self.pause.borrow_and_update().clone();
+        self.engine.handle(Input::Paused(pause), self.clock.now());
         loop {
             for effect in self.engine.poll_effects(self.clock.now()) {
                 self.perform(effect);
@@ -119,6 +123,7 @@ impl<'a> Leader<'a> {
         let input = tokio::select! {
             update = watches.next() => Some(Input::Watched(Box::new(update.ok_or(Fatal::WatchDied)?))),
             Some((runner, outcome)) = self.outcomes.1.recv() => Some(Input::Ran(runner, outcome)),
+            Ok(()) = self.pause.changed() => Some(Input::Paused(self.pause.borrow_and_update().clone())),
             Some(ended) = self.tasks.join_next() => match ended {
                 Err(stopped) if stopped.is_cancelled() => None,
                 ended => ended?,
@@ -183,7 +188,11 @@ impl<'a> Leader<'a> {
                 let kubernetes = self.controller.kubernetes.clone();
                 self.spawn(async move { kubernetes.perform(request).await });
             }
-            Effect::Restarted(action) => self.controller.metrics.count_restart(action),
+            Effect::AskPod(id, task) => {
+                let runners = self.controller.runners.clone();
+                self.spawn(async move { Some(Input::Heard(id, runners.ask(&task).await)) });
+            }
+            Effect::Restarted(remedy) => self.controller.metrics.count_restart(&remedy),
             Effect::Show(gauges) => self.controller.metrics.show(&gauges),
         }
     }

@@ -28,7 +28,7 @@ pub enum Update {
     Pod(Change<Pod>),
     Node(Change<Node>),
     Registration(Box<Change<Registration>>),
-    Policy(Change<Policy>),
+    Policy(Box<Change<Policy>>),
 }
 
 #[derive(Clone, Debug)]
@@ -175,7 +175,7 @@ impl Cache {
             Update::Pod(change) => drop(self.pods.apply(change)),
             Update::Node(change) => drop(self.nodes.apply(change)),
             Update::Registration(change) => drop(self.registrations.apply(*change)),
-            Update::Policy(change) => drop(self.policies.apply(change)),
+            Update::Policy(change) => drop(self.policies.apply(*change)),
         }
     }
 
@@ -214,6 +214,9 @@ impl Cached for Pod {
         self.annotations.share(&neighbour.annotations);
         for (own, theirs) in self.containers.iter_mut().zip(&neighbour.containers) {
             own.env.share(&theirs.env);
+            if own.image == theirs.image {
+                own.image = theirs.image.clone();
+            }
         }
     }
 }

@@ -6,16 +6,18 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use super::cache::Update;
 use crate::{
-    api::{Action, CheckRestartStatus, ServiceRegistrationStatus},
+    api::{CheckRestartStatus, ServiceRegistrationStatus},
     model::{
         check_task::{CheckTask, Outcome, RunnerId},
         instance::ServiceId,
         key::Key,
+        opinion::{Opinion, OpinionTask},
         origin::Origin,
         pod::{GateState, Node, Pod},
         problem::{Problem, Reason},
         registry::{CatalogView, InUse, ReadKind, Snapshot, Write, Written},
         registry_key::{RegistryKey, RegistryTemplates},
+        remedy::Remedy,
         resource::{Meta, Policy, Registration},
     },
 };
@@ -33,8 +35,12 @@ pub enum Input {
     SavedRegistration(Key, Result<Box<Registration>, SaveError>),
     SavedPolicy(Key, Result<Box<Policy>, SaveError>),
     SavedGate(Key, Result<(), SaveError>),
-    /// Answers [`Request::RemovePod`] with what was done. A pod that was already gone is a success.
-    Removed(RestartId, Result<Action, Problem>),
+    /// Answers [`Request::Restart`] with what was done. A pod that was already gone is a success.
+    Restarted(RestartId, Result<Remedy, Problem>),
+    /// Answers [`Effect::AskPod`]. An error says why no opinion could be had.
+    Heard(OpinionId, Result<Opinion, Problem>),
+    /// The value of the pause annotation on the Lease.
+    Paused(Option<String>),
 }
 
 #[derive(Debug)]
@@ -51,8 +57,9 @@ pub enum Effect {
     StartRunner(RunnerId, Box<CheckTask>),
     StopRunner(RunnerId),
     Kubernetes(Request),
-    /// A pod was deleted, evicted or reported.
-    Restarted(Action),
+    AskPod(OpinionId, Box<OpinionTask>),
+    /// A pod was deleted, evicted, restarted in place or reported.
+    Restarted(Remedy),
     Show(Gauges),
 }
 
@@ -78,19 +85,19 @@ pub enum Request {
     LiveGet {
         purpose: Purpose,
         origin: Arc<Origin>,
-        dry_run: Option<Action>,
+        dry_run: Option<Remedy>,
     },
     SetFinalizers(Meta, Vec<String>),
     SetRegistrationStatus(Meta, ServiceRegistrationStatus),
-    SetPolicyStatus(Meta, CheckRestartStatus),
+    SetPolicyStatus(Meta, Box<CheckRestartStatus>),
     /// Leaves the rest of a status that we cannot read as it is.
     SetPolicyConditions(Meta, Vec<Condition>),
     /// Applies only while the policy, read live, has these terms and the restart on record.
-    RemovePod {
+    Restart {
         restart: RestartId,
         pod: Key,
         uid: String,
-        action: Action,
+        remedy: Remedy,
         policy: Arc<Policy>,
     },
     /// `changed` says that it opens or closes, as opposed to being reworded.
@@ -112,6 +119,9 @@ pub enum Purpose {
 /// Names one restart within a term, so that a reply reaches no later restart of the same pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RestartId(pub(super) u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct OpinionId(pub(super) u64);
 
 /// An instance's objects as the API server has them now.
 #[derive(Debug)]

@@ -81,7 +81,7 @@ impl Engine {
         now: Timestamp,
     ) -> Self {
         let (policies, registrations) = (cache.policies.as_new(), cache.registrations.as_new());
-        let context = Context { settings, cache, now };
+        let context = Context { settings, cache, pause: None, now };
         let mut engine = Self {
             restarts: Restarts::default(),
             report: Report::new(&context),
@@ -112,7 +112,7 @@ impl Engine {
         match input {
             Input::Watched(update) => self.on_update(*update),
             Input::Ran(runner, outcome) => {
-                let findings = health.on_outcome(desired, registries, runner, outcome);
+                let findings = health.on_outcome(context, desired, registries, runner, outcome);
                 self.on_findings(findings);
             }
             Input::Read(registry, outcome) => {
@@ -129,10 +129,15 @@ impl Engine {
                 registries.on_live_objects(&registry, &id, live, now);
             }
             Input::GotLive(Purpose::Restart(restart), live) => {
-                self.restarts.on_live_objects(context, restart, live);
+                self.restarts.on_live_objects(context, restart, live, &mut self.effects);
             }
-            Input::Removed(restart, outcome) => {
-                self.restarts.on_removed(context, restart, outcome, &mut self.effects);
+            Input::Restarted(restart, outcome) => {
+                self.restarts.on_restarted(context, restart, outcome, &mut self.effects);
+            }
+            Input::Heard(id, opinion) => self.restarts.on_opinion(context, id, opinion),
+            Input::Paused(value) => {
+                context.pause = value;
+                self.restarts.on_pause(context);
             }
             Input::SavedRegistration(key, reply) => {
                 let saved =
@@ -195,7 +200,7 @@ impl Engine {
                 self.on_registrations(&replaced);
             }
             Update::Policy(change) => {
-                let replaced = cache.policies.apply(change);
+                let replaced = cache.policies.apply(*change);
                 self.on_policies(&replaced);
             }
         }
@@ -307,7 +312,7 @@ impl Engine {
             let changes = self.state.desired.withdraw(&self.state.context, withdrawal);
             self.on_desired(changes);
         }
-        let candidates = self.restarts.find_candidates(&self.state);
+        let candidates = self.restarts.find_candidates(&self.state, &mut self.effects);
         for key in self.report.policies_in_turn(self.restarts.active_policies()) {
             if self.report.can_write_policy(&key, self.state.context.now)
                 && let Some(review) =

@@ -24,7 +24,10 @@ use super::{
     client::KubeClient,
     installations::{Lease, LeaseSpec},
 };
-use crate::model::{key::Key, registry_key::RegistryTemplates};
+use crate::{
+    api::PAUSE_ANNOTATION,
+    model::{key::Key, registry_key::RegistryTemplates},
+};
 
 pub const LEASE_SECONDS: i32 = 15;
 const LEASE_LASTS: Duration = Duration::from_secs(LEASE_SECONDS as u64);
@@ -78,6 +81,8 @@ pub struct Elector {
     /// The owner ID and the namespaces of the installation that this process stands for.
     installation: Option<(String, Vec<String>)>,
     unrecorded: Arc<Unrecorded>,
+    /// The pause annotation, as it was when the Lease was last ours.
+    pause: watch::Sender<Option<String>>,
     /// The Lease as it was last seen, and since when it has been so.
     seen: Option<(Lease, Instant)>,
     /// When a Lease that had been seen was first found to be deleted.
@@ -113,6 +118,7 @@ impl Elector {
             identity: cluster.identity.clone(),
             installation: None,
             unrecorded: Arc::default(),
+            pause: watch::Sender::default(),
             seen: None,
             missing_since: None,
             complaint: None,
@@ -126,6 +132,11 @@ impl Elector {
     /// The registries in which, by the Lease as it was last seen, leaders have left instances.
     pub fn registries(&self) -> RegistryTemplates {
         self.seen.as_ref().map(|(lease, _)| lease.registries()).unwrap_or_default()
+    }
+
+    /// Follows the annotation that pauses the whole installation. Each renewal reads it.
+    pub fn pause(&self) -> watch::Receiver<Option<String>> {
+        self.pause.subscribe()
     }
 
     /// Has the Lease list these registries, with a renewal that is made at once.
@@ -294,6 +305,9 @@ impl Elector {
             self.leases.create(&params, &lease).await?
         };
         self.unrecorded.registries().take_if(|latest| Some(&*latest) == registries.as_ref());
+        let pause = written.metadata.annotations.as_ref().and_then(|all| all.get(PAUSE_ANNOTATION));
+        self.pause
+            .send_if_modified(|known| std::mem::replace(known, pause.cloned()).as_ref() != pause);
         self.seen = Some((written, Instant::now()));
         self.missing_since = None;
         Ok(true)

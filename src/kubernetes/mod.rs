@@ -6,6 +6,7 @@
 mod call;
 mod client;
 mod events;
+mod in_place;
 mod installations;
 mod lease;
 mod lists;

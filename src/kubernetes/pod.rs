@@ -43,12 +43,14 @@ struct Spec {
     service_account_name: Option<String>,
     node_name: String,
     host_network: bool,
+    termination_grace_period_seconds: Option<i64>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ContainerSpec {
     name: String,
+    image: String,
     ports: Vec<k8s::ContainerPort>,
     env: Vec<Variable>,
     startup_probe: Option<IgnoredAny>,
@@ -144,6 +146,9 @@ impl From<ApiPod> for Pod {
             annotations,
             ips,
             phase,
+            seconds_to_stop: (spec.termination_grace_period_seconds.unwrap_or(30).max(0))
+                .try_into()
+                .unwrap_or(u32::MAX),
             ready: holds("Ready"),
             gate,
             managed_by,
@@ -174,6 +179,8 @@ fn container(spec: &ContainerSpec, status: Option<&ContainerStatus>) -> Containe
         name: spec.name.clone(),
         ports: spec.ports.iter().filter_map(port).collect(),
         env: literals.map(|variable| (&variable.name, &variable.value)).collect(),
+        image: spec.image.as_str().into(),
+        restart_count: status.map_or(0, |status| status.restart_count),
         run,
         started: status.and_then(|s| s.started).unwrap_or(spec.startup_probe.is_none()),
     }

@@ -25,6 +25,7 @@ use crate::{
         origin::{Origin, Source},
         pod::{GateState, Pod},
         problem::{Problem, Reason},
+        remedy::{InPlace, Remedy},
         resource::{Meta, Policy, Registration},
     },
 };
@@ -71,13 +72,18 @@ impl KubeClient {
                     with_deadline(policies.patch_status(&meta.key.name, &params, &patch)).await;
                 Input::SavedPolicy(meta.key, saved(reply))
             }
-            Request::RemovePod { restart, pod, uid, action, policy } => {
-                let outcome = match self.confirm_record(&policy, &uid).await {
-                    Ok(()) => self.remove(&pod, &uid, action, Mode::Real).await,
+            Request::Restart { restart, pod, uid, remedy, policy } => {
+                let outcome = match self.confirm_record(&policy, &uid, &remedy).await {
+                    Ok(()) => self.apply(&pod, &uid, &remedy, Mode::Real).await,
                     unconfirmed => unconfirmed,
                 };
-                let outcome = outcome.inspect(|()| tracing::info!(%pod, "pod removed"));
-                Input::Removed(restart, outcome.map(|()| action))
+                let outcome = outcome.inspect(|()| match &remedy {
+                    Remedy::InPlace(InPlace { container, .. }) => {
+                        tracing::info!(%pod, container, "container is being restarted");
+                    }
+                    Remedy::Action(_) => tracing::info!(%pod, "pod removed"),
+                });
+                Input::Restarted(restart, outcome.map(|()| remedy))
             }
             Request::SetGate { pod, uid, state, changed } => {
                 let reply = self.set_gate(&pod, &uid, state, changed).await;
@@ -102,7 +108,7 @@ impl KubeClient {
         &self,
         origin: &Origin,
         with_node: bool,
-        dry_run: Option<Action>,
+        dry_run: Option<Remedy>,
     ) -> Result<LiveObjects, Problem> {
         let Source::Registration(key) = &origin.source;
         let (pods, nodes) = (self.pods(key), Api::<ApiNode>::all(self.client.clone()));
@@ -123,20 +129,27 @@ impl KubeClient {
             Ok(LiveObjects { pod, node: node.map(Into::into), registration })
         });
         let live = read.await.map_err(|error| Reason::Unconfirmed.because(error.to_string()))?;
-        if let Some((action, pod)) = dry_run.zip(origin.pod.as_ref()) {
-            self.remove(&pod.key, &pod.uid, action, Mode::DryRun).await?;
+        if let Some((remedy, pod)) = dry_run.zip(origin.pod.as_ref()) {
+            self.apply(&pod.key, &pod.uid, &remedy, Mode::DryRun).await?;
         }
         Ok(live)
     }
 
     /// A cache that lags may still show a restart that has since been called off.
-    async fn confirm_record(&self, cached: &Policy, uid: &str) -> Result<(), Problem> {
+    async fn confirm_record(
+        &self,
+        cached: &Policy,
+        uid: &str,
+        remedy: &Remedy,
+    ) -> Result<(), Problem> {
         let key = &cached.meta.key;
         let live = with_deadline(self.stored::<CheckRestart>(key).get(&key.name)).await;
         let live =
             Policy::from(live.map_err(|error| Reason::Unconfirmed.because(error.to_string()))?);
         let stands = (&live.spec, &live.pause) == (&cached.spec, &cached.pause)
-            && live.restart_of(uid).is_some();
+            && live
+                .restart_of(uid)
+                .is_some_and(|it| it.in_place.is_some() == matches!(remedy, Remedy::InPlace(_)));
         stands.then_some(()).ok_or_else(|| Reason::Unconfirmed.because("the policy has changed"))
     }
 
@@ -179,6 +192,21 @@ impl KubeClient {
         with_deadline(self.pods(pod).patch_status(&pod.name, &patch_params(), &patch))
             .await
             .map(drop)
+    }
+
+    async fn apply(
+        &self,
+        pod: &Key,
+        uid: &str,
+        remedy: &Remedy,
+        mode: Mode,
+    ) -> Result<(), Problem> {
+        match remedy {
+            Remedy::InPlace(what) => {
+                self.restart_container(pod, uid, what, mode == Mode::DryRun).await
+            }
+            Remedy::Action(action) => self.remove(pod, uid, *action, mode).await,
+        }
     }
 
     /// Deletes or evicts this very pod, with its own grace period.

@@ -58,7 +58,7 @@ impl Watches {
                 sender.clone(),
             ));
             let policies = scoped::<Stored<CheckRestart>>(client(), scope);
-            tasks.spawn(watch(policies, Update::Policy, sender.clone()));
+            tasks.spawn(watch(policies, |change| Update::Policy(Box::new(change)), sender.clone()));
         }
         Self { unlisted: tasks.len(), tasks, news }
     }

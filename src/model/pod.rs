@@ -1,6 +1,6 @@
 //! Pods and nodes, cut down to the fields that decisions use.
 
-use std::{collections::BTreeMap, net::IpAddr};
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 use super::{key::Key, pairs::Pairs, time::Timestamp};
 use crate::api::PodSelector;
@@ -17,6 +17,8 @@ pub struct Pod {
     pub ips: Vec<IpAddr>,
     pub host_network: bool,
     pub phase: PodPhase,
+    /// `terminationGracePeriodSeconds`.
+    pub seconds_to_stop: u32,
     pub ready: bool,
     /// Set if the pod lists our readiness gate.
     pub gate: Option<Box<Gate>>,
@@ -47,6 +49,9 @@ pub struct Container {
     pub ports: Vec<ContainerPort>,
     /// Literal values only.
     pub env: Pairs,
+    /// As the spec has it.
+    pub image: Arc<str>,
+    pub restart_count: i32,
     pub run: Option<Run>,
     /// Whether it has passed its startup probe, if it has one.
     pub started: bool,

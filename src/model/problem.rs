@@ -56,8 +56,11 @@ pub enum Reason {
 
     // A due pod waits.
     RestartRefused,
+    ProbeBlocked,
     BudgetExhausted,
     TooManyUnhealthy,
+    BackingOff,
+    RateLimited,
     MaxConcurrent,
     Paused,
     NodeNotReady,

@@ -29,6 +29,8 @@ pub struct Settings {
     pub switched_off: BTreeSet<String>,
     pub poll_interval: Duration,
     pub resync_interval: Duration,
+    /// For the whole installation. 0 sets no limit.
+    pub max_restarts_per_minute: usize,
 }
 
 /// Where a registration's instances go.

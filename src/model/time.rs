@@ -17,6 +17,10 @@ impl Timestamp {
         Duration::from_millis(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
     }
 
+    pub fn before(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(duration.as_millis().try_into().unwrap_or(i64::MAX)))
+    }
+
     /// The first whole second after this time.
     pub fn next_second(self) -> Self {
         Self((self.0 - self.0.rem_euclid(1000)).saturating_add(1000))

@@ -9,10 +9,10 @@ use prometheus_client::{
 };
 
 use crate::{
-    api::Action,
     engine::Gauges,
     model::{
-        check_task::Outcome, health::Status, instance::Probe, problem::Reason, registry::Write,
+        check_task::Outcome, health::Status, instance::Probe, opinion::Opinion, problem::Reason,
+        registry::Write, remedy::Remedy,
     },
 };
 
@@ -21,11 +21,15 @@ type Times = Family<Labels<1>, Histogram, fn() -> Histogram>;
 
 const KINDS: [&str; 4] = ["script", "http", "tcp", "grpc"];
 const RESULTS: [&str; 4] = ["passing", "warning", "critical", "none"];
+const OPINIONS: [&str; 5] = ["passes", "fails", "connects", "refuses", "none"];
 const SECONDS: [f64; 10] = [0.005, 0.01, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0];
 /// Each is served from the start, since an alert cannot see a series begin.
-const HOLDS: [Reason; 11] = [
+const HOLDS: [Reason; 14] = [
     Reason::InvalidStatus,
     Reason::RestartRefused,
+    Reason::ProbeBlocked,
+    Reason::BackingOff,
+    Reason::RateLimited,
     Reason::BudgetExhausted,
     Reason::TooManyUnhealthy,
     Reason::MaxConcurrent,
@@ -50,6 +54,7 @@ pub struct Metrics {
     lateness: Times,
     calls: Family<[(&'static str, String); 3], Counter>,
     restarts: Family<[(&'static str, String); 1], Counter>,
+    opinions: Family<Labels<1>, Counter>,
     holds: Family<[(&'static str, String); 1], Gauge>,
 }
 
@@ -69,6 +74,7 @@ impl Default for Metrics {
             lateness: times(),
             calls: Family::default(),
             restarts: Family::default(),
+            opinions: Family::default(),
             holds: Family::default(),
         };
         metrics.register();
@@ -97,7 +103,12 @@ impl Metrics {
         all.register("held_shells", "Shells held between runs", self.held_shells.clone());
         all.register("max_held_shells", "The cap on held shells", self.max_held_shells.clone());
         all.register("consul_calls", "Reads of Consul and writes to it", self.calls.clone());
-        all.register("restarts", "Pods deleted, evicted or reported", self.restarts.clone());
+        all.register(
+            "restarts",
+            "Pods deleted, evicted, restarted in place or reported",
+            self.restarts.clone(),
+        );
+        all.register("second_opinions", "Probes through port-forward", self.opinions.clone());
         all.register("restarts_held", "Due pods that wait, by why", self.holds.clone());
     }
 
@@ -110,8 +121,11 @@ impl Metrics {
                 drop(times.get_or_create(&[("kind", kind)]));
             }
         }
-        for action in [Action::Delete, Action::Evict, Action::Report] {
-            drop(self.restarts.get_or_create(&[("action", format!("{action:?}"))]));
+        for action in ["Delete", "Evict", "Report", "InPlace"] {
+            drop(self.restarts.get_or_create(&[("action", action.into())]));
+        }
+        for result in OPINIONS {
+            drop(self.opinions.get_or_create(&[("result", result)]));
         }
         self.show(&Gauges::default());
     }
@@ -176,8 +190,19 @@ impl Metrics {
         self.calls.get_or_create(&labels).clone()
     }
 
-    pub fn count_restart(&self, action: Action) {
-        self.restarts.get_or_create(&[("action", format!("{action:?}"))]).inc();
+    pub fn count_restart(&self, remedy: &Remedy) {
+        self.restarts.get_or_create(&[("action", remedy.to_string())]).inc();
+    }
+
+    pub fn count_opinion(&self, opinion: Option<Opinion>) {
+        let result = match opinion {
+            Some(Opinion::Passes) => "passes",
+            Some(Opinion::Fails) => "fails",
+            Some(Opinion::Connects) => "connects",
+            Some(Opinion::Refuses) => "refuses",
+            None => "none",
+        };
+        self.opinions.get_or_create(&[("result", result)]).inc();
     }
 }
 

@@ -59,6 +59,7 @@ pub fn pod(name: &str) -> Pod {
         host_network: false,
         gate: None,
         phase: PodPhase::Alive,
+        seconds_to_stop: 30,
         ready: true,
         managed_by: ManagedBy::Controller,
         containers: vec![Container {
@@ -69,6 +70,8 @@ pub fn pod(name: &str) -> Pod {
                 on_host: Some(30080),
             }],
             env: Pairs::from_iter([("MODE", "live")]),
+            image: "web:1".into(),
+            restart_count: 0,
             run: Some(Run { restarts: 0, since: at(0.0) }),
             started: true,
         }],
@@ -127,6 +130,7 @@ pub fn settings(clusters: &[(&str, &str)]) -> (Arc<Settings>, RegistryKey) {
             switched_off: ["off".into()].into(),
             poll_interval,
             resync_interval,
+            max_restarts_per_minute: 60,
         }),
         first,
     )

@@ -233,7 +233,7 @@ mod tests {
     #[test]
     fn an_instance_with_no_pod_is_registered_like_any_other() {
         let (settings, key) = settings(&[("default", "agent")]);
-        let context = Context { settings, cache: Cache::default(), now: at(0.0) };
+        let context = Context { settings, cache: Cache::default(), pause: None, now: at(0.0) };
         let origin = Origin { source: Source::Registration(Key::new("shop", "db")), pod: None };
         let mut built = instance(&pod("any"), json!({})).unwrap();
         built.service.id = origin.service_id();

@@ -17,6 +17,10 @@ pub struct CheckState {
     pub number: u64,
     /// When a policy's grace starts.
     pub since: Timestamp,
+    /// When the check first really passed. A pass that may be left from before this state is none.
+    pub passed_at: Option<Timestamp>,
+    /// When it first gave a failure that counted.
+    pub first_failed_at: Option<Timestamp>,
     /// Why the check's last run gave no result.
     pub run_problem: Option<Problem>,
     pub(super) run: Option<Run>,
@@ -24,6 +28,8 @@ pub struct CheckState {
     pub(super) thresholds: ThresholdState,
     /// Whether the last thing that `restarts` heard may count against the pod.
     is_suspect: bool,
+    /// Whether a poll has shown anything but a pass, so that the next pass must be new.
+    has_shown_no_pass: bool,
     silence: Silence,
     leftover: Leftover,
 }
@@ -60,6 +66,9 @@ impl CheckState {
         Self {
             number,
             since: run.map_or(now, |run| run.since.max(now)),
+            passed_at: None,
+            first_failed_at: None,
+            has_shown_no_pass: false,
             run_problem: None,
             run,
             runner: None,
@@ -88,13 +97,17 @@ impl CheckState {
         check: &Check,
         pod: Option<&Pod>,
         result: CheckResult,
+        now: Timestamp,
     ) -> (CheckResult, Option<Observation>) {
         let ran_as = result.status;
         let standing = self.thresholds.fold(check.thresholds, result).clone();
         // A success does not count against the pod, even if the check is still critical because
         // `successBeforePassing` has not been reached.
         let counts = ran_as >= standing.status && is_up(pod, check);
-        let observation = self.observe(counts.then_some(&standing));
+        if counts && ran_as == Status::Passing {
+            self.passed_at.get_or_insert(now);
+        }
+        let observation = self.observe(counts.then_some(&standing), now);
         (standing, observation)
     }
 
@@ -131,13 +144,21 @@ impl CheckState {
             return self.tell(Observation::Reset);
         }
         let counts = !is_excused && matches!(self.leftover, Leftover::No);
-        self.observe(poll.result.filter(|_| counts))
+        let is_new = self.has_shown_no_pass || now >= self.since + check.period();
+        if counts && is_new && poll.result.is_some_and(|result| result.status == Status::Passing) {
+            self.passed_at.get_or_insert(now);
+        }
+        self.has_shown_no_pass |= poll.shown.is_some() && (!is_passing || has_no_result);
+        self.observe(poll.result.filter(|_| counts), now)
     }
 
-    fn observe(&mut self, result: Option<&CheckResult>) -> Option<Observation> {
+    fn observe(&mut self, result: Option<&CheckResult>, now: Timestamp) -> Option<Observation> {
         match result {
             Some(result) if result.status == Status::Passing => self.tell(Observation::Reset),
-            Some(result) => self.tell(Observation::Result(result.clone())),
+            Some(result) => {
+                self.first_failed_at.get_or_insert(now);
+                self.tell(Observation::Result(result.clone()))
+            }
             None => self.tell(Observation::Inconclusive),
         }
     }

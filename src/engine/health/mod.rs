@@ -128,6 +128,7 @@ impl Health {
     /// Takes the outcome of one of our own runs.
     pub fn on_outcome(
         &mut self,
+        context: &Context,
         desired: &DesiredInstances,
         registries: &Registries,
         runner: RunnerId,
@@ -149,7 +150,8 @@ impl Health {
         }
         let observation = match outcome {
             Ok(result) => {
-                let (result, observation) = state.on_run(check, desired.pod.as_deref(), result);
+                let (result, observation) =
+                    state.on_run(check, desired.pod.as_deref(), result, context.now);
                 // Our own last word comes first, or an outage would make news of every run.
                 let known = registries.entry_of(id, desired).and_then(|(_, entry)| {
                     entry.own_status(check).or(entry.reading(name).map(|it| it.result.status))

@@ -12,9 +12,14 @@ use crate::{
 
 /// Gives nothing if the status already says all that the review does.
 pub fn status_write(review: &PolicyReview, now: Timestamp) -> Option<(Request, Urgency)> {
-    let PolicyReview { policy, status, ready, waiting } = review;
+    let PolicyReview { policy, status, ready, never, waiting } = review;
     let (old, meta) = (&policy.status, &policy.meta);
     let ready = match ready {
+        Ok(()) if let Some(why) = never => (
+            true,
+            "Watching".into(),
+            format!("the policy watches its checks, but can restart no pod: {why}"),
+        ),
         Ok(()) => (true, "Watching".into(), "the policy watches its checks".into()),
         Err(problem) => (false, problem.reason.to_string(), problem.message.clone()),
     };
@@ -41,13 +46,15 @@ pub fn status_write(review: &PolicyReview, now: Timestamp) -> Option<(Request, U
     };
     let urgency = match () {
         () if status == *old => return None,
-        () if status.in_progress != old.in_progress => Urgency::Now,
+        () if (&status.in_progress, &status.backoff) != (&old.in_progress, &old.backoff) => {
+            Urgency::Now
+        }
         () if gist(&status) != gist(old) => Urgency::Soon,
         () => Urgency::Wording,
     };
     let request = match policy.unreadable {
         Some(_) => Request::SetPolicyConditions(meta.clone(), status.conditions),
-        None => Request::SetPolicyStatus(meta.clone(), status),
+        None => Request::SetPolicyStatus(meta.clone(), status.into()),
     };
     Some((request, urgency))
 }

@@ -6,13 +6,25 @@ use std::{
     sync::Arc,
 };
 
-use super::{countdowns::Countdowns, holds::why_report_only};
+use super::{
+    backoff::History,
+    countdowns::{Countdowns, FailingCheck},
+    holds::why_report_only,
+    in_place,
+    opinions::{Opinions, Verdict},
+};
 use crate::{
     api::Action,
     engine::state::State,
     model::{
-        instance::ServiceId, key::Key, origin::Origin, pod::Pod, problem::Problem,
-        resource::Policy, time::Timestamp,
+        instance::ServiceId,
+        key::Key,
+        origin::Origin,
+        pod::{ManagedBy, Pod},
+        problem::Problem,
+        remedy::{InPlace, Remedy},
+        resource::Policy,
+        time::Timestamp,
     },
 };
 
@@ -24,10 +36,18 @@ pub struct Candidate {
     pub policy: Arc<Policy>,
     pub check: String,
     pub output: String,
+    /// When it fell due.
     pub since: Timestamp,
-    /// The policy's action, unless `report_only` brings it down to a report.
-    pub action: Action,
+    pub failing_since: Timestamp,
+    /// What the policy asks for, unless `report_only` brings that down to a report.
+    pub remedy: Remedy,
     pub report_only: Option<Problem>,
+    pub verdict: Verdict,
+    pub history: History,
+    /// Whether the kubelet finds the pod's containers ready.
+    pub is_ready: bool,
+    /// Who runs the check, for messages.
+    pub prober: &'static str,
 }
 
 #[derive(Default)]
@@ -41,15 +61,74 @@ pub struct Candidates {
 }
 
 impl Candidate {
-    /// The strongest action wins, then the older policy.
+    fn of(
+        state: &State,
+        opinions: &Opinions,
+        (id, name, failing): (&ServiceId, &str, &FailingCheck),
+        since: Timestamp,
+    ) -> Option<Self> {
+        let (instance, now) = (state.desired.get(id)?, state.context.now);
+        let (pod, (check, check_state)) = (instance.pod.as_ref()?, state.health.check(id, name)?);
+        let policy = state.context.cache.policies.get(&failing.policy)?;
+        let spec = policy.spec.as_ref().ok()?;
+        let container = pod.container(&check.container);
+
+        // The kubelet ignores changes to the mirror of a static pod.
+        let is_in_place = pod.managed_by != ManagedBy::Kubelet
+            && in_place::has_attempts(spec, &policy.status, &pod.uid, now);
+        let (remedy, report_only) = match container.filter(|_| is_in_place) {
+            Some(it) => (
+                Remedy::InPlace(InPlace { container: it.name.clone(), image: it.image.clone() }),
+                None,
+            ),
+            None => match why_report_only(pod, spec).filter(|_| spec.may_restart()) {
+                Some(why) => (Remedy::Action(Action::Report), Some(why)),
+                None => (Remedy::Action(spec.action), None),
+            },
+        };
+        let history = History {
+            started_at: container.and_then(|it| it.run).map_or(now, |run| run.since),
+            passed_until: check_state
+                .passed_at
+                .map(|at| at.max(failing.since.before(failing.rule.freshness))),
+            time_to_show: failing.rule.freshness + check.interval,
+        };
+        Some(Self {
+            id: id.clone(),
+            origin: instance.origin.clone(),
+            pod: pod.clone(),
+            policy: policy.clone(),
+            check: name.into(),
+            output: failing.output.clone(),
+            since,
+            failing_since: failing.since,
+            remedy,
+            report_only,
+            verdict: opinions.verdict(id, check, failing, now),
+            history,
+            is_ready: instance.is_ready,
+            prober: if check.ttl().is_some() { "the controller" } else { "the Consul agent" },
+        })
+    }
+
+    /// A failure that is not in doubt wins, then the strongest remedy, then the older policy.
     fn rank(&self) -> impl Ord {
-        (self.action, Reverse((self.policy.meta.created, &self.policy.meta.key, self.since)))
+        let strength = match self.remedy {
+            Remedy::InPlace(_) => (Action::Report, true),
+            Remedy::Action(action) => (action, false),
+        };
+        let is_in_doubt = matches!(self.verdict, Verdict::Blocked | Verdict::Unavailable(_));
+        (
+            !is_in_doubt,
+            strength,
+            Reverse((self.policy.meta.created, &self.policy.meta.key, self.since)),
+        )
     }
 }
 
 impl Candidates {
     /// A pod is a candidate once, however many checks and policies say so.
-    pub(super) fn find(state: &State, countdowns: &Countdowns) -> Self {
+    pub(super) fn find(state: &State, countdowns: &Countdowns, opinions: &Opinions) -> Self {
         let (mut found, mut by_pod) = (Self::default(), BTreeMap::<&str, Candidate>::new());
         let now = state.context.now;
         for (id, check, failing) in countdowns.failing() {
@@ -61,19 +140,9 @@ impl Candidates {
                 found.next = found.next.into_iter().chain([since]).min();
                 continue;
             }
-            let Some(policy) = state.context.cache.policies.get(&failing.policy) else { continue };
-            let Ok(spec) = &policy.spec else { continue };
-            let report_only = why_report_only(pod, spec).filter(|_| spec.action != Action::Report);
-            let candidate = Candidate {
-                id: id.clone(),
-                origin: instance.origin.clone(),
-                pod: pod.clone(),
-                policy: policy.clone(),
-                check: check.into(),
-                output: failing.output.clone(),
-                since,
-                action: if report_only.is_some() { Action::Report } else { spec.action },
-                report_only,
+            let Some(candidate) = Candidate::of(state, opinions, (id, check, failing), since)
+            else {
+                continue;
             };
             if by_pod.get(&*pod.uid).is_none_or(|other| candidate.rank() > other.rank()) {
                 by_pod.insert(&pod.uid, candidate);

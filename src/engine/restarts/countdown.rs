@@ -86,11 +86,21 @@ impl Countdown {
         }
     }
 
+    /// When the failures that count began.
+    pub fn began(&self) -> Option<Timestamp> {
+        Some(self.streak?.since)
+    }
+
+    /// When the countdown ends, if the failures go on.
+    pub fn end(&self, rule: &Rule) -> Option<Timestamp> {
+        Some(self.began()? + rule.interval * u32::from(rule.limit.checked_sub(1)?))
+    }
+
     /// When the pod is, or will be, due on the evidence so far.
     pub fn due_at(&self, rule: &Rule, now: Timestamp) -> Option<Timestamp> {
         let streak = self.streak?;
         let latest = streak.latest?;
-        let deadline = streak.since + rule.interval * u32::from(rule.limit.checked_sub(1)?);
+        let deadline = self.end(rule)?;
         let enough = match rule.seen_by {
             SeenBy::Run => streak.failures >= rule.limit,
             SeenBy::Poll => latest >= deadline,

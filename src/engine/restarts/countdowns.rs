@@ -1,6 +1,6 @@
 //! A countdown for each failing check that a policy watches. A healthy check has none.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use super::{
     countdown::{Countdown, Rule, SeenBy},
@@ -11,7 +11,14 @@ use crate::{
         health::{Evidence, Observation},
         state::State,
     },
-    model::{instance::ServiceId, key::Key, origin::Source, text::excerpt, time::Timestamp},
+    model::{
+        instance::{Check, ServiceId},
+        key::Key,
+        opinion::NoAnswer,
+        origin::Source,
+        text::excerpt,
+        time::Timestamp,
+    },
 };
 
 #[derive(Default)]
@@ -29,11 +36,26 @@ pub struct FailingCheck {
     pub policy: Key,
     pub rule: Rule,
     pub countdown: Countdown,
+    /// When it began to fail, within its grace or not.
+    pub since: Timestamp,
+    /// Whether its policy may restart the pod, and wants a second opinion first.
+    wants_opinion: bool,
     /// The end of the output of the latest failure.
     pub output: String,
 }
 
+impl FailingCheck {
+    /// How far the latest probe came, if it got no answer and that calls for a second opinion.
+    pub fn unanswered(&self, check: &Check) -> Option<NoAnswer> {
+        self.wants_opinion.then(|| NoAnswer::of(check, &self.output))?
+    }
+}
+
 impl Countdowns {
+    pub fn is_failing(&self, check: &(ServiceId, String)) -> bool {
+        self.failing.contains_key(check)
+    }
+
     pub fn coverage(&self, registration: &Key) -> Option<&Coverage> {
         self.coverage.get(registration)
     }
@@ -69,6 +91,7 @@ impl Countdowns {
             let Some((policy, rule)) = rule(&self.coverage, state, id, check) else { return false };
             let has_same_terms = rule.counts_as(&failing.rule);
             (failing.policy, failing.rule) = (policy.clone(), rule);
+            failing.wants_opinion = wants_opinion(state, policy);
             has_same_terms
         });
     }
@@ -87,6 +110,8 @@ impl Countdowns {
             policy: policy.clone(),
             rule,
             countdown: Countdown::new(check_state.since),
+            since: now,
+            wants_opinion: wants_opinion(state, policy),
             output: String::new(),
         });
         match evidence.observation {
@@ -123,14 +148,22 @@ fn rule<'a>(
     let Source::Registration(registration) = &desired.get(id)?.origin.source;
     let policy = coverage.get(registration)?.policies.get(name)?;
     let spec = context.cache.policies.get(policy)?.spec.as_ref().ok()?;
-    let (check, _) = health.check(id, name)?;
+    let (check, state) = health.check(id, name)?;
     let (seen_by, freshness) = match check.ttl() {
         Some(_) => (SeenBy::Run, check.period()),
         None => (SeenBy::Poll, check.period().max(context.settings.poll_interval * 2)),
     };
-    let (limit, grace, ignore_warnings) = (spec.limit, spec.grace.0, spec.ignore_warnings);
+    let has_grace = !spec.grace_ends_on_pass || state.passed_at.is_none();
+    let grace = if has_grace { spec.grace.0 } else { Duration::ZERO };
+    let (limit, ignore_warnings) = (spec.limit, spec.ignore_warnings);
     Some((
         policy,
         Rule { limit, grace, ignore_warnings, interval: check.interval, freshness, seen_by },
     ))
+}
+
+fn wants_opinion(state: &State, policy: &Key) -> bool {
+    let spec =
+        state.context.cache.policies.get(policy).and_then(|policy| policy.spec.as_ref().ok());
+    spec.is_some_and(|spec| spec.second_opinion && spec.may_restart())
 }

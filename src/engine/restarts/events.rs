@@ -30,6 +30,16 @@ pub fn cancelled(effects: &mut Effects, pod: &Pod, why: &str) {
     effects.warn(pod, "RestartCancelled", note);
 }
 
+/// `why_kept` says why the pod is not removed either.
+pub fn not_restarted(effects: &mut Effects, pod: &Pod, container: &str, why_kept: Option<&str>) {
+    let sequel = why_kept.map_or("so the pod is removed".into(), |why| {
+        format!("and the pod is left as it is, since {why}")
+    });
+    let note = format!("Container {container} has not restarted in time, {sequel}");
+    tracing::warn!(pod = %pod.key, "{note}");
+    effects.warn(pod, "InPlaceRestartFailed", note);
+}
+
 /// Warns once of a value of the pause annotation that cannot be read.
 pub fn check_pause(
     effects: &mut Effects,

@@ -3,7 +3,8 @@
 
 use crate::{
     api::{
-        BudgetWindow, CheckRestartSpec, CheckRestartStatus, PastRestart, RestartInProgress, Share,
+        BudgetWindow, CheckRestartSpec, CheckRestartStatus, ContainerRestart, PastRestart,
+        RestartInProgress, Share,
     },
     model::{
         problem::{Problem, Reason},
@@ -29,11 +30,7 @@ pub fn admit(
     now: Timestamp,
 ) -> Result<(), Problem> {
     let PodCounts { matched, failing } = counts;
-    let too_many = match spec.max_unhealthy {
-        Share::Pods(pods) => failing > pods.into(),
-        Share::Percent(percent) => failing * 100 > usize::from(percent) * matched,
-    };
-    if too_many {
+    if is_too_many(spec, counts) {
         return Err(Reason::TooManyUnhealthy.because(format!(
             "{failing} of {matched} pods are failing and maxUnhealthy is {}, so the cause is taken to be shared",
             spec.max_unhealthy
@@ -65,8 +62,30 @@ pub fn admit(
     Ok(())
 }
 
+/// Why `maxUnhealthy` can never let this many pods restart, if that is so.
+pub fn why_never(spec: &CheckRestartSpec, matched: usize) -> Option<String> {
+    (matched > 0 && spec.may_restart() && is_too_many(spec, PodCounts { matched, failing: 1 })).then(|| {
+        format!(
+            "maxUnhealthy is {}, which one failing pod of {matched} exceeds; raise it, or give a number of pods",
+            spec.max_unhealthy
+        )
+    })
+}
+
+fn is_too_many(spec: &CheckRestartSpec, PodCounts { matched, failing }: PodCounts) -> bool {
+    match spec.max_unhealthy {
+        Share::Pods(pods) => failing > pods.into(),
+        Share::Percent(percent) => failing * 100 > usize::from(percent) * matched,
+    }
+}
+
 /// Puts a restart on record, and charges the budget for it.
-pub fn begin(spec: &CheckRestartSpec, record: &mut CheckRestartStatus, restart: PastRestart) {
+pub fn begin(
+    spec: &CheckRestartSpec,
+    record: &mut CheckRestartStatus,
+    restart: PastRestart,
+    in_place: Option<ContainerRestart>,
+) {
     let open = open_window(spec, record, (&restart.started_at).into()).cloned();
     let window = open.unwrap_or(BudgetWindow { window_start: restart.started_at.clone(), used: 0 });
     record.budget = Some(BudgetWindow { used: window.used + 1, ..window });
@@ -76,6 +95,7 @@ pub fn begin(spec: &CheckRestartSpec, record: &mut CheckRestartStatus, restart: 
         uid: restart.uid.clone(),
         check: restart.check.clone(),
         started_at: restart.started_at.clone(),
+        in_place,
         gone_at: None,
     });
     record.recent_restarts.push(restart);
@@ -83,18 +103,19 @@ pub fn begin(spec: &CheckRestartSpec, record: &mut CheckRestartStatus, restart: 
 }
 
 /// Strikes a restart that did not happen from the record, and refunds it.
-pub fn refund(record: &mut CheckRestartStatus, pod_uid: &str) {
-    let Some(place) = record.in_progress.iter().position(|restart| restart.uid == pod_uid) else {
-        return;
-    };
+pub fn refund(record: &mut CheckRestartStatus, pod_uid: &str) -> Option<RestartInProgress> {
+    let place = record.in_progress.iter().position(|restart| restart.uid == pod_uid)?;
     let restart = record.in_progress.remove(place);
     record.restarts = record.restarts.saturating_sub(1);
-    record.recent_restarts.retain(|past| past.uid != pod_uid);
+    record
+        .recent_restarts
+        .retain(|past| past.uid != pod_uid || past.started_at != restart.started_at);
     if let Some(window) = &mut record.budget
         && window.window_start <= restart.started_at
     {
         window.used = window.used.saturating_sub(1);
     }
+    Some(restart)
 }
 
 /// Notes which pods have gone, and frees the places whose cooldown has ended.
@@ -143,6 +164,7 @@ mod tests {
             node,
             check,
             action: Action::Delete,
+            container: None,
             started_at: at(time).into(),
             output,
         }
@@ -185,7 +207,7 @@ mod tests {
     #[test]
     fn a_place_is_held_until_the_cooldown_after_its_pod_is_gone() {
         let (spec, mut record) = (spec(json!({"grace": "20s"})), CheckRestartStatus::default());
-        begin(&spec, &mut record, restart("a", 0.0));
+        begin(&spec, &mut record, restart("a", 0.0), None);
         for (time, gone, free) in
             [(99.0, false, false), (100.0, true, false), (119.9, true, false), (120.0, true, true)]
         {
@@ -202,12 +224,12 @@ mod tests {
     fn the_budgets_window_is_fixed_and_a_refund_goes_to_the_window_that_paid() {
         let spec = spec(json!({"maxConcurrent": 9, "budget": {"attempts": 1, "interval": "100s"}}));
         let mut record = CheckRestartStatus::default();
-        begin(&spec, &mut record, restart("a", 10.0));
-        begin(&spec, &mut record, restart("b", 109.0));
+        begin(&spec, &mut record, restart("a", 10.0), None);
+        begin(&spec, &mut record, restart("b", 109.0), None);
         assert_eq!(held(&spec, &record, 109.9), Some(Reason::BudgetExhausted));
         assert_eq!(held(&spec, &record, 110.0), None);
 
-        begin(&spec, &mut record, restart("c", 110.0));
+        begin(&spec, &mut record, restart("c", 110.0), None);
         refund(&mut record, "b");
         assert_eq!(record.budget.as_ref().unwrap().used, 1);
         refund(&mut record, "c");
@@ -218,7 +240,7 @@ mod tests {
     #[test]
     fn the_last_ten_restarts_are_kept() {
         let (spec, mut record) = (spec(json!({})), CheckRestartStatus::default());
-        (0..12).for_each(|n| begin(&spec, &mut record, restart(&n.to_string(), 0.0)));
+        (0..12).for_each(|n| begin(&spec, &mut record, restart(&n.to_string(), 0.0), None));
         assert_eq!((record.recent_restarts.len(), &*record.recent_restarts[0].uid), (10, "2"));
     }
 }

@@ -11,16 +11,13 @@ use crate::{
         pod::{ManagedBy, Pod},
         problem::{Problem, Reason},
         resource::Policy,
-        time::Timestamp,
     },
 };
 
 /// Why a pod that is due because of this instance must wait.
 pub fn why_held(state: &State, policy: &Policy, pod: &Pod, id: &ServiceId) -> Option<Problem> {
     let State { context, desired, registries, health } = state;
-    if let Some(problem) =
-        policy.unreadable.clone().or_else(|| why_paused(policy, pod, context.now))
-    {
+    if let Some(problem) = policy.unreadable.clone().or_else(|| why_paused(context, policy, pod)) {
         return Some(problem);
     }
     if !context.cache.is_node_ready(&pod.node) {
@@ -80,23 +77,36 @@ pub fn why_unconfirmed(
 
 /// Why a restart that is on record must not go on. Because of this, whoever can write a policy's
 /// status can remove no pod that the policy itself could not.
-pub fn why_cancelled(context: &Context, policy: &Policy, pod: &Pod) -> Option<&'static str> {
+pub fn why_cancelled(
+    context: &Context,
+    policy: &Policy,
+    pod: &Pod,
+    is_in_place: bool,
+) -> Option<&'static str> {
     let Ok(spec) = &policy.spec else { return Some("its policy is gone or broken") };
     let registration =
         context.cache.registrations.get(&pod.key.sibling(&spec.service_registration));
     let selector = registration.and_then(|registration| registration.selector.as_ref());
-    if why_paused(policy, pod, context.now).is_some() {
+    if why_paused(context, policy, pod).is_some() {
         Some("restarts are paused")
-    } else if spec.action == Action::Report || spec.limit == 0 {
+    } else if spec.limit == 0
+        || if is_in_place { spec.in_place.attempts == 0 } else { spec.action == Action::Report }
+    {
         Some("restarts are switched off")
     } else if !selector.is_some_and(|selector| pod.is_selected_by(selector)) {
         Some("the registration does not select the pod")
+    } else if is_in_place {
+        (pod.managed_by == ManagedBy::Kubelet).then_some("it is a static pod")
     } else {
         why_report_only(pod, spec).map(|_| "nothing would recreate the pod")
     }
 }
 
-fn why_paused(policy: &Policy, pod: &Pod, now: Timestamp) -> Option<Problem> {
-    pause::hold(policy.pause.as_deref(), "the policy", now)
-        .or_else(|| pause::hold(pod.annotations.get(PAUSE_ANNOTATION), "the pod", now))
+fn why_paused(context: &Context, policy: &Policy, pod: &Pod) -> Option<Problem> {
+    let bearers = [
+        (context.pause.as_deref(), "the whole installation, on its Lease,"),
+        (policy.pause.as_deref(), "the policy"),
+        (pod.annotations.get(PAUSE_ANNOTATION), "the pod"),
+    ];
+    bearers.into_iter().find_map(|(value, bearer)| pause::hold(value, bearer, context.now))
 }

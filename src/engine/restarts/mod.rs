@@ -1,15 +1,16 @@
 //! Restarts the pods whose checks stay unhealthy. Everything about a restart is in this folder.
 //!
 //! ```text
-//! evidence ─▶ countdowns ─▶ candidates ─▶ review ──────────▶ under_way ─▶ Request::RemovePod
-//!                 ▲                        asks holds,        follows
-//!              coverage                    guards, admission  stage
+//! evidence ─▶ countdowns ─▶ candidates ─▶ review ──────────────▶ under_way ─▶ Request::Restart
+//!                 ▲             ▲          asks holds, guards,     follows
+//!              coverage      opinions      backoff and admission   stage
 //! ```
 //!
-//! `holds`, `guards`, `admission` and `stage` are the rules. They are pure functions, which return
-//! their reasons. The other files keep the state, and act on what the rules say.
+//! `holds`, `guards`, `backoff`, `admission` and `stage` are the rules. They are pure functions, which
+//! return their reasons. The other files keep the state, and act on what the rules say.
 
 mod admission;
+mod backoff;
 mod candidates;
 mod countdown;
 mod countdowns;
@@ -17,7 +18,11 @@ mod coverage;
 mod events;
 mod guards;
 mod holds;
+mod in_place;
+mod opinions;
 mod pause;
+mod progress;
+mod rate_limit;
 mod review;
 mod stage;
 mod under_way;
@@ -26,24 +31,26 @@ use std::collections::BTreeSet;
 
 pub use self::review::PolicyReview;
 use self::{
-    candidates::Candidates, countdowns::Countdowns, review::Reviewer, stage::Stage,
-    under_way::UnderWay,
+    candidates::Candidates, countdowns::Countdowns, opinions::Opinions, rate_limit::RateLimit,
+    review::Reviewer, stage::Stage, under_way::UnderWay,
 };
 use super::{
     context::Context,
     deadline::Deadline,
     desired::Withdrawal,
     health::Evidence,
-    io::{Effects, LiveObjects, RestartId},
+    io::{Effects, LiveObjects, OpinionId, RestartId},
     state::State,
 };
 use crate::{
-    api::{Action, PAUSE_ANNOTATION},
+    api::PAUSE_ANNOTATION,
     model::{
         key::Key,
+        opinion::Opinion,
         origin::{Origin, Source},
         pod::Pod,
         problem::{Problem, Reason},
+        remedy::Remedy,
         resource::Policy,
         time::Timestamp,
     },
@@ -53,6 +60,8 @@ use crate::{
 pub struct Restarts {
     countdowns: Countdowns,
     under_way: UnderWay,
+    opinions: Opinions,
+    rate_limit: RateLimit,
     /// The pods that have been reported since they began to fail, each with its policy.
     reported: BTreeSet<(Key, String)>,
     /// Policies that have failing pods, restarts or news. They are reviewed at least once a second,
@@ -96,6 +105,7 @@ impl Restarts {
             }
         }
         if let Some(new) = new {
+            self.rate_limit.count_record(new, *now);
             let before = old.and_then(|old| old.pause.as_deref());
             events::check_pause(effects, new.into(), before, new.pause.as_deref(), *now);
         }
@@ -142,8 +152,24 @@ impl Restarts {
         context: &Context,
         restart: RestartId,
         live: Result<Box<LiveObjects>, Problem>,
+        effects: &mut Effects,
     ) {
-        self.under_way.on_live_objects(context, restart, live);
+        self.under_way.on_live_objects(context, restart, live, effects);
+        self.deadline.set_by(context.now);
+    }
+
+    pub fn on_opinion(
+        &mut self,
+        context: &Context,
+        id: OpinionId,
+        opinion: Result<Opinion, Problem>,
+    ) {
+        self.opinions.on_opinion(id, opinion);
+        self.deadline.set_by(context.now);
+    }
+
+    /// The pause of the whole installation has changed.
+    pub fn on_pause(&mut self, context: &Context) {
         self.deadline.set_by(context.now);
     }
 
@@ -153,14 +179,14 @@ impl Restarts {
         self.deadline.set_by(context.now);
     }
 
-    pub fn on_removed(
+    pub fn on_restarted(
         &mut self,
         context: &Context,
         restart: RestartId,
-        outcome: Result<Action, Problem>,
+        outcome: Result<Remedy, Problem>,
         effects: &mut Effects,
     ) {
-        self.under_way.on_removed(context, restart, outcome, effects);
+        self.under_way.on_restarted(context, restart, outcome, effects);
         self.deadline.set_by(context.now);
     }
 
@@ -180,8 +206,9 @@ impl Restarts {
     }
 
     /// Finds the pods that are due, and forgets what was decided about those that no longer are.
-    pub fn find_candidates(&mut self, state: &State) -> Candidates {
-        let candidates = Candidates::find(state, &self.countdowns);
+    pub fn find_candidates(&mut self, state: &State, effects: &mut Effects) -> Candidates {
+        self.opinions.ask_ahead(state, &self.countdowns, effects);
+        let candidates = Candidates::find(state, &self.countdowns, &self.opinions);
         let is_due = |policy, uid| candidates.due(policy).iter().any(|it| it.pod.uid == uid);
         let lapsed = (self.under_way.all()).filter(|(uid, it)| {
             matches!(it.stage, Stage::Confirmed { .. }) && !is_due(&it.policy, *uid)
@@ -216,9 +243,18 @@ impl Restarts {
         effects: &mut Effects,
     ) -> Option<PolicyReview> {
         let policy = state.context.cache.policies.get(key)?;
-        let Self { countdowns, under_way, reported, .. } = self;
-        let review =
-            Reviewer { state, countdowns, candidates, under_way, reported, effects }.review(policy);
+        let Self { countdowns, under_way, opinions, rate_limit, reported, .. } = self;
+        let review = Reviewer {
+            state,
+            countdowns,
+            candidates,
+            under_way,
+            opinions,
+            rate_limit,
+            reported,
+            effects,
+        }
+        .review(policy);
         let held_by_consul = (review.waiting.iter()).filter(|(_, why)| {
             matches!(why.reason, Reason::ConsulUnreadable | Reason::Maintenance)
         });
@@ -232,6 +268,8 @@ impl Restarts {
         let key = &review.policy.meta.key;
         if review.waiting.is_empty()
             && review.status.in_progress.is_empty()
+            && review.status.in_place.is_empty()
+            && review.status.backoff.is_none()
             && !candidates.failing.contains_key(key)
             && self.under_way.all().all(|(_, restart)| restart.policy != *key)
         {
@@ -244,8 +282,17 @@ impl Restarts {
     pub fn missed(&self, state: &State) -> Vec<Key> {
         let (countdowns, candidates) = (&self.countdowns, &Candidates::default());
         let is_missed = |policy: &&std::sync::Arc<Policy>| {
-            let (under_way, reported, effects) = &mut Default::default();
-            let reviewer = Reviewer { state, countdowns, candidates, under_way, reported, effects };
+            let (under_way, opinions, rate_limit, reported, effects) = &mut Default::default();
+            let reviewer = Reviewer {
+                state,
+                countdowns,
+                candidates,
+                under_way,
+                opinions,
+                rate_limit,
+                reported,
+                effects,
+            };
             let PolicyReview { status, ready, .. } = reviewer.review(policy);
             let shown = |kind: usize| policy.status.conditions.get(kind).map(|it| &*it.reason);
             let reason =

@@ -4,16 +4,25 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     admission::{Admission, Standing, admit},
+    backoff,
     candidates::{Candidate, Candidates},
     countdowns::Countdowns,
+    coverage::Coverage,
     events,
     guards::{self, PodCounts},
     holds::why_held,
+    in_place,
+    opinions::Opinions,
+    progress::Watched,
+    rate_limit::RateLimit,
     stage::Stage,
     under_way::UnderWay,
 };
 use crate::{
-    api::{Action, CheckRestartSpec, CheckRestartStatus, PastRestart, RestartInProgress},
+    api::{
+        Action, CheckRestartSpec, CheckRestartStatus, ContainerRestart, PastRestart,
+        RestartInProgress,
+    },
     engine::{
         context::Context,
         io::{Effect, Effects},
@@ -24,7 +33,9 @@ use crate::{
         origin::Source,
         pod::PodPhase,
         problem::{Problem, Reason},
+        remedy::Remedy,
         resource::Policy,
+        time::Timestamp,
     },
 };
 
@@ -35,6 +46,8 @@ pub struct PolicyReview {
     pub status: CheckRestartStatus,
     /// Whether the policy watches every check that it names.
     pub ready: Result<(), Problem>,
+    /// Why it can restart none of its pods, however they fail.
+    pub never: Option<String>,
     /// The pods that wait for a restart, by name, and why.
     pub waiting: Vec<(String, Problem)>,
 }
@@ -44,6 +57,8 @@ pub struct Reviewer<'a> {
     pub countdowns: &'a Countdowns,
     pub candidates: &'a Candidates,
     pub under_way: &'a mut UnderWay,
+    pub opinions: &'a mut Opinions,
+    pub rate_limit: &'a mut RateLimit,
     /// The pods that have been reported since they began to fail, each with its policy.
     pub reported: &'a mut BTreeSet<(Key, String)>,
     pub effects: &'a mut Effects,
@@ -53,18 +68,27 @@ impl Reviewer<'_> {
     pub fn review(mut self, policy: &Arc<Policy>) -> PolicyReview {
         let (key, context) = (&policy.meta.key, &self.state.context);
         let (mut status, due) = (policy.status.clone(), self.candidates.due(key));
-        for (uid, restart) in self.under_way.all() {
-            if restart.stage == Stage::GivenUp && restart.policy == *key {
-                guards::refund(&mut status, uid);
-            }
-        }
+        self.follow_restarts(key, &mut status);
         let (matched, ready) = self.reach(policy);
-        let failing = self.candidates.failing.get(key).map_or(0, BTreeSet::len);
+        let no_pods = BTreeSet::new();
+        let failing = self.candidates.failing.get(key).unwrap_or(&no_pods);
+        let counts = PodCounts { matched, failing: failing.len() };
         let mut waiting = Vec::new();
         if let Ok(spec) = &policy.spec {
-            guards::settle(spec, &mut status, |record| is_gone(context, key, record), context.now);
+            guards::settle(spec, &mut status, |record| is_over(context, key, record), context.now);
+            in_place::settle(spec, &mut status, context.now);
+            let none = Coverage::default();
+            let coverage = self.countdowns.coverage(&key.sibling(&spec.service_registration));
+            let coverage = coverage.unwrap_or(&none);
+            let watched = Watched { state: self.state, policy: key, spec, coverage, failing };
+            if spec.may_restart() && policy.unreadable.is_none() {
+                backoff::notice(spec, &mut status, counts, context.now);
+            }
+            if let Some(progress) = status.backoff.as_ref().map(|state| watched.progress(state)) {
+                backoff::settle(spec, &mut status, counts, &progress, context.now);
+            }
             for candidate in due {
-                let why = self.step(spec, &mut status, PodCounts { matched, failing }, candidate);
+                let why = self.step(&watched, &mut status, counts, candidate);
                 waiting.extend(why.map(|problem| (candidate.pod.key.name.clone(), problem)));
             }
         }
@@ -76,64 +100,98 @@ impl Reviewer<'_> {
         });
         waiting.extend(given_up.map(|(_, it)| (it.pod.name.clone(), it.problem.clone())));
         (status.watched_pods, status.failing_pods) =
-            if policy.unreadable.is_some() { (0, 0) } else { (matched, failing) };
-        PolicyReview { policy: policy.clone(), status, ready, waiting }
+            if policy.unreadable.is_some() { (0, 0) } else { (matched, failing.len()) };
+        let never = policy.spec.as_ref().ok().and_then(|spec| guards::why_never(spec, matched));
+        PolicyReview { policy: policy.clone(), status, ready, never, waiting }
+    }
+
+    /// Has the record say what has become of the restarts that did not go as planned.
+    fn follow_restarts(&self, policy: &Key, status: &mut CheckRestartStatus) {
+        for (uid, restart) in self.under_way.all().filter(|(_, it)| it.policy == *policy) {
+            match restart.stage {
+                Stage::GivenUp if let Some(refunded) = guards::refund(status, uid) => {
+                    backoff::refund(status);
+                    if refunded.in_place.is_some() {
+                        in_place::refund(status, uid);
+                    }
+                }
+                Stage::Escalating => in_place::escalate(status, uid),
+                Stage::Abandoning => in_place::abandon(status, uid, self.state.context.now),
+                _ => {}
+            }
+        }
     }
 
     /// Takes a due pod one step further. Answers with the reason for which it still waits.
     fn step(
         &mut self,
-        spec: &CheckRestartSpec,
+        watched: &Watched<'_>,
         status: &mut CheckRestartStatus,
         counts: PodCounts,
         candidate: &Candidate,
     ) -> Option<Problem> {
-        let Candidate { pod, policy, .. } = candidate;
+        let Candidate { id, pod, policy, check, .. } = candidate;
         let now = self.state.context.now;
+        let refusal = self.under_way.refusals().get(&pod.uid);
+        let refused = refusal.map(|refusal| refusal.problem.clone());
+        // A neighbour has to have had time to fail too.
+        let has_reachable_neighbour = || {
+            now >= candidate.failing_since + candidate.history.time_to_show / 2
+                && watched.has_reachable_neighbour(&pod.node, check)
+        };
+        let standing = Standing {
+            now,
+            hold: why_held(self.state, policy, pod, id),
+            guards: self.guards(watched.spec, status, counts, candidate),
+            stage: self.under_way.stage(&pod.uid),
+            refusal,
+            has_reachable_neighbour: &has_reachable_neighbour,
+        };
+        match admit(candidate, standing) {
+            Admission::Wait(why) => {
+                self.under_way.unconfirm(&pod.uid);
+                return Some(why);
+            }
+            Admission::UnderWay => {}
+            Admission::Report => {
+                self.report(candidate);
+                return candidate.report_only.clone();
+            }
+            Admission::Ask => {
+                self.opinions.ask(self.state, id, check, &policy.meta.key, self.effects);
+            }
+            Admission::Confirm => self.under_way.confirm(candidate, self.effects),
+            Admission::Record => {
+                self.under_way.record(&pod.uid);
+                self.rate_limit.count(&pod.uid, now);
+                record(watched.spec, status, candidate, now);
+            }
+        }
+        refused
+    }
+
+    /// Whether the policy and the installation have room for this pod's restart.
+    fn guards(
+        &self,
+        spec: &CheckRestartSpec,
+        status: &CheckRestartStatus,
+        counts: PodCounts,
+        Candidate { pod, policy, history, .. }: &Candidate,
+    ) -> Result<(), Problem> {
+        let Context { settings, now, .. } = &self.state.context;
         // One that is being recorded is already in `status`.
         let ahead = self.under_way.all().filter(|(uid, restart)| {
             matches!(restart.stage, Stage::Confirming | Stage::Confirmed { .. })
                 && restart.policy == policy.meta.key
                 && *uid != pod.uid
         });
-        let refusal = self.under_way.refusals().get(&pod.uid);
-        let refused = refusal.map(|refusal| refusal.problem.clone());
-        let standing = Standing {
-            now,
-            hold: why_held(self.state, policy, pod, &candidate.id),
-            guards: guards::admit(spec, status, counts, ahead.count(), now),
-            stage: self.under_way.stage(&pod.uid),
-            refusal,
-        };
-        match admit(candidate, standing) {
-            Admission::Wait(why) => {
-                self.under_way.unconfirm(&pod.uid);
-                Some(why)
-            }
-            Admission::UnderWay => refused,
-            Admission::Report => {
-                self.report(candidate);
-                candidate.report_only.clone()
-            }
-            Admission::Confirm { dry_run } => {
-                self.under_way.confirm(candidate, dry_run, self.effects);
-                refused
-            }
-            Admission::Record => {
-                self.under_way.record(&pod.uid);
-                let restart = PastRestart {
-                    pod: pod.key.name.clone(),
-                    uid: pod.uid.clone(),
-                    node: pod.node.clone(),
-                    check: candidate.check.clone(),
-                    action: candidate.action,
-                    started_at: now.into(),
-                    output: candidate.output.clone(),
-                };
-                guards::begin(spec, status, restart);
-                None
-            }
+        let ahead = ahead.count();
+        guards::admit(spec, status, counts, ahead, *now)?;
+        if status.in_progress.iter().any(|restart| restart.uid == pod.uid) {
+            return Err(Reason::MaxConcurrent.because("its last restart is still in its cooldown"));
         }
+        backoff::admit(spec, status, counts, ahead, *history, *now)?;
+        self.rate_limit.admit(settings.max_restarts_per_minute, *now)
     }
 
     fn report(&mut self, Candidate { pod, policy, check, output, report_only, .. }: &Candidate) {
@@ -141,7 +199,7 @@ impl Reviewer<'_> {
             let why = report_only.as_ref().map_or("the action is Report", |it| &it.message);
             let lead = format!("Not restarting pod {} ({why})", pod.key.name);
             events::announce(self.effects, pod, policy, &lead, check, output);
-            self.effects.push(Effect::Restarted(Action::Report));
+            self.effects.push(Effect::Restarted(Remedy::Action(Action::Report)));
         }
     }
 
@@ -172,11 +230,45 @@ impl Reviewer<'_> {
     }
 }
 
-fn is_gone(context: &Context, policy: &Key, record: &RestartInProgress) -> bool {
-    match context.cache.pod(&policy.sibling(&record.pod), &record.uid) {
-        Some(pod) => {
-            matches!(pod.phase, PodPhase::Terminating { deadline } if deadline <= context.now)
+/// Puts a restart on record.
+fn record(
+    spec: &CheckRestartSpec,
+    status: &mut CheckRestartStatus,
+    candidate: &Candidate,
+    now: Timestamp,
+) {
+    let Candidate { pod, check, output, remedy, .. } = candidate;
+    let container = match remedy {
+        Remedy::InPlace(what) => pod.container(&what.container),
+        Remedy::Action(_) => None,
+    };
+    let restart = PastRestart {
+        pod: pod.key.name.clone(),
+        uid: pod.uid.clone(),
+        node: pod.node.clone(),
+        check: check.clone(),
+        action: spec.action,
+        container: container.map(|it| it.name.clone()),
+        started_at: now.into(),
+        output: output.clone(),
+    };
+    let in_place = container.map(|it| {
+        in_place::begin(status, &pod.uid, now);
+        ContainerRestart {
+            container: it.name.clone(),
+            image: it.image.to_string(),
+            restart_count: it.restart_count,
         }
-        None => context.cache.pods.forbidden(&policy.namespace).is_none(),
-    }
+    });
+    guards::begin(spec, status, restart, in_place);
+    backoff::begin(spec, status, now);
+}
+
+/// Whether the pod is gone, or its container has restarted.
+fn is_over(context: &Context, policy: &Key, record: &RestartInProgress) -> bool {
+    let Some(pod) = context.cache.pod(&policy.sibling(&record.pod), &record.uid) else {
+        return context.cache.pods.forbidden(&policy.namespace).is_none();
+    };
+    in_place::has_ended(record, pod)
+        || matches!(pod.phase, PodPhase::Terminating { deadline } if deadline <= context.now)
 }

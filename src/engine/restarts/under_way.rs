@@ -8,10 +8,10 @@ use super::{
     candidates::Candidate,
     events,
     holds::{why_cancelled, why_unconfirmed},
+    in_place,
     stage::{Facts, Stage, Step},
 };
 use crate::{
-    api::Action,
     engine::{
         context::Context,
         desired::Withdrawal,
@@ -20,8 +20,10 @@ use crate::{
     },
     model::{
         key::Key,
+        origin::Origin,
         pod::{Pod, PodPhase},
         problem::{Problem, Reason},
+        remedy::{InPlace, Remedy},
         resource::Policy,
         time::Timestamp,
     },
@@ -65,15 +67,14 @@ impl UnderWay {
     }
 
     /// Begins a restart, with a read of its pod from the API server.
-    pub fn confirm(
-        &mut self,
-        candidate: &Candidate,
-        dry_run: Option<Action>,
-        effects: &mut Effects,
-    ) {
+    pub fn confirm(&mut self, candidate: &Candidate, effects: &mut Effects) {
         let id = self.begin(&candidate.pod, &candidate.policy.meta.key, Stage::Confirming);
         let (purpose, origin) = (Purpose::Restart(id), candidate.origin.clone());
-        effects.request(Request::LiveGet { purpose, origin, dry_run });
+        effects.request(Request::LiveGet {
+            purpose,
+            origin,
+            dry_run: Some(candidate.remedy.clone()),
+        });
     }
 
     pub fn on_live_objects(
@@ -81,8 +82,14 @@ impl UnderWay {
         context: &Context,
         id: RestartId,
         live: Result<Box<LiveObjects>, Problem>,
+        effects: &mut Effects,
     ) {
-        let Some((uid, Restart { pod, .. })) = self.find(id) else { return };
+        let Some((uid, Restart { pod, policy, stage, .. })) = self.find(id) else { return };
+        if stage == Stage::Overdue {
+            let next =
+                live.ok().and_then(|live| after_overdue(context, &policy, &uid, &live, effects));
+            return self.enter(&uid, next.or(Some(Stage::still_restarting(context.now))));
+        }
         let earlier = self.refusals.remove(&uid);
         let Some(problem) =
             live.map_or_else(Some, |live| why_unconfirmed(context, &pod, &uid, &live))
@@ -122,7 +129,10 @@ impl UnderWay {
         let key = &policy.meta.key;
         for record in policy.status.in_progress.iter().filter(|_| !policy.meta.deleting) {
             let pod = context.cache.pod(&key.sibling(&record.pod), &record.uid);
-            let Some(pod) = pod.filter(|pod| is_standing(pod)) else { continue };
+            let Some(pod) = pod.filter(|pod| is_standing(pod) && !in_place::has_ended(record, pod))
+            else {
+                continue;
+            };
             match self.restarts.get(&pod.uid) {
                 Some(known) if known.stage.is_on_record() => {}
                 Some(known) if known.stage == Stage::Recording && known.policy == *key => {
@@ -148,27 +158,35 @@ impl UnderWay {
         self.restarts.values().filter_map(|restart| restart.stage.deadline()).min()
     }
 
-    pub fn on_removed(
+    pub fn on_restarted(
         &mut self,
         context: &Context,
         id: RestartId,
-        outcome: Result<Action, Problem>,
+        outcome: Result<Remedy, Problem>,
         effects: &mut Effects,
     ) {
         // This comes first, since the pod's watch may have been quicker, and ended the restart.
-        if let Ok(action) = outcome {
-            effects.push(Effect::Restarted(action));
+        if let Ok(remedy) = &outcome {
+            effects.push(Effect::Restarted(remedy.clone()));
         }
         let Some((uid, Restart { policy, pod, stage, .. })) = self.find(id) else { return };
-        let Err(problem) = outcome else { return self.enter(&uid, Some(Stage::Removed)) };
+        let problem = match outcome {
+            Ok(Remedy::Action(_)) => return self.enter(&uid, Some(Stage::Removed)),
+            Ok(Remedy::InPlace(_)) => {
+                let seconds = context.cache.pod(&pod, &uid).map_or(0, |pod| pod.seconds_to_stop);
+                let stage = Stage::restarting(Duration::from_secs(seconds.into()), context.now);
+                return self.enter(&uid, Some(stage));
+            }
+            Err(problem) => problem,
+        };
         let stage = stage.after_refusal(context.now);
         self.enter(&uid, Some(stage));
         if stage != Stage::GivenUp {
-            return tracing::warn!(%pod, "cannot remove the pod yet: {problem}");
+            return tracing::warn!(%pod, "cannot restart the pod yet: {problem}");
         }
         let name = &pod.name;
         let note =
-            format!("Pod {name} could not be removed, and goes back into service: {problem}");
+            format!("Pod {name} could not be restarted, and goes back into service: {problem}");
         tracing::warn!(%pod, "{note}");
         if let Some(pod) = context.cache.pod(&pod, &uid) {
             effects.warn(&**pod, Reason::RestartRefused.to_string(), note);
@@ -185,14 +203,18 @@ impl UnderWay {
         let policy = context.cache.policies.get(&restart.policy).filter(|it| !it.meta.deleting);
         let spec = policy.and_then(|policy| policy.spec.as_ref().ok());
         let is_leaving = matches!(restart.stage, Stage::Leaving { .. });
+        let record = policy.and_then(|policy| policy.restart_of(uid));
+        let is_in_place = record.is_some_and(|record| record.in_place.is_some());
         let facts = Facts {
             now: context.now,
-            record: policy.and_then(|policy| policy.restart_of(uid)),
+            record,
             is_standing: pod.is_some(),
             is_in_service: is_leaving && pod.is_some_and(|pod| is_in_service(state, pod)),
-            cancel_reason: policy
+            has_ended: record
                 .zip(pod)
-                .and_then(|(policy, pod)| why_cancelled(context, policy, pod)),
+                .is_some_and(|(record, pod)| in_place::has_ended(record, pod)),
+            cancel_reason: (policy.zip(pod))
+                .and_then(|(policy, pod)| why_cancelled(context, policy, pod, is_in_place)),
             shutdown_delay: spec.map_or(Duration::ZERO, |spec| spec.shutdown_delay.0),
         };
         let next = match restart.stage.next(&facts)? {
@@ -255,26 +277,64 @@ fn on_entering(
 ) -> Option<()> {
     match stage {
         Stage::Leaving { .. } => {
-            let past = policy.status.recent_restarts.iter().find(|past| past.uid == pod.uid);
+            let past = policy.status.recent_restarts.iter().rfind(|past| past.uid == pod.uid);
             let is_ours = restart.stage == Stage::Recorded { is_ours: true };
             let verb = if is_ours { "Restarting" } else { "Resuming the restart of" };
             let lead = format!("{verb} pod {} on node {}", pod.key.name, pod.node);
+            let lead = match &facts.record?.in_place {
+                Some(it) => format!("{lead} in place, by restarting container {}", it.container),
+                None => lead,
+            };
             let output = past.map_or("", |past| &past.output);
             events::announce(effects, pod, policy, &lead, &facts.record?.check, output);
         }
         Stage::Draining { .. } if facts.is_in_service => {
             tracing::warn!(pod = %pod.key, "the pod is still in service; restarting it regardless");
         }
-        Stage::Removing { .. } => effects.request(Request::RemovePod {
-            restart: restart.id,
-            pod: pod.key.clone(),
-            uid: pod.uid.clone(),
-            action: policy.spec.as_ref().ok()?.action,
-            policy: policy.clone(),
-        }),
+        Stage::Requesting { .. } => {
+            let remedy = match &facts.record?.in_place {
+                Some(it) => Remedy::InPlace(InPlace {
+                    container: it.container.clone(),
+                    image: it.image.as_str().into(),
+                }),
+                None => Remedy::Action(policy.spec.as_ref().ok()?.action),
+            };
+            let (pod, uid, policy) = (pod.key.clone(), pod.uid.clone(), policy.clone());
+            effects.request(Request::Restart { restart: restart.id, pod, uid, remedy, policy });
+        }
+        Stage::Overdue => {
+            // A policy whose spec is broken names no registration, and the read then finds no pod.
+            let name =
+                policy.spec.as_ref().map_or(&policy.meta.key.name, |it| &it.service_registration);
+            let origin = Origin::of(&pod.key.sibling(name), pod).into();
+            let purpose = Purpose::Restart(restart.id);
+            effects.request(Request::LiveGet { purpose, origin, dry_run: None });
+        }
         _ => {}
     }
     Some(())
+}
+
+/// The stage that follows, if the API server shows that the container has still not restarted.
+fn after_overdue(
+    context: &Context,
+    policy: &Key,
+    uid: &str,
+    live: &LiveObjects,
+    effects: &mut Effects,
+) -> Option<Stage> {
+    let policy = context.cache.policies.get(policy)?;
+    let record = policy.restart_of(uid)?;
+    let Some(pod) = live.pod.as_ref().filter(|pod| pod.uid == uid) else {
+        return Some(Stage::Abandoning);
+    };
+    // A kubelet that is cut off reports nothing, whatever its containers do.
+    if in_place::has_ended(record, pod) || !live.node.as_ref()?.ready {
+        return None;
+    }
+    let why_kept = why_cancelled(context, policy, pod, false);
+    events::not_restarted(effects, pod, &record.in_place.as_ref()?.container, why_kept);
+    Some(if why_kept.is_some() { Stage::Abandoning } else { Stage::Escalating })
 }
 
 fn is_standing(pod: &Pod) -> bool {

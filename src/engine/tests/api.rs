@@ -9,6 +9,7 @@ use crate::{
         key::Key,
         pod::{Node, Pod, PodPhase},
         problem::{Problem, Reason},
+        remedy::Remedy,
         resource::{Meta, Policy, Registration},
         time::Timestamp,
     },
@@ -25,6 +26,8 @@ pub struct Api {
     pub events: Vec<Event>,
     /// The UID of each pod that was removed, and when and how.
     pub removed: Vec<(String, Timestamp, Action)>,
+    /// The UID of each pod whose container was told to restart, and when.
+    pub patched: Vec<(String, Timestamp)>,
     /// Each restart that was put on record, with its policy as it was just before.
     pub recorded: Vec<(Policy, RestartInProgress)>,
     /// What the watches have yet to pick up.
@@ -83,7 +86,7 @@ impl Api {
 
     pub fn put_policy(&mut self, mut policy: Policy) -> Policy {
         self.stamp(&mut policy.meta);
-        self.changes.push(Update::Policy(Change::Applied(policy.clone())));
+        self.changes.push(Update::Policy(Change::Applied(policy.clone()).into()));
         self.policies.insert(policy.meta.key.clone(), policy.clone());
         policy
     }
@@ -97,7 +100,7 @@ impl Api {
         self.changes.extend(list(&self.pods).map(Update::Pod));
         self.changes.extend(list(&self.nodes).map(Update::Node));
         self.changes.extend(list(&self.registrations).map(|it| Update::Registration(it.into())));
-        self.changes.extend(list(&self.policies).map(Update::Policy));
+        self.changes.extend(list(&self.policies).map(|it| Update::Policy(it.into())));
     }
 
     pub fn registration(&self) -> &Registration {
@@ -144,19 +147,20 @@ impl Api {
                     let new = status.in_progress.iter().filter(is_new);
                     self.recorded.extend(new.map(|restart| (stored.clone(), restart.clone())));
                 }
-                let saved =
-                    stored.map(|stored| Box::new(self.put_policy(Policy { status, ..stored })));
+                let saved = stored
+                    .map(|stored| Box::new(self.put_policy(Policy { status: *status, ..stored })));
                 Input::SavedPolicy(meta.key, saved.ok_or(SaveError::Outdated))
             }
             Request::SetPolicyConditions(meta, conditions) => {
                 let status = self.policies[&meta.key].status.clone();
                 let observed_generation = meta.generation;
                 let status = CheckRestartStatus { observed_generation, conditions, ..status };
-                return self.perform(Request::SetPolicyStatus(meta, status), now);
+                return self.perform(Request::SetPolicyStatus(meta, status.into()), now);
             }
-            Request::RemovePod { restart, pod, uid, action, policy } => {
-                let record = &self.policies[&policy.meta.key].status.in_progress;
-                let outcome = if record.iter().any(|restart| restart.uid == uid) {
+            Request::Restart { restart, pod, uid, remedy, policy } => {
+                let record = self.policies[&policy.meta.key].restart_of(&uid);
+                let is_in_place = matches!(remedy, Remedy::InPlace(_));
+                let outcome = if record.is_some_and(|it| it.in_place.is_some() == is_in_place) {
                     self.admit()
                 } else {
                     Err(Reason::Unconfirmed.because("not on record"))
@@ -166,12 +170,9 @@ impl Api {
                     .get(&pod)
                     .filter(|pod| pod.uid == uid && pod.phase == PodPhase::Alive);
                 if outcome.is_ok() && target.is_some() {
-                    self.removed.push((uid.clone(), now, action));
-                    self.edit_pod_at(&pod, |pod| {
-                        pod.phase = PodPhase::Terminating { deadline: now }
-                    });
+                    self.restart(&pod, uid, &remedy, now);
                 }
-                Input::Removed(restart, outcome.map(|()| action))
+                Input::Restarted(restart, outcome.map(|()| remedy))
             }
             Request::SetGate { pod, uid, state, .. } => {
                 let is_there = self.pods.get(&pod).is_some_and(|pod| pod.uid == uid);
@@ -185,6 +186,23 @@ impl Api {
                 return None;
             }
         })
+    }
+
+    /// A restart in place only changes the image. The test plays the kubelet.
+    fn restart(&mut self, key: &Key, uid: String, remedy: &Remedy, now: Timestamp) {
+        match remedy {
+            Remedy::Action(action) => {
+                self.removed.push((uid, now, *action));
+                self.edit_pod_at(key, |pod| pod.phase = PodPhase::Terminating { deadline: now });
+            }
+            Remedy::InPlace(what) if self.pods[key].containers[0].image == what.image => {
+                self.patched.push((uid, now));
+                self.edit_pod_at(key, |pod| {
+                    pod.containers[0].image = format!("{}'", what.image).into();
+                });
+            }
+            Remedy::InPlace(_) => {}
+        }
     }
 
     fn admit(&self) -> Result<(), Problem> {

@@ -19,9 +19,11 @@ use crate::{
         health::Status,
         instance::ServiceId,
         key::Key,
-        problem::Reason,
+        opinion::Opinion,
+        problem::{Problem, Reason},
         registry::{ReadKind, Write},
         registry_key::{RegistryKey, RegistryTemplate, RegistryTemplates},
+        remedy::Remedy,
         settings::Settings,
         time::Timestamp,
     },
@@ -51,6 +53,11 @@ pub struct World {
     pub kubernetes_writes: usize,
     pub reads: Vec<(Timestamp, RegistryKey, ReadKind)>,
     pub decisions: Vec<Decision>,
+    /// What each pod does when it is asked through port-forward, by its UID. The others fail.
+    pub opinions: BTreeMap<String, Result<Opinion, Problem>>,
+    /// How long a pod that fails there keeps us waiting.
+    pub silence: Duration,
+    pub asked: Vec<(Timestamp, String)>,
     /// Covers the time, the order and the target of every effect.
     pub digest: DefaultHasher,
 
@@ -148,6 +155,9 @@ impl World {
             settings,
             must_relist: false,
             decisions: Vec::new(),
+            opinions: BTreeMap::new(),
+            silence: Duration::ZERO,
+            asked: Vec::new(),
             digest: DefaultHasher::new(),
             replicas: Default::default(),
             in_transit: BTreeMap::new(),
@@ -246,6 +256,11 @@ impl World {
         self.post(self.now, who, Message::Answer(self.replicas[who].term, input));
     }
 
+    pub fn pause_installation(&mut self, value: Option<&str>) {
+        let input = Input::Paused(value.map(String::from));
+        self.post(self.now, 0, Message::Answer(self.replicas[0].term, input));
+    }
+
     pub fn wait(&mut self, seconds: f64) {
         self.run_until(self.now + Duration::from_secs_f64(seconds), true);
     }
@@ -341,7 +356,7 @@ impl World {
                 return drop(self.runners.insert(shared(*id, who), runner));
             }
             Effect::StopRunner(id) => return drop(self.runners.remove(&shared(*id, who))),
-            Effect::Show(_) | Effect::Restarted(Action::Report) => return,
+            Effect::Show(_) | Effect::Restarted(Remedy::Action(Action::Report)) => return,
             Effect::Record(registries) => return self.recorded.clone_from(registries),
             Effect::Restarted(_) => return replica.uncounted -= 1,
             Effect::Write(address, id, _, write) => {
@@ -351,6 +366,7 @@ impl World {
             }
             Effect::Read(address, kind) => self.reads.push((self.now, address.clone(), *kind)),
             Effect::Kubernetes(Request::LiveGet { .. })
+            | Effect::AskPod(..)
             | Effect::ReadCatalog(_)
             | Effect::Retain(..)
             | Effect::Disconnect(_) => {}
@@ -385,7 +401,7 @@ impl World {
                     Input::Written(address, id, _) => {
                         replica.writing.remove(&(address.clone(), id.clone()));
                     }
-                    Input::Removed(_, Ok(_)) => replica.uncounted += 1,
+                    Input::Restarted(_, Ok(_)) => replica.uncounted += 1,
                     Input::Ran(id, outcome) => {
                         if let Some(runner) = self.runners.get_mut(&shared(*id, who)) {
                             runner
@@ -400,7 +416,8 @@ impl World {
             (Message::Answer(..), _) => {}
             (Message::Call(term, effect), _) => {
                 if let Some((answer, term)) = self.serve(who, effect).zip(term) {
-                    let arrival = self.now + self.delay();
+                    let is_hung = matches!(answer, Input::Heard(_, Ok(Opinion::Fails)));
+                    let arrival = self.now + self.delay() + self.silence * is_hung.into();
                     self.post(arrival, who, Message::Answer(term, answer));
                 }
             }
@@ -420,6 +437,11 @@ impl World {
             Effect::Write(address, id, _, write) => {
                 let outcome = self.agent_at(who, &address)?.write(&id, write);
                 Some(Input::Written(address, id, outcome))
+            }
+            Effect::AskPod(id, task) => {
+                self.asked.push((self.now, task.pod_uid.clone()));
+                let opinion = self.opinions.get(&task.pod_uid).cloned();
+                Some(Input::Heard(id, opinion.unwrap_or(Ok(Opinion::Fails))))
             }
             Effect::Kubernetes(request) => self.api.perform(request, self.now),
             _ => None,
@@ -466,7 +488,7 @@ fn hash_target(effect: &Effect, digest: &mut DefaultHasher) {
             Request::SetRegistrationStatus(_, status) => json!(status).hash(digest),
             Request::SetPolicyStatus(_, status) => json!(status).hash(digest),
             Request::SetPolicyConditions(_, conditions) => json!(conditions).hash(digest),
-            Request::RemovePod { uid, .. } => uid.hash(digest),
+            Request::Restart { uid, .. } => uid.hash(digest),
             Request::SetGate { uid, state, .. } => (uid, state.open, &state.message).hash(digest),
             Request::Emit(event) => event.note.hash(digest),
         },
@@ -480,6 +502,7 @@ fn timed_out(call: &Effect) -> Option<Input> {
     Some(match call {
         Effect::Read(address, _) => Input::Read(address.clone(), Err(problem)),
         Effect::ReadCatalog(address) => Input::ReadCatalog(address.clone(), Err(problem)),
+        Effect::AskPod(id, _) => Input::Heard(*id, Err(problem)),
         Effect::Write(address, id, ..) => Input::Written(address.clone(), id.clone(), Err(problem)),
         Effect::Kubernetes(request) => match request {
             Request::LiveGet { purpose, .. } => Input::GotLive(purpose.clone(), Err(problem)),
@@ -489,7 +512,7 @@ fn timed_out(call: &Effect) -> Option<Input> {
             Request::SetPolicyStatus(meta, _) | Request::SetPolicyConditions(meta, _) => {
                 Input::SavedPolicy(meta.key.clone(), Err(failed))
             }
-            Request::RemovePod { restart, .. } => Input::Removed(*restart, Err(problem)),
+            Request::Restart { restart, .. } => Input::Restarted(*restart, Err(problem)),
             Request::SetGate { pod, .. } => Input::SavedGate(pod.clone(), Err(failed)),
             Request::Emit(_) => return None,
         },

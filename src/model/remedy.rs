@@ -1,0 +1,30 @@
+//! What a restart does to a pod.
+
+use std::{fmt, sync::Arc};
+
+use crate::api::Action;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Remedy {
+    InPlace(InPlace),
+    /// The policy's own action.
+    Action(Action),
+}
+
+/// Restarts one container, and keeps the pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct InPlace {
+    pub container: String,
+    /// The container's `image` in the pod's spec when the restart was decided. A restart changes that
+    /// text, so if the pod has another, this restart has been asked for already.
+    pub image: Arc<str>,
+}
+
+impl fmt::Display for Remedy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::InPlace(_) => f.write_str("InPlace"),
+            Self::Action(action) => write!(f, "{action:?}"),
+        }
+    }
+}
