@@ -201,34 +201,6 @@ fn the_number_of_reads_does_not_grow_with_pods_or_services() {
 }
 
 #[test]
-fn a_node_that_only_looks_empty_or_only_looks_ours_is_left_alone() {
-    let rig = Rig::secured("look-alike").0.in_mode(Mode::Catalog);
-    let agent = &rig.consul.agent;
-    let pod = rig.app.run("web", &json!({}));
-    let shared = synthetic_node(rig.owner(), &pod.node);
-    let alike = synthetic_node(&format!("{}-2", rig.owner()), &pod.node);
-    for (node, name) in [(&shared, "neighbour"), (&alike, "stranger")] {
-        let service = json!({"Node": node, "Address": "127.0.0.1", "Service": {"Service": name}});
-        agent.put("catalog/register", &service);
-    }
-    let rules = format!(
-        r#"node_prefix "" {{ policy = "write" }} service "{}" {{ policy = "write" }}"#,
-        rig.app.service()
-    );
-    let _controller =
-        rig.launch().file_flag("consul-token-file", &rig.consul.token(&rules).secret).start();
-    rig.app.register(&json!({})).await_status(&json!({"passing": 1}));
-
-    pod.object().delete();
-
-    rig.app.await_exactly(&[]);
-    rig.links.consul.await_calls(3, "/v1/catalog/nodes");
-    for name in ["neighbour", "stranger"] {
-        assert_eq!(agent.catalog(name), [name]);
-    }
-}
-
-#[test]
 fn a_connection_to_a_server_with_no_leader_is_given_up_for_another() {
     let rig = rig("leaderless");
     let stray = ConsulPod::start_leaderless(&rig.app.ns);

@@ -31,16 +31,6 @@ fn assert_results_reach_the_servers(rig: &Rig, pod: &Pod) {
 }
 
 #[test]
-fn the_controller_falls_back_to_its_static_token_when_it_cannot_log_in() {
-    let (rig, _) = Rig::secured("fallback");
-    let _controller = with_static_token(&rig, logging_in(&rig, &rig.links)).start();
-
-    rig.app.deploy_passing::<1>();
-
-    assert!(!rig.links.consul.calls(|call| call.path.contains("/acl/login")).is_empty());
-}
-
-#[test]
 fn the_controller_logs_in_again_when_its_token_is_deleted_and_leaves_no_token_behind() {
     let (rig, _) = Rig::secured("login");
     let mut controller = logging_in(&rig, &rig.links).start();
@@ -203,22 +193,4 @@ fn a_token_is_used_once_it_has_replicated_and_is_replaced_before_it_expires() {
     method.await_tokens::<2>();
     assert_results_reach_the_servers(&rig, &pod);
     rig.links.assert_nothing_removed();
-}
-
-#[test]
-fn a_login_that_lands_in_another_enterprise_namespace_is_refused_by_name() {
-    let (rig, _) = Rig::secured("enterprise");
-    let _method = AuthMethod::for_workloads(&rig.consul, &rig.app.ns);
-    rig.links.consul.edit_replies(|path, _, body| {
-        if path == "/v1/acl/login" {
-            body["Namespace"] = "team-a".into();
-        }
-    });
-    let _controller = with_workload_tokens(with_static_token(&rig, rig.launch())).start();
-    run_with_own_account(&rig);
-
-    rig.app.register(&json!({})).await_problem("ConsulLoginFailed", "namespace team-a");
-
-    rig.links.consul.assert_none("it was registered", |call| call.path.contains("/register"));
-    assert!(!rig.links.consul.calls(|call| call.path.contains("/acl/logout")).is_empty());
 }

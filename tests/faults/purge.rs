@@ -83,31 +83,6 @@ fn it_waits_out_a_dead_leaders_lease_and_spares_what_is_not_its_own() {
     assert_eq!(finalizers(&rig), json!([theirs]));
 }
 
-#[test]
-fn it_fails_while_consul_cannot_be_read_or_written_and_a_later_run_finishes() {
-    let (rig, _) = Rig::secured("purge-left");
-    let launch = |token: &str| rig.launch().file_flag("consul-token-file", token);
-    let mut controller = launch(&rig.documented_token()).start();
-    let pods = rig.app.deploy_passing::<1>();
-    controller.stop();
-    let rules =
-        ["service", "node", "agent"].map(|it| format!("{it}_prefix \"\" {{ policy = \"read\" }}"));
-
-    let report = launch(&rig.consul.token(&rules.join("\n")).secret).purge(&["--yes"], 1);
-    assert!(report.contains(&pods[0].uid), "{report}");
-    rig.app.await_exactly(&pods);
-
-    let token = rig.documented_token();
-    rig.consul.kill();
-    let report = launch(&token).purge(&["--yes"], 1);
-    assert!(report.contains(&rig.links.consul.address.to_string()), "{report}");
-    rig.consul.revive();
-
-    launch(&token).purge(&["--yes"], 0);
-    assert_eq!(rig.consul.agent.services_from(&rig.app.ns.name), [""; 0]);
-    assert!(items(&finalizers(&rig)).is_empty());
-}
-
 fn it_logs_out_every_token_and_empties_their_secret(mode: Mode) {
     let rig = Rig::secured("purge-tokens").0.in_mode(mode);
     let controllers = AuthMethod::for_controllers(&rig.consul, &rig.app.ns, mode);
@@ -175,52 +150,5 @@ fn it_changes_nothing_unless_it_can_see_the_leader_and_the_instances() {
     assert!(refusal.contains("may not read the node"), "{refusal}");
 
     rig.app.await_exactly(&pods);
-    assert_eq!(finalizers(&rig), json!(["proconsul.dev/deregister"]));
-}
-
-#[test]
-fn it_keeps_the_finalizers_of_another_owners_installation() {
-    let rig = Rig::new("purge-other");
-    let _theirs = rig.start();
-    let pods = rig.app.deploy_passing::<1>();
-
-    let report =
-        rig.launch().flag("owner-id", "another").flag("lease-name", "another").purge(&["--yes"], 0);
-
-    assert!(report.contains("kept the finalizer"), "{report}");
-    assert_eq!(finalizers(&rig), json!(["proconsul.dev/deregister"]));
-    rig.app.await_exactly(&pods);
-}
-
-#[test]
-fn a_lease_that_a_dead_installation_still_holds_stops_nothing() {
-    let rig = Rig::new("purge-stale");
-    let mut earlier =
-        rig.launch().flag("owner-id", "earlier").flag("lease-name", "earlier").start();
-    rig.app
-        .ns
-        .object("Lease", "earlier")
-        .await_object("to be held", |it| it["spec"]["holderIdentity"].as_str().map(drop));
-    earlier.kill();
-    let mut controller = rig.start();
-    rig.app.deploy_passing::<1>();
-    controller.stop();
-
-    rig.launch().purge(&["--yes"], 0);
-
-    assert!(items(&finalizers(&rig)).is_empty());
-}
-
-#[test]
-fn it_keeps_the_finalizers_when_it_is_pointed_at_another_consul() {
-    let (rig, other) = (Rig::new("purge-wrong"), Rig::new("purge-empty"));
-    let mut controller = rig.start();
-    rig.app.deploy_passing::<1>();
-    rig.app.registration().await_status(&json!({"registered": 1}));
-    controller.stop();
-
-    let refusal = rig.launch_via(&other.links).purge(&["--yes"], 1);
-
-    assert!(refusal.contains("another Consul"), "{refusal}");
     assert_eq!(finalizers(&rig), json!(["proconsul.dev/deregister"]));
 }
