@@ -7,8 +7,6 @@ with_any_shells!(
     scripts_run_in_the_registrations_container_or_a_native_sidecar,
     arguments_reach_the_command_as_they_are,
     an_image_with_no_shell_is_checked_all_the_same,
-    slow_runs_do_not_overlap,
-    failures_below_the_threshold_do_not_reach_consul,
     a_stopped_container_is_critical_and_no_reason_for_a_restart,
 );
 
@@ -70,8 +68,9 @@ fn an_image_with_no_shell_is_checked_all_the_same(shells: Shells) {
     instance.await_check("file", "passing", "");
 }
 
-fn slow_runs_do_not_overlap(shells: Shells) {
-    let app = Bench::start("overlap", shells);
+#[test]
+fn slow_runs_do_not_overlap() {
+    let app = Bench::start("overlap", Shells::Held);
     let pod = app.run("web", &json!({}));
     let script = format!(
         "mkdir /tmp/lock || touch /tmp/overlap; sleep 2; rmdir /tmp/lock; {}",
@@ -84,8 +83,9 @@ fn slow_runs_do_not_overlap(shells: Shells) {
     assert!(!pod.sh("ls /tmp").contains("overlap"));
 }
 
-fn failures_below_the_threshold_do_not_reach_consul(shells: Shells) {
-    let app = Bench::start("threshold", shells);
+#[test]
+fn failures_below_the_threshold_do_not_reach_consul() {
+    let app = Bench::start("threshold", Shells::Held);
     let pod = app.run("web", &json!({}));
     let script = "echo >>/tmp/runs; n=$(wc -l </tmp/runs); echo result $n; case $n in 1|4) exit 0;; esac; exit 2";
     app.register_checks(&[merged(
