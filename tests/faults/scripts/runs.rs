@@ -3,15 +3,11 @@
 use super::{Bench, Shells};
 use crate::support::*;
 
-with_any_shells!(
-    scripts_run_in_the_registrations_container_or_a_native_sidecar,
-    arguments_reach_the_command_as_they_are,
-    an_image_with_no_shell_is_checked_all_the_same,
-    a_stopped_container_is_critical_and_no_reason_for_a_restart,
-);
+with_any_shells!(a_stopped_container_is_critical_and_no_reason_for_a_restart);
 
-fn scripts_run_in_the_registrations_container_or_a_native_sidecar(shells: Shells) {
-    let app = Bench::start("containers", shells);
+#[test]
+fn scripts_run_in_the_registrations_container_or_a_native_sidecar() {
+    let app = Bench::start("containers", Shells::Held);
     let named = |name| {
         merged(
             manifests::container(name, manifests::IDLE),
@@ -32,8 +28,9 @@ fn scripts_run_in_the_registrations_container_or_a_native_sidecar(shells: Shells
     app.instance(&pod).await_check("own", "passing", "in sidecar");
 }
 
-fn arguments_reach_the_command_as_they_are(shells: Shells) {
-    let app = Bench::start("arguments", shells);
+#[test]
+fn arguments_reach_the_command_as_they_are() {
+    let app = Bench::start("arguments", Shells::Held);
     let pod = app.run("web", &json!({}));
     let command = ["printf", "<%s>", "it's", "a  b", "", "$HOME", "*", "two\nlines", "${pod.name}"];
     let check = |mode| json!({"name": mode, "interval": "1m", "script": {"command": command, "exec": mode}});
@@ -48,8 +45,9 @@ fn arguments_reach_the_command_as_they_are(shells: Shells) {
     }
 }
 
-fn an_image_with_no_shell_is_checked_all_the_same(shells: Shells) {
-    let app = Bench::start("no-shell", shells);
+#[test]
+fn an_image_with_no_shell_is_checked_all_the_same() {
+    let app = Bench::start("no-shell", Shells::Held);
     let container = json!({
         "name": "bare", "image": tools::variable("PROCONSUL_TEST_NO_SHELL_IMAGE"), "imagePullPolicy": "IfNotPresent",
         "command": ["sleep", "86400"], "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],

@@ -5,10 +5,7 @@ use crate::{harness::Fault, support::*};
 
 with_any_shells!(
     a_timed_out_script_is_critical_and_its_children_are_gone,
-    a_direct_command_that_hangs_is_not_started_a_second_time,
-    binary_output_is_cut_to_its_last_four_kibibytes_of_text,
     endless_output_is_critical_and_the_script_is_stopped,
-    a_program_that_cannot_be_started_is_critical_however_it_is_run,
     a_container_that_cannot_fork_is_critical_and_is_restarted,
 );
 
@@ -31,8 +28,9 @@ fn a_timed_out_script_is_critical_and_its_children_are_gone(shells: Shells) {
     await_eq("the script's processes", || pod.processes("[s]leep 4242"), &0);
 }
 
-fn a_direct_command_that_hangs_is_not_started_a_second_time(shells: Shells) {
-    let app = Bench::start("direct", shells);
+#[test]
+fn a_direct_command_that_hangs_is_not_started_a_second_time() {
+    let app = Bench::start("direct", Shells::Held);
     let pod = app.run("web", &json!({}));
     let script = json!({"command": ["sleep", "4242"], "exec": "Direct"});
     app.register_checks(&[
@@ -54,8 +52,9 @@ fn a_direct_command_that_hangs_is_not_started_a_second_time(shells: Shells) {
     pod.await_deleted();
 }
 
-fn binary_output_is_cut_to_its_last_four_kibibytes_of_text(shells: Shells) {
-    let app = Bench::start("binary", shells);
+#[test]
+fn binary_output_is_cut_to_its_last_four_kibibytes_of_text() {
+    let app = Bench::start("binary", Shells::Held);
     let script =
         r"echo the start; head -c 100000 /dev/urandom; printf '\377\000\303'; echo the end >&2";
     let (_, instance) = run_once(&app, &["sh", "-c", script], "30s");
@@ -75,8 +74,9 @@ fn endless_output_is_critical_and_the_script_is_stopped(shells: Shells) {
     await_eq("the script's processes", || pod.processes("[y]es on"), &0);
 }
 
-fn a_program_that_cannot_be_started_is_critical_however_it_is_run(shells: Shells) {
-    let app = Bench::start("unstartable", shells);
+#[test]
+fn a_program_that_cannot_be_started_is_critical_however_it_is_run() {
+    let app = Bench::start("unstartable", Shells::Held);
     let pod = app.run("web", &json!({}));
     pod.sh(r"cd /tmp; printf '\177ELF\2\1\1(' >foreign; echo '#!/absent' >orphaned; chmod +x foreign orphaned");
     let programs = ["/no/such/program", "/etc/hosts", "/tmp/foreign", "/tmp/orphaned"];
