@@ -1,6 +1,7 @@
 //! The controller under real faults. The CRDs are installed, and no release is.
 //!
-//! Each test has its own controller processes and its own Consul, so tests run side by side.
+//! Each test has its own controller processes, and its own Consul if it disturbs one, so tests run
+//! side by side.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 #[path = "../support/mod.rs"]

@@ -15,5 +15,5 @@ pub use self::{
     api_proxy::Fault,
     controller::{Controller, Launch},
     proxy::Call,
-    rig::{CHECKS, LEASE, Links, Rig},
+    rig::{CHECKS, LEASE, Links, Rig, SharedAgent},
 };

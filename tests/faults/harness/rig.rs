@@ -1,5 +1,7 @@
 //! All that one fault test needs.
 
+use http::Method;
+
 use super::{Call, Controller, api_proxy::ApiProxy, consul_proxy::ConsulProxy, controller::Launch};
 use crate::support::*;
 
@@ -37,10 +39,38 @@ impl Links {
     }
 }
 
-pub struct Rig {
+pub struct Rig<C = ConsulPod> {
     pub app: App,
-    pub consul: ConsulPod,
+    pub consul: C,
     pub links: Links,
+}
+
+/// The use of one of the cluster's own agents. At its end, the namespace's services are removed.
+pub struct SharedAgent {
+    agent: Agent,
+    namespace: String,
+}
+
+impl Drop for SharedAgent {
+    fn drop(&mut self) {
+        let send = |method, path: &str| self.agent.send(method, path, &Value::Null).ok();
+        let (_, services) = send(Method::GET, "agent/services").unwrap_or_default();
+        for (id, service) in services.as_object().into_iter().flatten() {
+            if service["Meta"]["proconsul-namespace"] == self.namespace {
+                send(Method::PUT, &format!("agent/service/deregister/{id}"));
+            }
+        }
+    }
+}
+
+impl Rig<SharedAgent> {
+    /// For a test that does nothing to Consul itself, and so need not start one.
+    pub fn sharing_consul(prefix: &str) -> Self {
+        let ns = Namespace::new(prefix);
+        let agent = Consul::shared().agents()[0].clone();
+        let consul = SharedAgent { agent: agent.clone(), namespace: ns.name.clone() };
+        Self::assemble(consul, &agent, ns)
+    }
 }
 
 impl Rig {
@@ -63,9 +93,33 @@ impl Rig {
     }
 
     pub fn around(consul: ConsulPod, ns: Namespace) -> Self {
-        let mut app = App::with_consul(ns, Consul::Single(consul.agent.clone()));
+        let agent = consul.agent.clone();
+        Self::assemble(consul, &agent, ns)
+    }
+
+    /// A new token with exactly the policy that the docs give for its mode.
+    pub fn documented_token(&self) -> String {
+        match self.app.mode {
+            Mode::Catalog => self.consul.documented_catalog_token().secret,
+            _ => self.consul.documented_token().secret,
+        }
+    }
+
+    /// Starts a second controller, with proxies of its own, once there is a leader.
+    pub fn start_standby(&self) -> (Controller, Links) {
+        self.await_leader_other_than("");
+        let links = Links::to(&self.consul.agent);
+        let standby = self.launch_via(&links).start();
+        standby.await_ok("/readyz");
+        (standby, links)
+    }
+}
+
+impl<C> Rig<C> {
+    fn assemble(consul: C, agent: &Agent, ns: Namespace) -> Self {
+        let mut app = App::with_consul(ns, Consul::Single(agent.clone()));
         app.owner = app.ns.name.clone();
-        Self { links: Links::to(&consul.agent), app, consul }
+        Self { links: Links::to(agent), app, consul }
     }
 
     /// Its controllers run in this mode. Outside agent mode they would probe pods themselves, which
@@ -81,14 +135,6 @@ impl Rig {
     /// The namespace's name serves as the owner too.
     pub fn owner(&self) -> &str {
         &self.app.owner
-    }
-
-    /// A new token with exactly the policy that the docs give for its mode.
-    pub fn documented_token(&self) -> String {
-        match self.app.mode {
-            Mode::Catalog => self.consul.documented_catalog_token().secret,
-            _ => self.consul.documented_token().secret,
-        }
     }
 
     pub fn launch_via(&self, links: &Links) -> Launch {
@@ -107,15 +153,6 @@ impl Rig {
 
     pub fn start(&self) -> Controller {
         self.launch().start()
-    }
-
-    /// Starts a second controller, with proxies of its own, once there is a leader.
-    pub fn start_standby(&self) -> (Controller, Links) {
-        self.await_leader_other_than("");
-        let links = Links::to(&self.consul.agent);
-        let standby = self.launch_via(&links).start();
-        standby.await_ok("/readyz");
-        (standby, links)
     }
 
     pub fn leader(&self) -> String {

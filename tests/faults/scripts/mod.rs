@@ -1,4 +1,6 @@
 //! Script checks behave the same whether or not their shell is held between runs.
+//!
+//! That is decided when a run ends, so a test of a first run, or of direct runs, needs only one setting.
 
 macro_rules! with_any_shells {
     ($($scenarios:tt)+) => {
@@ -28,12 +30,12 @@ enum Shells {
 /// An application, with a controller of its own.
 struct Bench {
     controller: Controller,
-    rig: Rig,
+    rig: Rig<SharedAgent>,
 }
 
 impl Bench {
     fn start(prefix: &str, shells: Shells) -> Self {
-        let rig = Rig::new(prefix);
+        let rig = Rig::sharing_consul(prefix);
         let controller = match shells {
             Shells::Held => rig.start(),
             Shells::NeverHeld => rig.launch().flag("max-held-shells", "0").start(),
