@@ -97,6 +97,9 @@ impl ConsulPod {
         });
         let mut env = vec![
             json!({"name": "CONFIG", "value": merged(base, config).to_string()}),
+            // These spend memory to save processor time.
+            json!({"name": "GOGC", "value": "400"}),
+            json!({"name": "GOMAXPROCS", "value": "1"}),
             json!({"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}),
         ];
         if let Some(pki) = pki {

@@ -34,5 +34,6 @@ where
 
 /// An HTTP client for loopback addresses, which a proxy named in the environment must not see.
 pub fn http_client() -> reqwest::Client {
-    block_on(async { reqwest::Client::builder().no_proxy().build().unwrap() })
+    // It speaks no TLS, and would otherwise read all the machine's root certificates.
+    block_on(async { reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap() })
 }
