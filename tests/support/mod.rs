@@ -25,6 +25,7 @@ mod metrics;
 mod mode;
 mod namespace;
 mod object;
+mod pacing;
 mod pki;
 mod pod;
 pub mod runtime;

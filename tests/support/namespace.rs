@@ -11,7 +11,9 @@ pub struct Namespace {
 }
 
 impl Namespace {
+    /// A test's first call waits until the machine has room for the test.
     pub fn new(prefix: &str) -> Self {
+        super::pacing::await_place();
         let name = format!("{prefix}-{:06x}", fastrand::u32(..1 << 24));
         let object = Temporary::create(&json!({"kind": "Namespace", "metadata": {"name": name}}));
         let namespace = Self { name, object };
