@@ -9,9 +9,13 @@ export PROCONSUL_TEST_BARE_REDIS_IMAGE=localhost/bare-redis:dev
 export PROCONSUL_TEST_RELEASED_IMAGE=localhost/proconsul:released
 export PROCONSUL_TEST_RELEASED_DIR=${CARGO_TARGET_DIR:-$ROOT/target}/released
 
+need_servers() {
+  [[ -x $SERVERS_DIR/sbin/nginx ]] || install_from_conda "$SERVERS_DIR" postgresql redis-server nginx
+}
+
 # One image with PostgreSQL, Redis, nginx and a shell, and one with nothing but Redis.
 load_servers() {
-  [[ -x $SERVERS_DIR/sbin/nginx ]] || install_from_conda "$SERVERS_DIR" postgresql redis-server nginx
+  need_servers
   need busybox
   load_packed "$PROCONSUL_TEST_SERVERS_IMAGE" --busybox \
     "$SERVERS_DIR"/{bin/{postgres,initdb,psql,redis-server,redis-cli},sbin/nginx,lib/{plpgsql,dict_snowball}.so} \

@@ -1,21 +1,30 @@
-//! What needs the real chart, or the shared Consul agents to itself.
+//! What needs the real chart.
 //!
-//! Each test installs its own release and removes it, CRDs included, so they must run one at a time.
+//! Each test installs its own release and removes it. `hack/test` runs the two groups one after the other.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 #[path = "../support/mod.rs"]
 mod support;
 
-mod failover;
-mod identity;
-mod install;
-mod kubelet;
-mod modes;
-mod monitoring;
-mod namespaces;
-mod orphans;
-mod purge;
 mod release;
-mod secured;
-mod servers;
-mod upgrade;
+
+/// One at a time, with no CRDs installed. Each release serves the whole cluster.
+mod alone {
+    mod identity;
+    mod install;
+    mod kubelet;
+    mod life;
+    mod upgrade;
+}
+
+/// Side by side, with the CRDs installed. Each release serves only its own test's namespaces.
+mod together {
+    mod failover;
+    mod modes;
+    mod monitoring;
+    mod namespaces;
+    mod orphans;
+    mod purge;
+    mod secured;
+    mod servers;
+}

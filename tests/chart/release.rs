@@ -1,16 +1,30 @@
-//! A Helm release that leaves neither itself nor its CRDs behind.
+//! A Helm release that leaves nothing behind.
 
 use crate::support::*;
 
 pub struct Release {
     pub ns: Namespace,
+    /// The values that keep it apart from other tests' releases. With none, it has the cluster to itself.
+    limits: Option<Value>,
 }
 
 impl Release {
-    /// Makes its namespace. Call it before making an [`App`], so that the CRDs outlive the application.
-    pub fn prepare() -> Self {
+    /// One that brings the CRDs and removes them. Call it before making an [`App`], which they must outlive.
+    pub fn alone() -> Self {
         remove_crds().unwrap();
-        Self { ns: Namespace::new("release") }
+        Self { ns: Namespace::new("release"), limits: None }
+    }
+
+    /// One that serves only these applications, and has an owner ID of its own, which they are told.
+    pub fn serving<'a>(apps: impl IntoIterator<Item = &'a mut App>) -> Self {
+        let ns = Namespace::new("release");
+        let mut namespaces = Vec::new();
+        for app in apps {
+            app.owner.clone_from(&ns.name);
+            namespaces.push(app.ns.name.clone());
+        }
+        assert!(!namespaces.is_empty(), "it would serve the whole cluster");
+        Self { limits: Some(json!({"namespaces": namespaces, "ownerId": ns.name})), ns }
     }
 
     /// Installs the chart with the image under test, and waits until it is ready.
@@ -53,8 +67,13 @@ impl Release {
     fn deploy_with(&self, arguments: &[&str], image_variable: &str, values: &Value) {
         let image = tools::variable(image_variable);
         let (repository, tag) = image.rsplit_once(':').expect("the image has a tag");
-        let values = merged(json!({"image": {"repository": repository, "tag": tag}}), values);
-        self.helm(&[arguments, &["--values=-"]].concat(), &values.to_string()).unwrap();
+        let mut base = json!({"image": {"repository": repository, "tag": tag}});
+        let mut arguments = [arguments, &["--values=-"]].concat();
+        if let Some(limits) = &self.limits {
+            base = merged(base, limits);
+            arguments.push("--skip-crds");
+        }
+        self.helm(&arguments, &merged(base, values).to_string()).unwrap();
     }
 
     fn helm(&self, arguments: &[&str], input: &str) -> Result<String, String> {
@@ -123,8 +142,8 @@ impl Drop for Release {
         if failing {
             eprintln!("{}", tools::pod_logs(&self.ns.name));
         }
-        let results =
-            [self.helm(&["uninstall", "proconsul", "--ignore-not-found"], ""), remove_crds()];
+        let mut results = vec![self.helm(&["uninstall", "proconsul", "--ignore-not-found"], "")];
+        results.extend(self.limits.is_none().then(remove_crds));
         assert!(failing || results.iter().all(Result::is_ok), "{results:?}");
     }
 }
@@ -164,11 +183,14 @@ pub fn render(values: &Value) -> Result<Vec<Value>, String> {
     tools::try_run("helm", &arguments, &values.to_string()).map(|yaml| tools::documents(&yaml))
 }
 
-/// For each mode, a passing pod with a script and an HTTP check, which is restarted at its first failure.
+pub fn apps_in_every_mode(prefix: &str) -> [App; 3] {
+    Mode::ALL.map(|mode| App::in_mode(prefix, mode))
+}
+
+/// Gives each a passing pod with a script and an HTTP check, which is restarted at its first failure.
 #[track_caller]
-pub fn guard_in_every_mode(prefix: &str) -> [(App, [Pod; 1]); 3] {
-    let apps = Mode::ALL.map(|mode| {
-        let app = App::in_mode(prefix, mode);
+pub fn guard(apps: [App; 3]) -> [(App, [Pod; 1]); 3] {
+    let apps = apps.map(|app| {
         let pods = app.deploy::<1>();
         app.register_checks(&[script_check(), http_check()]);
         (app, pods)
@@ -178,4 +200,13 @@ pub fn guard_in_every_mode(prefix: &str) -> [(App, [Pod; 1]); 3] {
         app.watch(&json!({}));
     }
     apps
+}
+
+/// Shows that Consul holds nothing of the application's, and that no finalizer stands in a deletion's way.
+#[track_caller]
+pub fn assert_purged(app: &App) {
+    app.await_exactly(&[]);
+    assert_eq!(app.consul.agents()[0].synthetic_nodes(&app.owner), [""; 0]);
+    app.registration().delete();
+    assert_eq!(app.registration().get(), Value::Null);
 }

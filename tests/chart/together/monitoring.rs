@@ -53,7 +53,8 @@ fn every_replica_is_scraped_and_serves_all_that_the_alerts_and_the_dashboard_nam
     assert!(needed.contains(r#"proconsul_restarts_held{reason="TooManyUnhealthy"}"#), "{needed:?}");
 
     // This cluster lacks the Prometheus Operator's CRDs, so the test does what the operator would.
-    let release = Release::prepare();
+    let mut app = App::new("scraped");
+    let release = Release::serving([&mut app]);
     release.install(&json!({"metrics": {"dashboard": {"enabled": true}}}));
     let (service, monitor) = (only(&objects, "Service"), only(&objects, "ServiceMonitor"));
     let labels = &service["metadata"]["labels"];

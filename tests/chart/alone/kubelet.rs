@@ -4,7 +4,7 @@ use crate::{release::*, support::*};
 
 #[test]
 fn a_run_that_it_cuts_short_neither_passes_nor_fails() {
-    let release = Release::prepare();
+    let release = Release::alone();
     release.install(&json!({"replicaCount": 1}));
     let app = App::new("kubelet");
     let pod = app.run("web", &json!({}));

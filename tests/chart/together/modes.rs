@@ -37,10 +37,10 @@ fn catalog_mode_without_a_fixed_address_is_refused_and_names_the_value() {
 
 #[test]
 fn the_whole_job_works_with_no_consul_and_a_registration_that_needs_one_says_so() {
-    let release = Release::prepare();
+    let mut app = App::in_mode("none", Mode::Kubernetes);
+    let release = Release::serving([&mut app]);
     let clusters = json!({"retired": {"mode": "none"}});
     release.install(&json!({"replicaCount": 1, "consul": {"mode": "none"}, "clusters": clusters}));
-    let app = App::in_mode("none", Mode::Kubernetes);
 
     assert_does_the_whole_job(&app);
 
@@ -53,11 +53,11 @@ fn the_whole_job_works_with_no_consul_and_a_registration_that_needs_one_says_so(
 
 #[test]
 fn a_change_of_mode_in_either_direction_leaves_nothing_behind_and_no_moment_without_an_instance() {
-    let release = Release::prepare();
+    let mut app = App::new("switch");
+    let release = Release::serving([&mut app]);
     let agents = json!({"mode": "agent", "address": "http://${node.ip}:8500"});
     let servers = values_for_every_mode()["clusters"]["catalog"].take();
     release.install(&json!({"replicaCount": 1, "consul": agents}));
-    let mut app = App::new("switch");
     let pods = app.run_on_every_node("web");
     app.register_checks(&[script_check(), http_check()]);
 

@@ -1,65 +1,25 @@
-//! A release's whole life, and what is left of it.
+//! What an uninstall leaves, with a purge and without one.
 
 use crate::{release::*, support::*};
 
-const CHECKS: &[&str] = &["alive", "page", "pod-ready"];
-
-/// Shows that Consul holds nothing of the application's, and that no finalizer stands in a deletion's way.
-#[track_caller]
-fn assert_purged(app: &App) {
-    app.await_exactly(&[]);
-    assert_eq!(app.consul.agents()[0].synthetic_nodes(&app.owner), [""; 0]);
-    app.registration().delete();
-    assert_eq!(app.registration().get(), Value::Null);
-}
-
-#[test]
-fn consul_is_exact_after_an_install_an_upgrade_and_an_uninstall_with_purge() {
-    let release = Release::prepare();
-    release.install(&values_for_every_mode());
-    let apps = guard_in_every_mode("life");
-    let changes = json!({"purgeOnUninstall": true, "maxHeldShells": 1, "extraArgs": ["--resync-interval", "5s"]});
-
-    without_a_blip(&apps.each_ref().map(|(app, pods)| (app, &pods[..])), || {
-        release.upgrade(&merged(values_for_every_mode(), &changes));
-        for (app, pods) in &apps {
-            app.assert_spared(&pods[0]);
-            app.await_passing(pods, CHECKS);
-        }
-    });
-    let metrics = Metrics::scrape(forward::forward(&release.await_leader(), 8080));
-    assert_eq!(metrics.sum("proconsul_max_held_shells"), Some(1.0));
-
-    release.uninstall();
-
-    for (app, [pod]) in &apps {
-        assert_purged(app);
-        pod.assert_alive();
-    }
-    let everything = "jobs,configmaps,roles,rolebindings,clusterroles,clusterrolebindings";
-    let arguments = ["get", everything, "--namespace", &release.ns.name, "--output=name"];
-    let names = tools::run("kubectl", &arguments, "");
-    let left: Vec<_> = names.lines().filter(|name| name.contains("/proconsul")).collect();
-    assert_eq!(left, [""; 0]);
-}
-
 #[test]
 fn the_purge_logs_in_as_the_controller_did_and_outlives_a_watched_namespace() {
-    let release = Release::prepare();
+    let (ns, pki) = (Namespace::new("purged"), Pki::generate());
+    let consul = ConsulPod::start_secured(&ns, &pki);
+    let mut app = App::with_consul(ns, Consul::Single(consul.agent.clone()));
+    let mut doomed = App::new("doomed");
+    let release = Release::serving([&mut app, &mut doomed]);
     let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
     Object::at("Namespace", None, &release.ns.name).patch(&json!({"metadata": {"labels": labels}}));
-    let (ns, doomed, pki) = (Namespace::new("purged"), Namespace::new("doomed"), Pki::generate());
-    let consul = ConsulPod::start_secured(&ns, &pki);
     let controllers = AuthMethod::for_controllers(&consul, &release.ns, Mode::Agent);
-    let workloads = AuthMethod::for_workloads(&consul, &ns);
-    let app = App::with_consul(ns, Consul::Single(consul.agent.clone()));
+    let workloads = AuthMethod::for_workloads(&consul, &app.ns);
     let tls =
         json!({"ca.crt": pki.ca, "tls.crt": pki.client.certificate, "tls.key": pki.client.key});
     release.ns.create(&json!({"kind": "Secret", "metadata": {"name": "tls"}, "stringData": tls}));
     release.install(&json!({
         "replicaCount": 1,
         "purgeOnUninstall": true,
-        "namespaces": [app.ns.name, doomed.name],
+        "ownerId": null,
         "extraArgs": ["--consul-tls-server-name", Pki::SERVER_NAME, "--owner-id=by-flag"],
         "clusters": {"default": {
             "address": format!("https://{}:8501", consul.pod.ip),
@@ -68,7 +28,7 @@ fn the_purge_logs_in_as_the_controller_did_and_outlives_a_watched_namespace() {
             "workloadAuthMethod": AuthMethod::WORKLOADS,
         }},
     }));
-    doomed.delete();
+    doomed.ns.delete();
     app.ns.create_account(app.service());
     let pods = [app.run("web", &json!({"serviceAccountName": app.service()}))];
     app.register(&json!({}));
@@ -85,9 +45,9 @@ fn the_purge_logs_in_as_the_controller_did_and_outlives_a_watched_namespace() {
 
 #[test]
 fn a_plain_uninstall_leaves_consul_alone_and_a_purge_finds_every_agent_without_kubernetes() {
-    let release = Release::prepare();
-    release.install(&json!({"replicaCount": 1, "ownerId": "gone"}));
-    let app = App::new("left");
+    let mut app = App::new("left");
+    let release = Release::serving([&mut app]);
+    release.install(&json!({"replicaCount": 1}));
     let pods = app.run_on_every_node("web");
     app.register(&json!({}));
     app.await_passing(&pods, &["pod-ready"]);
@@ -98,7 +58,7 @@ fn a_plain_uninstall_leaves_consul_alone_and_a_purge_finds_every_agent_without_k
     let servers = values_for_every_mode()["clusters"]["catalog"]["address"].take();
     let container = json!({
         "name": "purge", "image": tools::variable("PROCONSUL_TEST_IMAGE"), "imagePullPolicy": "IfNotPresent",
-        "command": ["proconsul", "purge", "--yes", "--no-kubernetes", "--owner-id=gone", "--consul-address", servers],
+        "command": ["proconsul", "purge", "--yes", "--no-kubernetes", "--owner-id", app.owner, "--consul-address", servers],
     });
     let spec = json!({"restartPolicy": "Never", "automountServiceAccountToken": false, "containers": [container]});
     let purge = release.ns.create(&manifests::resource("Pod", "purge", &spec));

@@ -77,8 +77,7 @@ const NGINX: Server = Server {
 const CHECKS: &[&str] = &["pod-ready", "query", "slow"];
 
 impl Server {
-    fn deploy(&self) -> (App, Pod) {
-        let app = App::new(self.name);
+    fn deploy(&self, app: &App) -> Pod {
         let container = json!({
             "name": "server", "image": tools::variable(self.image), "imagePullPolicy": "IfNotPresent",
             "command": self.start, "securityContext": {"runAsUser": 65534},
@@ -91,7 +90,7 @@ impl Server {
         ]}));
         let pods = app.await_pods::<1>();
         app.await_passing(&pods, CHECKS);
-        (app, pods[0].clone())
+        pods[0].clone()
     }
 
     fn hang(&self, app: &App, pod: &Pod) {
@@ -120,12 +119,14 @@ fn side_by_side<T: Sync, R: Send>(all: &[T], work: impl Fn(&T) -> R + Sync) -> V
 
 #[test]
 fn each_is_checked_hangs_outlives_an_upgrade_and_is_restarted_with_no_harm_in_its_log() {
-    let release = Release::prepare();
-    release.install(&json!({}));
     let servers = [&POSTGRES, &REDIS, &REDIS_WITH_NO_SHELL, &NGINX];
-    let running = side_by_side(&servers, |&server| {
-        let (app, pod) = server.deploy();
-        server.hang(&app, &pod);
+    let mut apps = servers.map(|server| App::new(server.name));
+    let release = Release::serving(&mut apps);
+    release.install(&json!({}));
+    let pairs: Vec<_> = servers.into_iter().zip(&apps).collect();
+    let running = side_by_side(&pairs, |&(server, app)| {
+        let pod = server.deploy(app);
+        server.hang(app, &pod);
         pod.exec_in("server", server.resume);
         app.instance(&pod).await_passing(CHECKS);
         server.assert_unharmed(&pod);
@@ -134,7 +135,7 @@ fn each_is_checked_hangs_outlives_an_upgrade_and_is_restarted_with_no_harm_in_it
     });
 
     let in_service: Vec<_> =
-        running.iter().map(|(_, app, pod)| (app, std::slice::from_ref(pod))).collect();
+        running.iter().map(|(_, app, pod)| (*app, std::slice::from_ref(pod))).collect();
     without_a_blip(&in_service, || release.upgrade(&json!({"maxHeldShells": 100})));
 
     side_by_side(&running, |(server, app, pod)| {

@@ -17,15 +17,13 @@ impl Drop for Bystanders {
 
 #[test]
 fn orphans_are_swept_on_every_node_while_other_peoples_services_survive() {
-    let release = Release::prepare();
-    release.install(
-        &json!({"replicaCount": 1, "ownerId": "sweeper", "extraArgs": ["--resync-interval=1s"]}),
-    );
-    let app = App::new("orphans");
+    let mut app = App::new("orphans");
+    let release = Release::serving([&mut app]);
+    release.install(&json!({"replicaCount": 1, "extraArgs": ["--resync-interval=1s"]}));
     let doomed = app.run_on_every_node("doomed");
     app.register(&json!({}));
     app.await_exactly(&doomed);
-    app.instance(&doomed[0]).await_service(&json!({"Meta": {"proconsul-owner": "sweeper"}}));
+    app.instance(&doomed[0]).await_service(&json!({"Meta": {"proconsul-owner": app.owner}}));
     let mut bystanders = Bystanders(Vec::new());
     for agent in app.consul.agents() {
         agent.put("agent/service/register", &json!({"ID": app.service(), "Name": app.service()}));
@@ -51,7 +49,7 @@ fn orphans_are_swept_on_every_node_while_other_peoples_services_survive() {
     }
     // A second sweep of each agent shows that the first one has run to its end.
     for agent in app.consul.agents() {
-        let orphan = agent.plant_orphan("sweeper", &app.ns.name);
+        let orphan = agent.plant_orphan(&app.owner, &app.ns.name);
         await_eq("the orphan's presence", || agent.has(&orphan), &false);
     }
     for (agent, id) in &bystanders.0 {

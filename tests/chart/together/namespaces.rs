@@ -4,10 +4,10 @@ use crate::{release::*, support::*};
 
 #[test]
 fn it_has_rights_and_acts_only_in_its_namespaces_which_can_still_be_deleted() {
-    let release = Release::prepare();
-    let (watched, other) = (App::new("watched"), App::new("unwatched"));
-    let survivor = App::new("survivor");
-    release.install(&json!({"replicaCount": 1, "namespaces": [watched.ns.name, survivor.ns.name]}));
+    let (mut watched, other) = (App::new("watched"), App::new("unwatched"));
+    let mut survivor = App::new("survivor");
+    let release = Release::serving([&mut watched, &mut survivor]);
+    release.install(&json!({"replicaCount": 1}));
     other.run("web", &json!({}));
     let ignored = other.register(&json!({}));
 

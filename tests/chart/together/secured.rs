@@ -5,11 +5,11 @@ use crate::{release::*, support::*};
 in_consul_modes!(the_whole_job_works_with_exactly_the_documented_policy);
 
 fn the_whole_job_works_with_exactly_the_documented_policy(mode: Mode) {
-    let release = Release::prepare();
     let (ns, pki) = (Namespace::new("secured"), Pki::generate());
     let consul = ConsulPod::start_secured(&ns, &pki);
     let mut app = App::with_consul(ns, Consul::Single(consul.agent.clone()));
     app.mode = mode;
+    let release = Release::serving([&mut app]);
     let token = match mode {
         Mode::Catalog => consul.documented_catalog_token().secret,
         _ => consul.documented_token().secret,

@@ -4,7 +4,7 @@ use crate::{release::*, support::*};
 
 #[test]
 fn it_logs_in_gets_rights_to_tokens_only_for_workloads_and_serves_a_second_cluster() {
-    let release = Release::prepare();
+    let release = Release::alone();
     let (ns, pki) = (Namespace::new("identity"), Pki::generate());
     let consul = ConsulPod::start_secured(&ns, &pki);
     let controllers = AuthMethod::for_controllers(&consul, &release.ns, Mode::Agent);

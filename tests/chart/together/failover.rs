@@ -4,9 +4,10 @@ use crate::{release::*, support::*};
 
 #[test]
 fn in_every_mode_the_standby_carries_on_when_the_leaders_pod_is_deleted() {
-    let release = Release::prepare();
+    let mut apps = apps_in_every_mode("failover");
+    let release = Release::serving(&mut apps);
     release.install(&values_for_every_mode());
-    let apps = guard_in_every_mode("failover");
+    let apps = guard(apps);
     let [first, second] = release.pods().try_into().unwrap();
     assert_ne!(first.node, second.node, "the replicas share a node");
     let budget = || release.only("PodDisruptionBudget")["status"]["disruptionsAllowed"].take();

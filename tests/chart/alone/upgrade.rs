@@ -27,10 +27,10 @@ fn apply_released_crds() {
 
 #[test]
 fn in_every_mode_nothing_is_rewritten_and_nothing_that_was_stored_is_lost() {
-    let release = Release::prepare();
+    let release = Release::alone();
     apply_released_crds();
     release.install_released(&values_for_every_mode());
-    let mut apps = guard_in_every_mode("upgrade");
+    let mut apps = guard(apps_in_every_mode("upgrade"));
     for (_, [pod]) in &apps {
         pod.script_exits(2);
     }

@@ -4,7 +4,7 @@ use crate::{release::*, support::*};
 
 #[test]
 fn helm_install_alone_is_enough_even_where_pods_must_be_restricted() {
-    let release = Release::prepare();
+    let release = Release::alone();
     let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
     Object::at("Namespace", None, &release.ns.name).patch(&json!({"metadata": {"labels": labels}}));
 
@@ -13,14 +13,18 @@ fn helm_install_alone_is_enough_even_where_pods_must_be_restricted() {
     let app = App::new("helm-alone");
     assert_does_the_whole_job(&app);
     app.registration().await_ready("Registered");
-    let table = tools::run("kubectl", &["get", "svcreg,chkrst", "--namespace", &app.ns.name], "");
-    assert!(table.contains(app.service()) && table.contains("Registered"), "{table}");
+    // The status may still be the one from before the replacement, and then turns to Registering once more.
+    await_that(
+        "kubectl's table to show the service",
+        || tools::run("kubectl", &["get", "svcreg,chkrst", "--namespace", &app.ns.name], ""),
+        |table| table.contains(app.service()) && table.contains("Registered"),
+    );
     unregister(&app);
 }
 
 #[test]
 fn helm_install_works_after_kubectl_has_applied_the_crds() {
-    let release = Release::prepare();
+    let release = Release::alone();
     tools::run("kubectl", &["apply", "--filename=crds/"], "");
 
     release.install(&json!({"replicaCount": 1}));
