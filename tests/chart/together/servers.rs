@@ -142,9 +142,12 @@ fn each_is_checked_hangs_outlives_an_upgrade_and_is_restarted_with_no_harm_in_it
         server.hang(app, pod);
         server.assert_unharmed(pod);
         pod.await_deleted();
+        // A server can take longer to start than its checks take to fail three times.
+        let policy = app.ns.object("CheckRestart", "web");
+        policy.edit(&json!({"grace": "5m"}));
         let successor = app.await_pods::<1>();
         app.await_passing(&successor, CHECKS);
-        app.ns.object("CheckRestart", "web").await_status(&json!({"restarts": 1}));
+        policy.await_status(&json!({"restarts": 1}));
         server.assert_unharmed(&successor[0]);
         unregister(app);
     });
