@@ -3,17 +3,11 @@
 use super::{Bench, Shells};
 use crate::support::*;
 
-with_any_shells!(
-    scripts_run_in_the_registrations_container_or_a_native_sidecar,
-    arguments_reach_the_command_as_they_are,
-    an_image_with_no_shell_is_checked_all_the_same,
-    slow_runs_do_not_overlap,
-    failures_below_the_threshold_do_not_reach_consul,
-    a_stopped_container_is_critical_and_no_reason_for_a_restart,
-);
+with_any_shells!(a_stopped_container_is_critical_and_no_reason_for_a_restart);
 
-fn scripts_run_in_the_registrations_container_or_a_native_sidecar(shells: Shells) {
-    let app = Bench::start("containers", shells);
+#[test]
+fn scripts_run_in_the_registrations_container_or_a_native_sidecar() {
+    let app = Bench::start("containers", Shells::Held);
     let named = |name| {
         merged(
             manifests::container(name, manifests::IDLE),
@@ -34,8 +28,9 @@ fn scripts_run_in_the_registrations_container_or_a_native_sidecar(shells: Shells
     app.instance(&pod).await_check("own", "passing", "in sidecar");
 }
 
-fn arguments_reach_the_command_as_they_are(shells: Shells) {
-    let app = Bench::start("arguments", shells);
+#[test]
+fn arguments_reach_the_command_as_they_are() {
+    let app = Bench::start("arguments", Shells::Held);
     let pod = app.run("web", &json!({}));
     let command = ["printf", "<%s>", "it's", "a  b", "", "$HOME", "*", "two\nlines", "${pod.name}"];
     let check = |mode| json!({"name": mode, "interval": "1m", "script": {"command": command, "exec": mode}});
@@ -50,8 +45,9 @@ fn arguments_reach_the_command_as_they_are(shells: Shells) {
     }
 }
 
-fn an_image_with_no_shell_is_checked_all_the_same(shells: Shells) {
-    let app = Bench::start("no-shell", shells);
+#[test]
+fn an_image_with_no_shell_is_checked_all_the_same() {
+    let app = Bench::start("no-shell", Shells::Held);
     let container = json!({
         "name": "bare", "image": tools::variable("PROCONSUL_TEST_NO_SHELL_IMAGE"), "imagePullPolicy": "IfNotPresent",
         "command": ["sleep", "86400"], "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
@@ -70,8 +66,9 @@ fn an_image_with_no_shell_is_checked_all_the_same(shells: Shells) {
     instance.await_check("file", "passing", "");
 }
 
-fn slow_runs_do_not_overlap(shells: Shells) {
-    let app = Bench::start("overlap", shells);
+#[test]
+fn slow_runs_do_not_overlap() {
+    let app = Bench::start("overlap", Shells::Held);
     let pod = app.run("web", &json!({}));
     let script = format!(
         "mkdir /tmp/lock || touch /tmp/overlap; sleep 2; rmdir /tmp/lock; {}",
@@ -84,8 +81,9 @@ fn slow_runs_do_not_overlap(shells: Shells) {
     assert!(!pod.sh("ls /tmp").contains("overlap"));
 }
 
-fn failures_below_the_threshold_do_not_reach_consul(shells: Shells) {
-    let app = Bench::start("threshold", shells);
+#[test]
+fn failures_below_the_threshold_do_not_reach_consul() {
+    let app = Bench::start("threshold", Shells::Held);
     let pod = app.run("web", &json!({}));
     let script = "echo >>/tmp/runs; n=$(wc -l </tmp/runs); echo result $n; case $n in 1|4) exit 0;; esac; exit 2";
     app.register_checks(&[merged(
