@@ -13,7 +13,7 @@ use super::{
     time::Timestamp,
 };
 use crate::api::{
-    CheckRestartSpec, CheckRestartStatus, FINALIZER, PAUSE_ANNOTATION, PodSelector,
+    CheckRestartSpec, CheckRestartStatus, FINALIZER, GoDuration, PAUSE_ANNOTATION, PodSelector,
     RestartInProgress, ServiceRegistrationSpec, ServiceRegistrationStatus,
 };
 
@@ -118,6 +118,8 @@ pub struct Policy {
     /// Why the record of restarts cannot be read. `status` then has only its conditions, and the
     /// policy restarts nothing, since its budget is not known.
     pub unreadable: Option<Problem>,
+    /// The installed CRD would drop `status.backoff`, so the back-off is switched off in `spec`.
+    pub has_old_crd: bool,
 }
 
 impl Policy {
@@ -143,10 +145,17 @@ impl From<Document> for Policy {
                 (status, Some(Reason::InvalidStatus.because(format!("{why}; {fix}"))))
             }
         };
+        // The API server fills this field in, if it knows of it.
+        let has_old_crd = field::<bool>(spec.as_deref(), "secondOpinion").is_none();
+        let mut spec = parse::<CheckRestartSpec>("spec", spec.as_deref());
+        if let Some(spec) = spec.as_mut().ok().filter(|_| has_old_crd) {
+            spec.backoff.max = GoDuration::seconds(0);
+        }
         Self {
+            has_old_crd,
             meta: (&metadata).into(),
             pause: metadata.annotations.and_then(|mut all| all.remove(PAUSE_ANNOTATION)),
-            spec: parse("spec", spec.as_deref()).map_err(|why| Reason::InvalidSpec.because(why)),
+            spec: spec.map_err(|why| Reason::InvalidSpec.because(why)),
             status,
             unreadable,
         }

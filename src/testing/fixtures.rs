@@ -84,12 +84,18 @@ pub fn registration(fields: Value) -> Registration {
 }
 
 pub fn policy(name: &str, fields: Value) -> Policy {
-    object(name, json!({"serviceRegistration": "web", "limit": 3, "grace": "0s"}), fields).into()
+    object(
+        name,
+        json!({"serviceRegistration": "web", "limit": 3, "grace": "0s", "secondOpinion": true}),
+        fields,
+    )
+    .into()
 }
 
 fn object(name: &str, mut spec: Value, fields: Value) -> Document {
     let Value::Object(fields) = fields else { panic!("{fields} is no object") };
     spec.as_object_mut().unwrap().extend(fields);
+    spec.as_object_mut().unwrap().retain(|_, value| !value.is_null());
     let metadata = json!({
         "namespace": "shop", "name": name, "uid": format!("uid-{name}"),
         "generation": 1, "resourceVersion": "1", "finalizers": [FINALIZER],

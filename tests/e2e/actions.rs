@@ -78,17 +78,15 @@ fn forbid_deletion(pod: &Pod) -> [Temporary; 2] {
 }
 
 #[test]
-fn a_pod_whose_deletion_is_refused_is_registered_again() {
+fn a_pod_whose_deletion_is_refused_stays_in_consul() {
     let app = App::new("refused");
     let [pod] = app.deploy_passing();
     let _admission = forbid_deletion(&pod);
     let policy = app.watch(&json!({}));
 
-    pod.script_exits(2);
+    app.fail_and_survive(&pod);
 
-    app.instance(&pod).await_gone();
     policy.await_throttled("RestartRefused");
-    app.instance(&pod).await_check("alive", "critical", "exits 2");
-    policy.await_status(&json!({"budget": {"used": 0}, "inProgress": []}));
-    pod.assert_alive();
+    app.assert_spared(&pod);
+    policy.await_status(&json!({"restarts": 0, "budget": {"used": 0}, "inProgress": []}));
 }

@@ -73,6 +73,7 @@ fn when_all_pods_fail_restarts_keep_their_pace_and_stop_at_the_budget_across_a_l
         .register_checks(&[shell_check("alive", "echo the database is down; exit 2")])
         .await_status(&json!({"critical": 3}));
     let policy = rig.app.watch(&json!({
+        "backoff": {"max": "0s"},
         "maxConcurrent": 1, "cooldown": format!("{COOLDOWN:?}"), "budget": {"attempts": 1, "interval": "1h"},
     }));
     policy.await_throttled("MaxConcurrent");
@@ -98,4 +99,44 @@ fn when_all_pods_fail_restarts_keep_their_pace_and_stop_at_the_budget_across_a_l
         "{status}"
     );
     rig.app.await_exactly(&rig.app.await_pods::<3>());
+}
+
+#[test]
+fn a_back_off_outlives_its_leader() {
+    let rig = Rig::new("backoff");
+    let mut first = rig.start();
+    rig.app.deploy::<3>();
+    rig.app
+        .register_checks(&[shell_check("alive", "exit 2")])
+        .await_status(&json!({"critical": 3}));
+    let policy =
+        rig.app.watch(&json!({"maxConcurrent": 3, "cooldown": "1s", "backoff": {"initial": "1h"}}));
+    policy.await_status(&json!({"restarts": 1, "inProgress": [], "failingPods": 3}));
+
+    first.stop();
+    let _second = rig.start();
+    rig.links.consul.await_polls(6);
+
+    policy.await_throttled("BackingOff");
+    policy.await_status(&json!({"restarts": 1, "backoff": {"shared": true, "uncured": 1}}));
+    assert_eq!(deletions(&rig).len(), 1);
+}
+
+#[test]
+fn a_pause_on_the_lease_holds_every_restart_until_it_is_lifted() {
+    let rig = Rig::new("lease-pause");
+    let mut first = rig.start();
+    let [pod] = rig.app.deploy_passing();
+    first.stop();
+    let lease = rig.app.ns.object("Lease", "proconsul");
+    lease.pause_restarts("true");
+    let _second = rig.start();
+    let policy = rig.app.watch(&json!({}));
+
+    pod.script_exits(2);
+    policy.await_throttled("Paused");
+    pod.assert_alive();
+
+    lease.pause_restarts("false");
+    pod.await_deleted();
 }

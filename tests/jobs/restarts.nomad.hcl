@@ -88,6 +88,12 @@ job "queue" {
   group "janitor" {
     restart { attempts = 0 }
 
+    reschedule {
+      delay          = "10s"
+      delay_function = "fibonacci"
+      max_delay      = "5m"
+    }
+
     update { health_check = "task_states" }
 
     task "sweep" {

@@ -21,6 +21,11 @@ use crate::{
 
 const MAX_NAME: usize = 256;
 
+const IN_PLACE_RIGHTS: &str = "\
+# inPlace needs the chart's value rbac.inPlace, and whoever applies this needs the right to patch pods.
+# Without rbac.inPlace, this policy restarts nothing.
+";
+
 /// Keys whose values often have a dot.
 const DOTTED_KEYS: [&str; 3] = ["node.name", "node.ip", "pod.ip"];
 
@@ -71,9 +76,12 @@ impl Printer {
                     Some(check) => self.policies.names.fresh(&format!("{registration}-{check}")),
                     None => self.policies.names.fresh(&registration),
                 };
-                documents.push(
-                    self.policies.print(&CheckRestart::new(&name, policy.watching(&registration))),
-                );
+                let spec = policy.watching(&registration);
+                let rights = if spec.in_place.attempts > 0 { IN_PLACE_RIGHTS } else { "" };
+                documents.push(format!(
+                    "{rights}{}",
+                    self.policies.print(&CheckRestart::new(&name, spec))
+                ));
             }
         }
         if documents.is_empty() {

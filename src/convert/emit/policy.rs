@@ -1,9 +1,9 @@
-//! Makes the `CheckRestart` policies of a service. Nomad's `check_restart` says when to restart,
-//! and its `restart` says how often.
+//! Makes the `CheckRestart` policies of a service. Nomad's `check_restart` says when to restart, its
+//! `restart` says how often in place, and its `reschedule` says how the pod is replaced after that.
 
 use super::{bounds, check::ConvertedCheck, context::Context, trigger::Trigger};
 use crate::{
-    api::{Budget, CheckRestartSpec, GoDuration},
+    api::{Action, Backoff, Budget, CheckRestartSpec, GoDuration},
     convert::{
         job::{Restart, Service},
         source::Result,
@@ -62,38 +62,59 @@ fn spec(cx: &Context<'_>, trigger: Trigger) -> Option<CheckRestartSpec> {
     spec.grace = trigger.grace.unwrap_or(spec.grace);
     spec.ignore_warnings = trigger.ignore_warnings;
     spec.shutdown_delay = GoDuration(delay.unwrap_or_default());
-    spec.budget = budget(cx, restart.over(group.restart.clone()));
+    let restart = restart.over(group.restart.clone());
+    spec.backoff = backoff(cx);
+    spec.action = action(cx, &restart);
+    limit_attempts(cx, &restart, &mut spec);
     Some(spec)
 }
 
-fn budget(cx: &Context<'_>, restart: Restart) -> Budget {
+/// Nomad replaces an allocation only in the mode `fail`, and only if it may be rescheduled.
+fn action(cx: &Context<'_>, restart: &Restart) -> Action {
+    let reschedule = &cx.group.reschedule;
+    let attempts = reschedule.attempts.filter(|_| reschedule.unlimited != Some(true));
+    if let Some(limited) = attempts.filter(|attempts| attempts.value > 0) {
+        cx.warn(limited.at, "attempts is left out: pods go on being replaced, with a growing wait");
+    }
+    let stays = restart.mode.as_ref().is_some_and(|mode| mode.value == "delay")
+        || attempts.is_some_and(|attempts| attempts.value == 0);
+    if stays { Action::Report } else { Action::Delete }
+}
+
+fn backoff(cx: &Context<'_>) -> Backoff {
+    let (reschedule, usual) = (&cx.group.reschedule, Backoff::default());
+    let initial =
+        reschedule.delay.map_or(usual.initial, |it| bounds::at_least_a_second(cx, "delay", it));
+    // To Nomad, a `max_delay` of zero is no limit.
+    let max = reschedule.max_delay.filter(|max| !max.0.is_zero()).unwrap_or(usual.max);
+    match &reschedule.delay_function {
+        Some(function) if function.value == "constant" => return Backoff { initial, max: initial },
+        Some(function) if function.value != "exponential" => {
+            cx.warn(function.at, "delay_function is left out: the wait doubles");
+        }
+        _ => {}
+    }
+    Backoff { initial, max: GoDuration(max.0.max(initial.0)) }
+}
+
+/// A job with no `restart` block gets no restarts in place, so its policy needs no further right.
+fn limit_attempts(cx: &Context<'_>, restart: &Restart, spec: &mut CheckRestartSpec) {
     if let Some(delay) = restart.delay.filter(|delay| !delay.value.0.is_zero()) {
         cx.warn(
             delay.at,
-            "delay is left out: a pod is replaced at once, and cooldown spaces restarts",
+            "delay is left out: a container restarts at once, and cooldown spaces restarts",
         );
-    }
-    if let Some(mode) = restart.mode.filter(|mode| mode.value == "fail") {
-        cx.warn(mode.at, r#"mode "fail" acts as "delay": once the budget is used up, a pod waits for the next interval"#);
     }
     // Nomad's defaults depend on the type of the job.
     let (attempts, minutes) = if cx.job.is_batch { (3, 24 * 60) } else { (2, 30) };
-    let wanted = restart.attempts.unwrap_or(cx.job.at.holds(attempts));
+    let attempts =
+        bounds::clamp(cx, "attempts", restart.attempts.unwrap_or(cx.job.at.holds(attempts)));
     let interval = restart.interval.unwrap_or(cx.job.at.holds(GoDuration::seconds(minutes * 60)));
-    match bounds::clamp(cx, "attempts", wanted) {
-        0 => {
-            let usual @ Budget { attempts, interval } = Budget::default();
-            cx.warn(
-                wanted.at,
-                format!(
-                    "attempts becomes {attempts} in {interval}: with 0, Nomad replaces the \
-                     allocation, but no pod would ever be replaced"
-                ),
-            );
-            usual
-        }
-        attempts => {
-            Budget { attempts, interval: bounds::at_least_a_second(cx, "interval", interval) }
-        }
+    let interval = bounds::at_least_a_second(cx, "interval", interval);
+    spec.budget = Budget { attempts, interval };
+    if restart.is_given() || spec.action == Action::Report {
+        spec.in_place.attempts = attempts;
+        // The budget also pays for replacing the pod.
+        spec.budget.attempts = attempts.saturating_add((spec.action == Action::Delete).into());
     }
 }

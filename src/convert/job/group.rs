@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{
     field::Map,
     service::Service,
-    settings::{Settings, Update},
+    settings::{Reschedule, Settings, Update},
 };
 use crate::convert::source::At;
 
@@ -28,6 +28,8 @@ pub struct Group {
     pub ports: Vec<Port>,
     /// The group's `update` block, merged over the job's.
     pub update: Update,
+    /// Likewise.
+    pub reschedule: Reschedule,
     pub settings: Settings,
 }
 

@@ -31,6 +31,16 @@ pub struct Restart {
     pub mode: Option<Located<String>>,
 }
 
+/// A `reschedule` block, which says when an allocation that has failed is replaced.
+#[derive(Default)]
+pub struct Reschedule {
+    pub attempts: Option<Located<isize>>,
+    pub unlimited: Option<bool>,
+    pub delay: Option<Located<GoDuration>>,
+    pub delay_function: Option<Located<String>>,
+    pub max_delay: Option<GoDuration>,
+}
+
 /// An `update` block, which says what a deployment waits for.
 #[derive(Default)]
 pub struct Update {
@@ -38,7 +48,27 @@ pub struct Update {
     pub health_check: Option<Located<String>>,
 }
 
+impl Reschedule {
+    /// A group's block overrides its job's, field by field.
+    pub fn over(self, job: Self) -> Self {
+        Self {
+            attempts: self.attempts.or(job.attempts),
+            unlimited: self.unlimited.or(job.unlimited),
+            delay: self.delay.or(job.delay),
+            delay_function: self.delay_function.or(job.delay_function),
+            max_delay: self.max_delay.or(job.max_delay),
+        }
+    }
+}
+
 impl Restart {
+    pub fn is_given(&self) -> bool {
+        self.attempts.is_some()
+            || self.interval.is_some()
+            || self.delay.is_some()
+            || self.mode.is_some()
+    }
+
     /// A task's block overrides its group's, field by field.
     pub fn over(self, group: Self) -> Self {
         Self {

@@ -19,6 +19,7 @@ pub struct CheckState {
     pub since: Timestamp,
     /// When the check first really passed. A pass that may be left from before this state is none.
     pub passed_at: Option<Timestamp>,
+    pub last_passed_at: Option<Timestamp>,
     /// When it first gave a failure that counted.
     pub first_failed_at: Option<Timestamp>,
     /// Why the check's last run gave no result.
@@ -67,6 +68,7 @@ impl CheckState {
             number,
             since: run.map_or(now, |run| run.since.max(now)),
             passed_at: None,
+            last_passed_at: None,
             first_failed_at: None,
             has_shown_no_pass: false,
             run_problem: None,
@@ -105,7 +107,7 @@ impl CheckState {
         // `successBeforePassing` has not been reached.
         let counts = ran_as >= standing.status && is_up(pod, check);
         if counts && ran_as == Status::Passing {
-            self.passed_at.get_or_insert(now);
+            self.pass(now);
         }
         let observation = self.observe(counts.then_some(&standing), now);
         (standing, observation)
@@ -146,10 +148,15 @@ impl CheckState {
         let counts = !is_excused && matches!(self.leftover, Leftover::No);
         let is_new = self.has_shown_no_pass || now >= self.since + check.period();
         if counts && is_new && poll.result.is_some_and(|result| result.status == Status::Passing) {
-            self.passed_at.get_or_insert(now);
+            self.pass(now);
         }
         self.has_shown_no_pass |= poll.shown.is_some() && (!is_passing || has_no_result);
         self.observe(poll.result.filter(|_| counts), now)
+    }
+
+    fn pass(&mut self, now: Timestamp) {
+        self.passed_at.get_or_insert(now);
+        self.last_passed_at = Some(now);
     }
 
     fn observe(&mut self, result: Option<&CheckResult>, now: Timestamp) -> Option<Observation> {

@@ -20,6 +20,11 @@ pub fn status_write(review: &PolicyReview, now: Timestamp) -> Option<(Request, U
             "Watching".into(),
             format!("the policy watches its checks, but can restart no pod: {why}"),
         ),
+        Ok(()) if policy.has_old_crd => {
+            let message =
+                "the policy watches its checks, with no back-off; apply the CRDs of this release";
+            (true, "Watching".into(), message.into())
+        }
         Ok(()) => (true, "Watching".into(), "the policy watches its checks".into()),
         Err(problem) => (false, problem.reason.to_string(), problem.message.clone()),
     };

@@ -88,9 +88,8 @@ impl Candidate {
         };
         let history = History {
             started_at: container.and_then(|it| it.run).map_or(now, |run| run.since),
-            passed_until: check_state
-                .passed_at
-                .map(|at| at.max(failing.since.before(failing.rule.freshness))),
+            // A poll shows a pass until the agent next runs the check.
+            passed_until: check_state.last_passed_at.map(|at| at.before(failing.rule.freshness)),
             time_to_show: failing.rule.freshness + check.interval,
         };
         Some(Self {

@@ -7,7 +7,7 @@ use crate::{
     engine::{Change, Event, Input, LiveObjects, Request, SaveError, Update, cache::Cached},
     model::{
         key::Key,
-        pod::{Node, Pod, PodPhase},
+        pod::{Node, Pod, PodPhase, Run},
         problem::{Problem, Reason},
         remedy::Remedy,
         resource::{Meta, Policy, Registration},
@@ -54,6 +54,19 @@ impl Api {
         let mut pod = self.pods[key].clone();
         edit(&mut pod);
         self.put_pod(pod);
+    }
+
+    /// Does nothing if the pod has gone.
+    pub fn restart_container(&mut self, uid: &str, now: Timestamp) {
+        let Some(key) = self.pods.values().find(|pod| pod.uid == uid).map(|pod| pod.key.clone())
+        else {
+            return;
+        };
+        self.edit_pod_at(&key, |pod| {
+            let container = &mut pod.containers[0];
+            container.restart_count += 1;
+            container.run = Some(Run { restarts: container.restart_count, since: now });
+        });
     }
 
     pub fn drop_pod(&mut self, key: &Key) {

@@ -2,10 +2,14 @@
 
 mod agent;
 mod api;
+mod backoff;
 mod catalog;
+mod fleet;
 mod former;
 mod gates;
+mod in_place;
 mod isolation;
+mod opinions;
 mod restarts;
 mod scenarios;
 mod simulation;

@@ -84,8 +84,9 @@ fn a_static_pod_is_reported_once_an_episode_even_with_allow_unmanaged() {
 }
 
 #[test]
-fn a_pod_whose_deletion_was_refused_leaves_consul_again_only_once_it_would_succeed() {
-    let mut world = one_script(json!({"limit": 1}));
+fn a_pod_that_cannot_be_deleted_stays_in_consul_and_one_refused_half_way_goes_back() {
+    let mut world = one_script(json!({"limit": 1, "shutdownDelay": "5s"}));
+    run_all(&mut world, Status::Critical);
     world.api.refuses_removal = true;
     (0..100).for_each(|_| run_all(&mut world, Status::Critical));
     assert_eq!(world.writes.iter().filter(|(.., write)| *write == Write::Deregister).count(), 1);
@@ -94,7 +95,7 @@ fn a_pod_whose_deletion_was_refused_leaves_consul_again_only_once_it_would_succe
         ("RestartRefused", 0)
     );
     world.api.refuses_removal = false;
-    (0..4).for_each(|_| run_all(&mut world, Status::Critical));
+    (0..7).for_each(|_| run_all(&mut world, Status::Critical));
     assert_eq!(world.api.removed.len(), 1);
 }
 

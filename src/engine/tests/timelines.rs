@@ -100,6 +100,10 @@ cases! { {"http": {}};
     an_ignored_warning_resets: {"ignoreWarnings": true}, "5 C, 15 W, 16 C" => Some(36.0);
     failing_all_through_grace: {"grace": "90s"}, "0 C" => Some(110.0);
     passing_does_not_end_grace: {"grace": "90s"}, "0 P, 5 C" => Some(110.0);
+    passing_can_end_grace: {"grace": "90s", "graceEndsOnPass": true}, "0 P, 5 C" => Some(25.0);
+    grace_runs_on_until_a_pass: {"grace": "90s", "graceEndsOnPass": true}, "0 C" => Some(110.0);
+    the_last_containers_pass_ends_no_grace: {"grace": "90s", "graceEndsOnPass": true},
+        "0 P, 10 container restarts, 19 C" => Some(120.0);
     grace_with_a_limit_of_one: {"grace": "90s", "limit": 1}, "0 C" => Some(90.0);
     recovers_within_grace: {"grace": "90s"}, "0 C, 89 P" => None;
     still_critical_after_failed_polls: {}, "5 C, 20 polls fail, 40 polls work" => Some(55.0);
@@ -131,6 +135,7 @@ cases! { {"script": {"command": ["check"]}};
     the_third_passes: {}, "5 C, 15 C, 25.3 P" => None;
     one_failure_then_exec_is_down: {}, "5 C, 15 exec fails, 25 exec fails, 35 exec fails" => None;
     exec_comes_back: {}, "5 C, 15 exec fails, 25 C, 35 C" => Some(35.0);
+    a_run_that_passes_can_end_grace: {"grace": "90s", "graceEndsOnPass": true}, "0 P, 5 C, 15 C, 25 C" => Some(25.0);
     results_in_grace_do_not_count: {"grace": "12s"}, "0 C, 10 C, 20 C, 30 C, 40 C" => Some(40.0);
     due_with_no_budget_and_then_blind: {}, "0 budget spent, 5 C, 15 C, 25 C, 35 exec fails" => None;
     due_with_no_budget_and_then_silent: {}, "0 budget spent, 5 C, 15 C, 25 C" => None;

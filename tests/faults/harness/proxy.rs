@@ -57,6 +57,7 @@ impl Call {
     pub fn deletes_a_pod(&self) -> bool {
         self.path.contains("/pods/")
             && (self.method == Method::DELETE || self.path.contains("/eviction"))
+            && ![&self.path, &self.body].iter().any(|text| text.contains("dryRun"))
     }
 }
 

@@ -56,7 +56,8 @@ fn group(job: &Block<'_>, block: &Block<'_>, task_blocks: &[Block<'_>]) -> Resul
         task.published_ports = ports::published(block)?;
     }
     let update = settings::update(job, block)?;
-    Ok(Some(Group { name, services: service::read_all(block)?, tasks, ports, update, settings }))
+    let (reschedule, services) = (settings::reschedule(job, block)?, service::read_all(block)?);
+    Ok(Some(Group { name, services, tasks, ports, update, reschedule, settings }))
 }
 
 /// Reads the tasks that keep running or have a service, without their ports.

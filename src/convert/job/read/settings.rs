@@ -5,7 +5,7 @@ use crate::{
     api::GoDuration,
     convert::{
         hcl::Block,
-        job::settings::{Consul, Restart, Settings, Update},
+        job::settings::{Consul, Reschedule, Restart, Settings, Update},
         source::Result,
     },
 };
@@ -30,6 +30,22 @@ pub fn update(job: &Block<'_>, group: &Block<'_>) -> Result<Update> {
             health_check: block.get("health_check")?,
         };
         merged = update.over(merged);
+    }
+    Ok(merged)
+}
+
+/// Reads the `reschedule` blocks that apply to a group, and merges them.
+pub fn reschedule(job: &Block<'_>, group: &Block<'_>) -> Result<Reschedule> {
+    let mut merged = Reschedule::default();
+    for block in job.block("reschedule")?.into_iter().chain(group.block("reschedule")?) {
+        let reschedule = Reschedule {
+            attempts: block.get("attempts")?,
+            unlimited: block.value("unlimited")?,
+            delay: block.get("delay")?,
+            delay_function: block.get("delay_function")?,
+            max_delay: block.value("max_delay")?,
+        };
+        merged = reschedule.over(merged);
     }
     Ok(merged)
 }

@@ -92,7 +92,8 @@ impl App {
                 "grace": rng.choice(["0s", "2s", "12s"]), "ignoreWarnings": rng.bool(),
                 "maxConcurrent": rng.u8(1..=2), "maxUnhealthy": rng.choice([1, 9, 9]), "cooldown": "5s",
                 "budget": {"attempts": 1, "interval": "50s"}, "shutdownDelay": rng.choice(["0s", "2s"]),
-                "action": rng.choice(["Delete", "Evict"]),
+                "action": rng.choice(["Delete", "Evict"]), "inPlace": {"attempts": rng.choice([0, 0, 1])},
+                "backoff": {"initial": "14s", "max": rng.choice(["0s", "20s"])},
             });
             let mut policy = policy(check, fields);
             policy.meta.key = self.key.sibling(check);

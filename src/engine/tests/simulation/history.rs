@@ -8,17 +8,18 @@ use std::{
 
 use super::{
     app::{App, NAMESPACES, TTL},
-    evidence, guards,
+    cures, evidence, guards,
     services::Services,
 };
 use crate::{
-    engine::tests::{agent::show, world::World},
+    engine::tests::{agent::show, opinions::no_answer, world::World},
     model::{
-        health::Status,
-        instance::Kind,
+        health::{CheckResult, Status},
+        instance::{Kind, Probe},
         key::Key,
+        opinion::Opinion,
         origin::Origin,
-        pod::{Gate, ManagedBy, Pod, PodPhase, Run},
+        pod::{Gate, ManagedBy, Pod, PodPhase},
         problem::Reason,
         registry::ObservedCheck,
         time::Timestamp,
@@ -47,6 +48,8 @@ pub struct History {
     pub apps: [App; 3],
     /// By the pod's UID.
     pub illnesses: BTreeMap<String, Illness>,
+    /// The UIDs of the pods that no probe can reach, and that answer through port-forward.
+    pub blocked: BTreeSet<String>,
     pub is_exec_down: bool,
     /// Runs neither end nor fail.
     pub is_exec_hung: bool,
@@ -58,6 +61,7 @@ pub struct History {
     pub has_passed: BTreeSet<String>,
     pub obstacles: guards::Obstacles,
     services: Services,
+    patches_seen: usize,
     is_calm: bool,
 }
 
@@ -69,6 +73,8 @@ impl History {
             world,
             apps: App::all(),
             illnesses: BTreeMap::new(),
+            blocked: BTreeSet::new(),
+            patches_seen: 0,
             is_exec_down: false,
             is_exec_hung: false,
             runs: BTreeMap::new(),
@@ -88,7 +94,10 @@ impl History {
         history.calm_down();
         history.services.check_convergence(&history.world, &history.apps);
         guards::check_pace(&history.world);
-        Outcome { restarts: history.world.api.removed.len(), digest: history.world.digest.finish() }
+        Outcome {
+            restarts: history.world.api.removed.len() + history.patches_seen,
+            digest: history.world.digest.finish(),
+        }
     }
 
     fn begin(&mut self) {
@@ -106,6 +115,7 @@ impl History {
 
     fn calm_down(&mut self) {
         self.illnesses.clear();
+        self.blocked.clear();
         (self.is_calm, self.is_exec_down, self.is_exec_hung) = (true, false, false);
         (self.world.trouble, self.world.api.refuses_removal) = (0.0, false);
         for agent in self.world.agents.values_mut() {
@@ -139,10 +149,39 @@ impl History {
     }
 
     pub fn restart_container(&mut self, pod: &Key) {
-        let starts = self.starts.get_mut(&self.world.api.pods[pod].uid).unwrap();
-        let run = Run { restarts: starts.len().try_into().unwrap(), since: self.world.now };
-        starts.push(run.since);
-        self.world.api.edit_pod_at(pod, |pod| pod.containers[0].run = Some(run));
+        let uid = self.world.api.pods[pod].uid.clone();
+        self.starts.get_mut(&uid).unwrap().push(self.world.now);
+        self.world.api.restart_container(&uid, self.world.now);
+    }
+
+    /// As the kubelet does. Half of the time, that cures the pod.
+    fn restart_patched_containers(&mut self) {
+        while let Some((uid, _)) = self.world.api.patched.get(self.patches_seen).cloned() {
+            self.patches_seen += 1;
+            if let Some(pod) = self.world.api.pods.values().find(|pod| pod.uid == uid) {
+                self.restart_container(&pod.key.clone());
+            }
+            if self.world.rng.bool() {
+                self.illnesses.remove(&uid);
+            }
+        }
+    }
+
+    /// Half of the failing probes get no answer.
+    fn probe(&mut self, uid: &str, check: &str) -> CheckResult {
+        if self.blocked.contains(uid) {
+            self.runs
+                .entry((uid.into(), check.into()))
+                .or_default()
+                .push((self.world.now, Status::Critical));
+            return no_answer();
+        }
+        match self.run(uid, check) {
+            Status::Critical if uid.ends_with(['0', '2', '4', '6', '8']) => no_answer(),
+            status => {
+                status.saying(format!("HTTP GET http://127.0.1.1:8080/: 503 Output: {status}"))
+            }
+        }
     }
 
     fn start_stopped_containers(&mut self) {
@@ -155,6 +194,7 @@ impl History {
 
     fn second(&mut self) {
         let removals = self.world.api.removed.len();
+        self.restart_patched_containers();
         self.obstacles.observe(&self.world);
         self.run_own_checks();
         self.run_agents();
@@ -162,6 +202,7 @@ impl History {
         for decision in std::mem::take(&mut self.world.decisions) {
             evidence::check(self, &decision);
             guards::check(self, &decision);
+            cures::check(self, &decision);
         }
         for (uid, time, _) in &self.world.api.removed[removals..] {
             guards::check_removal(self, uid, *time);
@@ -205,14 +246,18 @@ impl History {
             runner.next = now + task.check.interval;
             let is_there =
                 self.world.api.pods.get(&task.pod).is_some_and(|pod| pod.uid == task.pod_uid);
-            due.push((*id, task.pod_uid.clone(), task.check.name.clone(), is_there));
+            due.push((*id, task.pod_uid.clone(), task.check.clone(), is_there));
         }
         for (id, uid, check, is_there) in due.into_iter().filter(|_| !is_hung) {
             let is_reached =
                 is_there && !self.is_exec_down && self.world.rng.f32() >= self.world.trouble;
-            let result = is_reached
-                .then(|| self.run(&uid, &check))
-                .map(|status| status.saying(status.to_string()));
+            let result = is_reached.then(|| match check.probe {
+                Probe::Script { .. } => {
+                    let status = self.run(&uid, &check.name);
+                    status.saying(status.to_string())
+                }
+                _ => self.probe(&uid, &check.name),
+            });
             self.world.ran(id, result.ok_or_else(|| Reason::ExecFailed.because("cut")));
         }
     }
@@ -225,13 +270,13 @@ impl History {
             for ((id, check_id), check) in &mut agent.checks {
                 let name = id.check_name(check_id).unwrap();
                 if check.kind != Some(Kind::Ttl) && is_time {
-                    let status = match Origin::from_meta(&agent.services[id].meta) {
+                    let result = match Origin::from_meta(&agent.services[id].meta) {
                         Some(origin) if id.parent().is_none() => {
-                            self.run(origin.pod_uid().unwrap(), name)
+                            self.probe(origin.pod_uid().unwrap(), name)
                         }
-                        _ => Status::Passing,
+                        _ => Status::Passing.saying("passing"),
                     };
-                    show(check, status.saying(status.to_string()));
+                    show(check, result);
                 } else if check.kind == Some(Kind::Ttl) && name.len() == 1 {
                     let silence = agent.silence.entry(check_id.clone()).or_default();
                     *silence += 1;
@@ -275,6 +320,10 @@ impl History {
             pod.containers[0].run.iter_mut().for_each(|run| run.since = now);
             if !self.is_calm && world.rng.u8(0..3) == 0 {
                 self.illnesses.insert(uid.clone(), Illness::Failing);
+            }
+            if !self.is_calm && world.rng.u8(0..8) == 0 {
+                world.opinions.insert(uid.clone(), Ok(Opinion::Passes));
+                self.blocked.insert(uid.clone());
             }
             self.starts.insert(uid, vec![now]);
             world.api.put_pod(pod);

@@ -2,12 +2,13 @@
 //! late. Then the trouble ends, and Consul must come right.
 //!
 //! ```text
-//! mishaps ──▶ History ──▶ World, with the real engine ──▶ evidence, guards, services: what must hold
+//! mishaps ──▶ History ──▶ World, with the real engine ──▶ evidence, guards, cures, services: what must hold
 //! ```
 //!
 //! `SIMULATION_SEED=n` replays one history, and `SIMULATION_RUNS=n` sets how many there are.
 
 mod app;
+mod cures;
 mod evidence;
 mod guards;
 mod history;

@@ -35,7 +35,8 @@ pub struct Services {
     /// Instances that have belonged there for their pod's whole life, under a spec that is no news.
     always_wanted: BTreeSet<(String, ServiceId)>,
     writes_seen: usize,
-    last_change: Timestamp,
+    /// The end of the latest second in which nothing was written, but for results.
+    last_quiet: Timestamp,
     kubernetes_writes: usize,
 }
 
@@ -50,7 +51,7 @@ impl Services {
             pods: BTreeSet::new(),
             always_wanted: BTreeSet::new(),
             writes_seen: 0,
-            last_change: world.now,
+            last_quiet: world.now,
             kubernetes_writes: 0,
         }
     }
@@ -73,6 +74,7 @@ impl Services {
         self.always_wanted.retain(|key| wanted_since.contains_key(key));
         self.wanted_since = wanted_since;
 
+        let mut is_quiet = self.kubernetes_writes == world.kubernetes_writes;
         for (time, address, id, write) in &world.writes[self.writes_seen..] {
             assert_ne!(*id, self.foreign.id, "wrote to another owner's service");
             if matches!(write, Write::Deregister | Write::Unpublish) {
@@ -88,15 +90,12 @@ impl Services {
                 });
                 assert!(!is_known, "removed {id}, which belongs in Consul");
             }
-            if !matches!(write, Write::UpdateCheck { .. }) {
-                self.last_change = *time;
-            }
+            is_quiet &= matches!(write, Write::UpdateCheck { .. });
         }
         self.writes_seen = world.writes.len();
-        if std::mem::replace(&mut self.kubernetes_writes, world.kubernetes_writes)
-            != world.kubernetes_writes
-        {
-            self.last_change = world.now;
+        self.kubernetes_writes = world.kubernetes_writes;
+        if is_quiet {
+            self.last_quiet = world.now;
         }
     }
 
@@ -116,7 +115,8 @@ impl Services {
                 assert!(pod.gate.as_deref().is_none_or(is_open), "{}: {:?}", pod.uid, pod.gate);
             }
         }
-        assert!(self.last_change < world.now, "still writing");
+        // A policy's back-off and its windows end with one write each.
+        assert!(world.now.since(self.last_quiet) < LATEST, "still writing");
     }
 
     fn check_agent(&self, world: &World, apps: &[App], agent: &Agent) {
