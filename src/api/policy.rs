@@ -153,6 +153,12 @@ impl CheckRestartSpec {
         self.limit > 0 && (self.action != Action::Report || self.in_place.attempts > 0)
     }
 
+    /// The budget for one pod. It always leaves room for the action after the restarts in place.
+    pub fn restarts_for_each_pod(&self) -> u16 {
+        let (budget, in_place) = (self.budget.attempts, self.in_place.attempts);
+        if budget == 0 || in_place == 0 { budget } else { budget.max(in_place.saturating_add(1)) }
+    }
+
     pub fn cooldown(&self) -> Duration {
         self.cooldown.map_or(self.grace.0.max(Duration::from_secs(15)), |cooldown| cooldown.0)
     }

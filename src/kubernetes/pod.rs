@@ -83,6 +83,7 @@ struct ContainerStatus {
     name: String,
     restart_count: i32,
     started: Option<bool>,
+    ready: bool,
     state: ContainerState,
 }
 
@@ -182,6 +183,7 @@ fn container(spec: &ContainerSpec, status: Option<&ContainerStatus>) -> Containe
         image: spec.image.as_str().into(),
         restart_count: status.map_or(0, |status| status.restart_count),
         run,
+        ready: status.is_some_and(|status| status.ready),
         started: status.and_then(|s| s.started).unwrap_or(spec.startup_probe.is_none()),
     }
 }

@@ -55,6 +55,7 @@ pub struct Container {
     pub run: Option<Run>,
     /// Whether it has passed its startup probe, if it has one.
     pub started: bool,
+    pub ready: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -18,6 +18,8 @@ pub struct InPlace {
     /// The container's `image` in the pod's spec when the restart was decided. A restart changes that
     /// text, so if the pod has another, this restart has been asked for already.
     pub image: Arc<str>,
+    /// If the pod shows more restarts than this, the container that failed has gone already.
+    pub restart_count: i32,
 }
 
 impl fmt::Display for Remedy {

@@ -74,6 +74,7 @@ pub fn pod(name: &str) -> Pod {
             restart_count: 0,
             run: Some(Run { restarts: 0, since: at(0.0) }),
             started: true,
+            ready: true,
         }],
     }
 }

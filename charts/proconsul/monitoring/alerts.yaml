@@ -43,7 +43,7 @@ rules:
 
   - alert: ProconsulRestartsHeld
     expr: >-
-      sum by (reason) (proconsul_restarts_held{job="proconsul", reason=~"BudgetExhausted|TooManyUnhealthy|RestartRefused"}) > 0
+      sum by (reason) (proconsul_restarts_held{job="proconsul", reason=~"ProbeBlocked|BackingOff|BudgetExhausted|TooManyUnhealthy|RestartRefused"}) > 0
     for: 10m
     labels: {severity: warning}
     annotations:

@@ -72,7 +72,8 @@ fn spec(cx: &Context<'_>, trigger: Trigger) -> Option<CheckRestartSpec> {
 /// Nomad replaces an allocation only in the mode `fail`, and only if it may be rescheduled.
 fn action(cx: &Context<'_>, restart: &Restart) -> Action {
     let reschedule = &cx.group.reschedule;
-    let attempts = reschedule.attempts.filter(|_| reschedule.unlimited != Some(true));
+    let attempts =
+        reschedule.attempts.filter(|_| !reschedule.unlimited.unwrap_or(!cx.job.is_batch));
     if let Some(limited) = attempts.filter(|attempts| attempts.value > 0) {
         cx.warn(limited.at, "attempts is left out: pods go on being replaced, with a growing wait");
     }

@@ -1,7 +1,7 @@
 //! What is known of one check of one instance, in one life of its container. This is where a result
 //! is judged to be evidence about the pod, or not.
 
-use super::{finding::Observation, thresholds::ThresholdState};
+use super::{finding::Observation, passes::Passes, thresholds::ThresholdState};
 use crate::model::{
     check_task::RunnerId,
     health::{CheckResult, Status},
@@ -17,9 +17,6 @@ pub struct CheckState {
     pub number: u64,
     /// When a policy's grace starts.
     pub since: Timestamp,
-    /// When the check first really passed. A pass that may be left from before this state is none.
-    pub passed_at: Option<Timestamp>,
-    pub last_passed_at: Option<Timestamp>,
     /// When it first gave a failure that counted.
     pub first_failed_at: Option<Timestamp>,
     /// Why the check's last run gave no result.
@@ -29,8 +26,11 @@ pub struct CheckState {
     pub(super) thresholds: ThresholdState,
     /// Whether the last thing that `restarts` heard may count against the pod.
     is_suspect: bool,
-    /// Whether a poll has shown anything but a pass, so that the next pass must be new.
+    /// Whether a poll has shown a failure or no result, so that the next pass must be new.
     has_shown_no_pass: bool,
+    /// Its passes, and its passes and warnings together. A status that may be left from before this
+    /// state is neither.
+    passes: [Option<Passes>; 2],
     silence: Silence,
     leftover: Leftover,
 }
@@ -67,8 +67,7 @@ impl CheckState {
         Self {
             number,
             since: run.map_or(now, |run| run.since.max(now)),
-            passed_at: None,
-            last_passed_at: None,
+            passes: [None; 2],
             first_failed_at: None,
             has_shown_no_pass: false,
             run_problem: None,
@@ -79,6 +78,11 @@ impl CheckState {
             silence: Silence::No,
             leftover: Leftover::No,
         }
+    }
+
+    /// Gives nothing if the check has yet to pass. With `ignore_warnings`, a warning is a pass.
+    pub fn passes(&self, ignore_warnings: bool) -> Option<Passes> {
+        self.passes[usize::from(ignore_warnings)]
     }
 
     /// Whether the agent should have shown a result by now, and has shown none.
@@ -106,8 +110,8 @@ impl CheckState {
         // A success does not count against the pod, even if the check is still critical because
         // `successBeforePassing` has not been reached.
         let counts = ran_as >= standing.status && is_up(pod, check);
-        if counts && ran_as == Status::Passing {
-            self.pass(now);
+        if is_up(pod, check) && (counts || ran_as == Status::Critical) {
+            self.note(ran_as, now);
         }
         let observation = self.observe(counts.then_some(&standing), now);
         (standing, observation)
@@ -146,17 +150,20 @@ impl CheckState {
             return self.tell(Observation::Reset);
         }
         let counts = !is_excused && matches!(self.leftover, Leftover::No);
+        let is_critical = poll.shown.is_some_and(|shown| shown.result.status == Status::Critical);
         let is_new = self.has_shown_no_pass || now >= self.since + check.period();
-        if counts && is_new && poll.result.is_some_and(|result| result.status == Status::Passing) {
-            self.pass(now);
+        if let Some(result) =
+            poll.result.filter(|it| counts && (is_new || it.status == Status::Critical))
+        {
+            self.note(result.status, now);
         }
-        self.has_shown_no_pass |= poll.shown.is_some() && (!is_passing || has_no_result);
+        self.has_shown_no_pass |= poll.shown.is_some() && (is_critical || has_no_result);
         self.observe(poll.result.filter(|_| counts), now)
     }
 
-    fn pass(&mut self, now: Timestamp) {
-        self.passed_at.get_or_insert(now);
-        self.last_passed_at = Some(now);
+    fn note(&mut self, status: Status, now: Timestamp) {
+        Passes::note(&mut self.passes[0], status == Status::Passing, now);
+        Passes::note(&mut self.passes[1], status != Status::Critical, now);
     }
 
     fn observe(&mut self, result: Option<&CheckResult>, now: Timestamp) -> Option<Observation> {

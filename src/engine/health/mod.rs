@@ -6,6 +6,7 @@
 
 mod check_state;
 mod finding;
+mod passes;
 mod runners;
 mod thresholds;
 

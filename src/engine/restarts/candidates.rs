@@ -44,7 +44,7 @@ pub struct Candidate {
     pub report_only: Option<Problem>,
     pub verdict: Verdict,
     pub history: History,
-    /// Whether the kubelet finds the pod's containers ready.
+    /// Whether the kubelet finds the check's container ready.
     pub is_ready: bool,
     /// Who runs the check, for messages.
     pub prober: &'static str,
@@ -78,7 +78,11 @@ impl Candidate {
             && in_place::has_attempts(spec, &policy.status, &pod.uid, now);
         let (remedy, report_only) = match container.filter(|_| is_in_place) {
             Some(it) => (
-                Remedy::InPlace(InPlace { container: it.name.clone(), image: it.image.clone() }),
+                Remedy::InPlace(InPlace {
+                    container: it.name.clone(),
+                    image: it.image.clone(),
+                    restart_count: it.restart_count,
+                }),
                 None,
             ),
             None => match why_report_only(pod, spec).filter(|_| spec.may_restart()) {
@@ -89,7 +93,9 @@ impl Candidate {
         let history = History {
             started_at: container.and_then(|it| it.run).map_or(now, |run| run.since),
             // A poll shows a pass until the agent next runs the check.
-            passed_until: check_state.last_passed_at.map(|at| at.before(failing.rule.freshness)),
+            passed_until: check_state
+                .passes(spec.ignore_warnings)
+                .map(|it| it.latest.before(failing.rule.freshness)),
             time_to_show: failing.rule.freshness + check.interval,
         };
         Some(Self {
@@ -105,7 +111,7 @@ impl Candidate {
             report_only,
             verdict: opinions.verdict(id, check, failing, now),
             history,
-            is_ready: instance.is_ready,
+            is_ready: container.is_none_or(|it| it.ready),
             prober: if check.ttl().is_some() { "the controller" } else { "the Consul agent" },
         })
     }

@@ -153,7 +153,7 @@ fn rule<'a>(
         Some(_) => (SeenBy::Run, check.period()),
         None => (SeenBy::Poll, check.period().max(context.settings.poll_interval * 2)),
     };
-    let has_grace = !spec.grace_ends_on_pass || state.passed_at.is_none();
+    let has_grace = !spec.grace_ends_on_pass || state.passes(spec.ignore_warnings).is_none();
     let grace = if has_grace { spec.grace.0 } else { Duration::ZERO };
     let (limit, ignore_warnings) = (spec.limit, spec.ignore_warnings);
     Some((

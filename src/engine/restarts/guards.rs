@@ -37,7 +37,7 @@ pub fn admit(
         )));
     }
 
-    let allowed = usize::from(spec.budget.attempts) * matched;
+    let allowed = usize::from(spec.restarts_for_each_pod()) * matched;
     let window = open_window(spec, record, now);
     if window.map_or(0, |window| window.used) + pending >= allowed {
         let end =

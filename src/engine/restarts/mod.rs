@@ -164,7 +164,7 @@ impl Restarts {
         id: OpinionId,
         opinion: Result<Opinion, Problem>,
     ) {
-        self.opinions.on_opinion(id, opinion);
+        self.opinions.on_opinion(id, opinion, context.now);
         self.deadline.set_by(context.now);
     }
 

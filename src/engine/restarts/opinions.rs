@@ -26,6 +26,7 @@ const LEAD: Duration = Duration::from_secs(2);
 const ASK_AGAIN: Duration = Duration::from_secs(10);
 /// These limit both the calls in flight and the calls in one second.
 const CALLS_FOR_A_POLICY: usize = 8;
+const CALLS_FOR_A_NAMESPACE: usize = 16;
 const CALLS: usize = 64;
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -53,6 +54,7 @@ pub struct Opinions {
 
 struct Heard {
     asked_at: Timestamp,
+    at: Timestamp,
     opinion: Result<Opinion, Problem>,
 }
 
@@ -78,9 +80,7 @@ impl Opinions {
         match judge(first, &heard.opinion) {
             // Keeping a pod does no harm, so that verdict stands until the next one.
             Verdict::Blocked => Verdict::Blocked,
-            _ if now > heard.asked_at + LEAD * 2 + check.timeout + check.period() => {
-                Verdict::Awaited
-            }
+            _ if now > heard.at + LEAD * 2 + check.period() => Verdict::Awaited,
             verdict => verdict,
         }
     }
@@ -90,10 +90,12 @@ impl Opinions {
         let now = state.context.now;
         self.calls.retain(|_, call| call.is_in_flight || now < call.asked_at + SECOND);
         self.heard.retain(|check, _| countdowns.is_failing(check));
+        let mut wanted = Vec::new();
         for (id, name, failing) in countdowns.failing() {
             let Some((check, _)) = state.health.check(id, name) else { continue };
             let Some(first) = failing.unanswered(check) else { continue };
-            let is_time = match self.heard_of(&(id.clone(), name.into()), failing) {
+            let heard = self.heard_of(&(id.clone(), name.into()), failing);
+            let is_time = match heard {
                 None => (failing.countdown.end(&failing.rule))
                     .is_some_and(|end| now + check.timeout + LEAD >= end),
                 Some(heard) => {
@@ -101,8 +103,19 @@ impl Opinions {
                         && now >= heard.asked_at + check.interval.max(ASK_AGAIN)
                 }
             };
-            if is_time {
-                self.ask(state, id, name, &failing.policy, effects);
+            wanted.extend(
+                is_time.then(|| (heard.map(|heard| heard.asked_at), id, name, &failing.policy)),
+            );
+        }
+        // Pods that have never been asked go first, and then those that were asked longest ago.
+        wanted.sort_by_key(|(asked_at, ..)| *asked_at);
+        for (asked_at, id, name, policy) in wanted {
+            // Asking again leaves room for the pods that a review finds due.
+            let of_policy = self.calls.values().filter(|call| call.policy == *policy).count();
+            if asked_at.is_none()
+                || (of_policy < CALLS_FOR_A_POLICY / 2 && self.calls.len() < CALLS / 2)
+            {
+                self.ask(state, id, name, policy, effects);
             }
         }
     }
@@ -117,7 +130,9 @@ impl Opinions {
         effects: &mut Effects,
     ) {
         let is_this_check = |call: &Call| call.check.0 == *id && call.check.1 == name;
+        let of_namespace = self.calls.values().filter(|it| it.policy.namespace == policy.namespace);
         if self.calls.len() >= CALLS
+            || of_namespace.count() >= CALLS_FOR_A_NAMESPACE
             || self.calls.values().any(is_this_check)
             || self.calls.values().filter(|call| call.policy == *policy).count()
                 >= CALLS_FOR_A_POLICY
@@ -136,10 +151,11 @@ impl Opinions {
             .insert(OpinionId(self.asked), Call { check, policy, asked_at, is_in_flight: true });
     }
 
-    pub fn on_opinion(&mut self, id: OpinionId, opinion: Result<Opinion, Problem>) {
+    pub fn on_opinion(&mut self, id: OpinionId, opinion: Result<Opinion, Problem>, now: Timestamp) {
         if let Some(call) = self.calls.get_mut(&id) {
             call.is_in_flight = false;
-            self.heard.insert(call.check.clone(), Heard { asked_at: call.asked_at, opinion });
+            self.heard
+                .insert(call.check.clone(), Heard { asked_at: call.asked_at, at: now, opinion });
         }
     }
 

@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use super::{
     backoff::{Progress, boundary},
+    candidates::Candidate,
     coverage::Coverage,
 };
 use crate::{
@@ -60,15 +61,27 @@ impl Watched<'_> {
         Progress { is_all_healthy: pods > 0 && healthy == pods, ..progress }
     }
 
-    /// Whether another pod on this node passes the same check, so that the way to the node is open.
-    pub fn has_reachable_neighbour(&self, node: &str, check: &str) -> bool {
-        let parts = self.instances().flat_map(|id| self.state.desired.parts(id));
-        parts.into_iter().any(|(id, instance)| {
-            instance
-                .pod
-                .as_ref()
-                .is_some_and(|pod| pod.node == node && !self.failing.contains(&pod.uid))
-                && self.state.health.check(id, check).is_some_and(|(_, it)| it.passed_at.is_some())
+    /// Whether another pod on the same node has passed the same check all the while that this one has
+    /// lately been failing it. The way to the node is then open.
+    pub fn has_reachable_neighbour(&self, candidate: &Candidate) -> bool {
+        let (now, Candidate { pod, check: name, failing_since, history, .. }) =
+            (self.state.context.now, candidate);
+        let mut parts = self.instances().flat_map(|id| self.state.desired.parts(id));
+        parts.any(|(id, instance)| {
+            let is_neighbour =
+                instance.pod.as_ref().is_some_and(|it| it.node == pod.node && it.uid != pod.uid);
+            let Some((check, state)) = self.state.health.check(id, name).filter(|_| is_neighbour)
+            else {
+                return false;
+            };
+            // It must have had time to fail too, and this pod must have had time to recover too.
+            state.passes(self.spec.ignore_warnings).is_some_and(|passes| {
+                now >= *failing_since + check.period()
+                    && now <= passes.latest + check.period()
+                    && passes
+                        .unbroken_since
+                        .is_some_and(|since| now >= since + history.time_to_show)
+            })
         })
     }
 
@@ -89,7 +102,8 @@ impl Watched<'_> {
                 let started_at = pod.container(&check.container)?.run?.since;
                 let state = self.state.health.check(id, &check.name).map(|(_, state)| state);
                 life.started_at = life.started_at.max(started_at);
-                life.has_passed &= state.is_some_and(|state| state.passed_at.is_some());
+                life.has_passed &=
+                    state.is_some_and(|state| state.passes(self.spec.ignore_warnings).is_some());
                 life.has_passed_late |=
                     state.is_some_and(|state| self.is_late(check, state, started_at));
             }
@@ -103,7 +117,7 @@ impl Watched<'_> {
             failed.max(state.since + self.spec.grace.0)
                 + check.interval * u32::from(self.spec.limit)
         });
-        due.is_some_and(|due| state.passed_at > Some(due))
-            || state.since > started_at + MISSED_AFTER
+        let passed = state.passes(self.spec.ignore_warnings).map(|passes| passes.first);
+        due.is_some_and(|due| passed > Some(due)) || state.since > started_at + MISSED_AFTER
     }
 }

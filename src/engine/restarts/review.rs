@@ -134,11 +134,7 @@ impl Reviewer<'_> {
         let now = self.state.context.now;
         let refusal = self.under_way.refusals().get(&pod.uid);
         let refused = refusal.map(|refusal| refusal.problem.clone());
-        // A neighbour has to have had time to fail too.
-        let has_reachable_neighbour = || {
-            now >= candidate.failing_since + candidate.history.time_to_show / 2
-                && watched.has_reachable_neighbour(&pod.node, check)
-        };
+        let has_reachable_neighbour = || watched.has_reachable_neighbour(candidate);
         let standing = Standing {
             now,
             hold: why_held(self.state, policy, pod, id),
@@ -159,6 +155,12 @@ impl Reviewer<'_> {
             }
             Admission::Ask => {
                 self.opinions.ask(self.state, id, check, &policy.meta.key, self.effects);
+                if now > candidate.since + candidate.history.time_to_show {
+                    return Some(
+                        Reason::Unconfirmed
+                            .because("waiting for a second opinion through port-forward"),
+                    );
+                }
             }
             Admission::Confirm => self.under_way.confirm(candidate, self.effects),
             Admission::Record => {

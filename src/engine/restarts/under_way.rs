@@ -295,6 +295,7 @@ fn on_entering(
             let remedy = match &facts.record?.in_place {
                 Some(it) => Remedy::InPlace(InPlace {
                     container: it.container.clone(),
+                    restart_count: it.restart_count,
                     image: it.image.as_str().into(),
                 }),
                 None => Remedy::Action(policy.spec.as_ref().ok()?.action),

@@ -8,6 +8,7 @@ use super::{
     fleet::{Fleet, broken, script},
     scenarios::throttled_reason,
 };
+use crate::model::health::Status;
 
 #[test]
 fn an_hours_shared_outage_costs_at_most_eight_restarts_and_none_after_it_ends() {
@@ -152,4 +153,13 @@ fn under_the_last_releases_crd_there_is_no_back_off_and_status_says_so() {
     let status = &fleet.world.api.policy("web").status;
     assert_eq!((status.restarts, &status.backoff), (1, &None));
     assert!(status.conditions[0].message.contains("apply the CRDs"), "{status:?}");
+}
+
+#[test]
+fn a_warning_that_the_policy_ignores_is_a_cure() {
+    let mut fleet = Fleet::new(4, script(), json!({"ignoreWarnings": true}));
+    fleet.health = Status::Warning.saying("as usual");
+    fleet.make_sick(4, &broken());
+    fleet.run(110);
+    assert!(fleet.sick.is_empty(), "{:?}", fleet.world.api.removed);
 }

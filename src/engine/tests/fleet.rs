@@ -26,6 +26,8 @@ pub struct Fleet {
     pub sick: BTreeMap<String, CheckResult>,
     /// While this is set, the checks of every pod say it.
     pub outage: Option<CheckResult>,
+    /// What the checks of the other pods say.
+    pub health: CheckResult,
     pub kubelet_works: bool,
     /// A new leader takes over this often.
     pub term: Option<u64>,
@@ -48,8 +50,16 @@ impl Fleet {
         world.api.apply_registration(registration(registration_fields));
         world.api.put_policy(policy("web", policy_fields));
         let (sick, outage, term) = (BTreeMap::new(), None, None);
-        let mut fleet =
-            Self { world, sick, outage, kubelet_works: true, term, born: 0, patches_seen: 0 };
+        let mut fleet = Self {
+            world,
+            sick,
+            outage,
+            health: Status::Passing.saying("fine"),
+            kubelet_works: true,
+            term,
+            born: 0,
+            patches_seen: 0,
+        };
         (0..pods).for_each(|_| fleet.add_pod());
         fleet.world.change_leader();
         fleet.run(60);
@@ -111,13 +121,8 @@ impl Fleet {
     }
 
     fn run_checks(&mut self, second: u64) {
-        let result = |uid: &str| {
-            self.outage
-                .as_ref()
-                .or(self.sick.get(uid))
-                .cloned()
-                .unwrap_or(Status::Passing.saying("fine"))
-        };
+        let result =
+            |uid: &str| self.outage.as_ref().or(self.sick.get(uid)).unwrap_or(&self.health).clone();
         let (now, mut due) = (self.world.now, Vec::new());
         for (id, runner) in self.world.runners.iter_mut().filter(|(_, runner)| runner.next <= now) {
             runner.next = now + runner.task.check.interval;

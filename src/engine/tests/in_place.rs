@@ -103,3 +103,11 @@ fn a_patch_that_is_refused_leaves_the_pod_alone_and_in_consul() {
     assert_eq!((counts(&fleet), &**reason), ((0, 0), "RestartRefused"));
     assert_eq!(fleet.world.api.registration().status.registered, 1);
 }
+
+#[test]
+fn restarts_in_place_never_use_up_the_budget_that_the_action_needs() {
+    let mut fleet = fleet(json!({"budget": {"attempts": 2}}));
+    fleet.outage = Some(broken());
+    fleet.run(200);
+    assert_eq!(counts(&fleet), (2, 1));
+}

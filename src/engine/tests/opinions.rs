@@ -101,10 +101,7 @@ fn with_no_opinion_a_pod_is_restarted_only_if_a_neighbour_passes_or_the_kubelet_
             let mut fleet = in_agent_mode(pods, json!({}));
             answer(&mut fleet, &opinion);
             fleet.make_sick(1, &no_answer());
-            fleet
-                .world
-                .api
-                .edit_pod("web-01", |pod| pod.gate.as_mut().unwrap().rest_is_ready = is_ready);
+            fleet.world.api.edit_pod("web-01", |pod| pod.containers[0].ready = is_ready);
             fleet.run(45);
             assert_eq!(
                 fleet.world.api.removed.len(),
@@ -124,6 +121,29 @@ fn a_refusal_on_localhost_confirms_a_refusal() {
         1,
         &Status::Critical.saying("dial tcp 127.0.1.1:8080: connect: connection refused"),
     );
+    fleet.run(40);
+    assert_eq!(fleet.world.api.removed.len(), 1);
+}
+
+#[test]
+fn lifting_a_block_deletes_no_pod_that_had_no_opinion() {
+    let mut fleet = in_agent_mode(2, json!({}));
+    answer(&mut fleet, &Ok(Opinion::Refuses));
+    fleet.make_sick(2, &no_answer());
+    fleet.run(100);
+    while fleet.sick.pop_last().is_some() {
+        fleet.run(10);
+    }
+    assert_eq!(fleet.world.api.removed, []);
+}
+
+#[test]
+fn a_hung_pod_is_found_among_many_that_are_blocked() {
+    let mut fleet = in_agent_mode(99, json!({}));
+    answer(&mut fleet, &Ok(Opinion::Passes));
+    fleet.make_sick(99, &no_answer());
+    fleet.run(60);
+    fleet.world.opinions.pop_last();
     fleet.run(40);
     assert_eq!(fleet.world.api.removed.len(), 1);
 }
