@@ -3,6 +3,7 @@
 //! [`registry`] does that for one registry. The other files deal with what spans them: which
 //! registries exist, orphans, the registries of an earlier configuration, and what is in use.
 
+mod catalog_turns;
 mod former;
 mod in_use;
 mod orphans;
@@ -12,7 +13,9 @@ mod states;
 use std::{collections::BTreeMap, mem::discriminant, sync::Arc, time::Duration};
 
 pub use self::registry::{Entry, Reachability, RegistryState};
-use self::{former::Record, in_use::Usage, orphans::Orphans, states::States};
+use self::{
+    catalog_turns::CatalogTurns, former::Record, in_use::Usage, orphans::Orphans, states::States,
+};
 use super::{
     context::Context,
     deadline::Deadline,
@@ -37,6 +40,7 @@ pub struct Registries {
     orphans: Orphans,
     record: Record,
     usage: Usage,
+    catalog_turns: CatalogTurns,
     /// For [`Self::tidy_if_due`].
     tidy: Deadline,
 }
@@ -57,7 +61,14 @@ impl Registries {
         let (mut states, record) = (States::default(), Record::new(context, recorded));
         states.open_all(context, record.former());
         let (orphans, usage) = (Orphans::default(), Usage::default());
-        Self { states, orphans, record, usage, tidy: Deadline::at(context.now) }
+        Self {
+            states,
+            orphans,
+            record,
+            usage,
+            catalog_turns: CatalogTurns::default(),
+            tidy: Deadline::at(context.now),
+        }
     }
 
     pub fn get(&self, key: &RegistryKey) -> Option<&RegistryState> {
@@ -103,7 +114,8 @@ impl Registries {
     }
 
     pub fn poll_timeout(&self) -> Option<Timestamp> {
-        self.all().filter_map(RegistryState::poll_timeout).chain(self.tidy.time()).min()
+        let others = [self.tidy.time(), self.catalog_turns.poll_timeout(&self.states)];
+        self.all().map(RegistryState::poll_timeout).chain(others).flatten().min()
     }
 
     pub fn on_nodes(&mut self, context: &Context) {
@@ -272,9 +284,6 @@ impl Registries {
             if let Some(kind) = state.begin_read(now) {
                 effects.push(Effect::Read(key.clone(), kind));
             }
-            if state.begin_catalog_read(now) {
-                effects.push(Effect::ReadCatalog(key.clone()));
-            }
             while let Some((id, write)) = state.begin_write(now)
                 && let Some(origin) = state.entry(&id).map(|entry| entry.origin.clone())
             {
@@ -282,6 +291,7 @@ impl Registries {
                 effects.push(Effect::Write(key.clone(), id, origin, write));
             }
         }
+        self.catalog_turns.begin(&mut self.states, now, effects);
         // The Lease must list a registry as soon as it is written to, since this process may stop.
         let is_recorded = |key| self.states.template_of(key).is_none_or(|it| self.record.lists(it));
         if !written.iter().all(is_recorded) {

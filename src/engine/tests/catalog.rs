@@ -1,5 +1,7 @@
 //! What clients see is the catalog: when an agent fails to pass things on, and when there is no agent.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::{
@@ -136,4 +138,23 @@ fn a_service_that_is_found_without_its_checks_is_not_taken_to_be_passing() {
     world.wait(2.0);
     let status = world.agent(3).check(&World::first_id(), "up").unwrap().result.status;
     assert_eq!(status, Status::Critical);
+}
+
+#[test]
+fn large_agents_take_turns_at_reading_the_catalog_and_a_slow_one_holds_up_no_other() {
+    let mut world = World::with_one_pod(json!({}), json!({}));
+    for number in 0..800 {
+        let node = format!("node-{}", 1 + number % 2);
+        world.api.put_pod(Pod { node, ..pod(&format!("more-{number}")) });
+    }
+    world.wait(1.0);
+    for (slowness, gap) in [(100, 100), (2000, 500)] {
+        world.slowness = Duration::from_millis(slowness);
+        world.change_leader();
+        world.catalog_reads.clear();
+        world.wait(3.0);
+        let first =
+            |node| world.catalog_reads.iter().find(|(_, it)| it.url.ends_with(node)).unwrap().0;
+        assert_eq!(first("node-2").since(first("node-1")), Duration::from_millis(gap));
+    }
 }

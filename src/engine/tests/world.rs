@@ -50,6 +50,7 @@ pub struct World {
     pub writes: Vec<(Timestamp, RegistryKey, ServiceId, Write)>,
     pub kubernetes_writes: usize,
     pub reads: Vec<(Timestamp, RegistryKey, ReadKind)>,
+    pub catalog_reads: Vec<(Timestamp, RegistryKey)>,
     pub decisions: Vec<Decision>,
     /// Covers the time, the order and the target of every effect.
     pub digest: DefaultHasher,
@@ -144,6 +145,7 @@ impl World {
             writes: Vec::new(),
             kubernetes_writes: 0,
             reads: Vec::new(),
+            catalog_reads: Vec::new(),
             recorded: RegistryTemplates::new(),
             settings,
             must_relist: false,
@@ -350,8 +352,8 @@ impl World {
                 self.writes.push((now, address.clone(), id.clone(), write.clone()));
             }
             Effect::Read(address, kind) => self.reads.push((self.now, address.clone(), *kind)),
+            Effect::ReadCatalog(address) => self.catalog_reads.push((self.now, address.clone())),
             Effect::Kubernetes(Request::LiveGet { .. })
-            | Effect::ReadCatalog(_)
             | Effect::Retain(..)
             | Effect::Disconnect(_) => {}
             Effect::Kubernetes(_) => self.kubernetes_writes += 1,

@@ -200,11 +200,10 @@ impl RegistryState {
 
 /// The calls to the registry.
 impl RegistryState {
-    /// When a read or a retry is next due.
+    /// When a poll or a retry is next due.
     pub fn poll_timeout(&self) -> Option<Timestamp> {
         let retry = self.entries.queue().next_retry();
-        let times =
-            [self.next_read_at(), self.next_catalog_read_at(), retry, self.writes_rest_until];
+        let times = [self.next_read_at(), retry, self.writes_rest_until];
         times.into_iter().flatten().min()
     }
 
@@ -324,7 +323,12 @@ impl RegistryState {
         self.polls.next_at(&self.settings, self.is_empty())
     }
 
-    fn next_catalog_read_at(&self) -> Option<Timestamp> {
+    /// When the read of the catalog that is in flight began.
+    pub fn catalog_read_began(&self) -> Option<Timestamp> {
+        self.catalog_reads.in_flight.map(|(began, _)| began)
+    }
+
+    pub fn next_catalog_read_at(&self) -> Option<Timestamp> {
         if !self.has_inventory || !self.reachability().is_reached() {
             None
         } else if self.kind.lists_slowly() {
