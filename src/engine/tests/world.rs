@@ -52,6 +52,7 @@ pub struct World {
     pub writes: Vec<(Timestamp, RegistryKey, ServiceId, Write)>,
     pub kubernetes_writes: usize,
     pub reads: Vec<(Timestamp, RegistryKey, ReadKind)>,
+    pub catalog_reads: Vec<(Timestamp, RegistryKey)>,
     pub decisions: Vec<Decision>,
     /// What each pod does when it is asked through port-forward, by its UID. The others fail.
     pub opinions: BTreeMap<String, Result<Opinion, Problem>>,
@@ -151,6 +152,7 @@ impl World {
             writes: Vec::new(),
             kubernetes_writes: 0,
             reads: Vec::new(),
+            catalog_reads: Vec::new(),
             recorded: RegistryTemplates::new(),
             settings,
             must_relist: false,
@@ -365,9 +367,9 @@ impl World {
                 self.writes.push((now, address.clone(), id.clone(), write.clone()));
             }
             Effect::Read(address, kind) => self.reads.push((self.now, address.clone(), *kind)),
+            Effect::ReadCatalog(address) => self.catalog_reads.push((self.now, address.clone())),
             Effect::Kubernetes(Request::LiveGet { .. })
             | Effect::AskPod(..)
-            | Effect::ReadCatalog(_)
             | Effect::Retain(..)
             | Effect::Disconnect(_) => {}
             Effect::Kubernetes(_) => self.kubernetes_writes += 1,
