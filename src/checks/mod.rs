@@ -3,13 +3,16 @@
 //! ```text
 //! Runners::run (the schedule) ─┬─▶ Script: inside a container, through the exec subresource
 //!                              └─▶ Prober: HTTP, TCP and gRPC, from the controller
+//! Runners::ask ──────────────────▶ Asker: a second opinion, through the portforward subresource
 //! ```
 //!
 //! Only what the pod did is a result. If we cannot reach the pod, the run has no result.
 
+mod opinion;
 mod probe;
 mod script;
 mod shares;
+mod websocket;
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
@@ -20,6 +23,7 @@ use tokio::{
 };
 
 use self::{
+    opinion::{Asker, PortForward},
     probe::Prober,
     script::{Script, Streams},
 };
@@ -44,13 +48,15 @@ pub struct Runners {
     client: kube::Client,
     streams: Arc<Streams>,
     prober: Prober,
+    asker: Asker,
     metrics: Arc<Metrics>,
 }
 
 impl Runners {
     pub fn new(client: kube::Client, files: OpenFiles, metrics: Arc<Metrics>) -> Self {
         let streams = Arc::new(Streams::new(files.held_shells, files.script_runs, &metrics));
-        Self { client, streams, prober: Prober::new(files.probes), metrics }
+        let (prober, asker) = (Prober::new(files.probes), Asker::new(files.opinions));
+Self { client, streams, prober, asker, metrics }
     }
 
     /// Runs a check until it is dropped.
@@ -60,8 +66,7 @@ impl Runners {
 
     /// Asks a pod through port-forward. An error says why no opinion could be had.
     pub async fn ask(&self, task: &OpinionTask) -> Result<Opinion, Problem> {
-        let opinion: Result<Opinion, Problem> =
-            Err(Reason::ProbeFailed.because(format!("TODO {task:?}")));
+        let opinion = self.asker.ask(&PortForward::new(self.client.clone(), task), task).await;
         self.metrics.count_opinion(opinion.as_ref().ok().copied());
         opinion
     }

@@ -10,6 +10,7 @@ mod support;
 mod actions;
 mod addresses;
 mod admission;
+mod blocked;
 mod canaries;
 mod clients;
 mod connect;

@@ -8,6 +8,7 @@
 mod support;
 
 mod api_outages;
+mod blocked;
 mod catalog;
 mod clusters;
 mod connection;

@@ -76,7 +76,13 @@ impl App {
     /// Starts the Deployment `web`.
     #[track_caller]
     pub fn deploy<const N: usize>(&self) -> [Pod; N] {
-        self.ns.create(&manifests::workload("Deployment", N, &self.template(&json!({}))));
+        self.deploy_with(&json!({}))
+    }
+
+    /// The same, with `spec` merged over the web server's.
+    #[track_caller]
+    pub fn deploy_with<const N: usize>(&self, spec: &Value) -> [Pod; N] {
+        self.ns.create(&manifests::workload("Deployment", N, &self.template(spec)));
         self.await_pods()
     }
 

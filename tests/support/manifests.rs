@@ -23,6 +23,17 @@ pub fn web_container() -> Value {
     merged(container("web", script), &json!({"ports": [{"name": "http", "containerPort": 8080}]}))
 }
 
+/// [`web_container`] on `address`, with the right that [`Pod::cut_off`](super::Pod::cut_off) needs.
+/// `$POD_IP` is the pod's IP. The container outlives its server.
+pub fn web_container_on(address: &str) -> Value {
+    let mut web = web_container();
+    let script = super::text(&web["command"][2]).replace("8080", address);
+    web["command"][2] = format!("{script}; {IDLE}").into();
+    web["env"] = json!([{"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}]);
+    web["securityContext"] = json!({"capabilities": {"add": ["NET_ADMIN"]}});
+    web
+}
+
 /// A pod template labelled `app: web`, with `spec` merged over one web container.
 pub fn web_pod(spec: &Value) -> Value {
     let base = json!({"terminationGracePeriodSeconds": 1, "containers": [web_container()]});

@@ -160,6 +160,15 @@ impl Object {
         );
     }
 
+    /// Waits until `ProbeBlocked` holds a pod back, with a message that contains `words`.
+    #[track_caller]
+    pub fn await_blocked(&self, words: &str) {
+        self.await_current(&format!("to report ProbeBlocked with {words:?}"), |status| {
+            let wanted = |it: &Value| it["reason"] == "ProbeBlocked" && text(&it["message"]).contains(words);
+            items(&status["conditions"]).iter().any(wanted).then_some(())
+        });
+    }
+
     #[track_caller]
     pub fn await_not_throttled(&self) {
         self.await_entry(

@@ -162,6 +162,11 @@ impl Pod {
         self.await_file("/tmp/hanging");
     }
 
+    /// Takes away the pod's routes, so that nothing gets an answer from it but its own localhost.
+    pub fn cut_off(&self) {
+        self.sh("ip route flush dev eth0");
+    }
+
     /// Decides whether the web server finds a page. [`http_check`](super::http_check) asks for `health`.
     pub fn serves(&self, page: &str, found: bool) {
         self.sh(&format!("{} /tmp/www/{page}", if found { "touch" } else { "rm" }));

@@ -7,6 +7,7 @@ use tokio::time::{Instant, timeout_at};
 use super::fault::Fault;
 use crate::api::GoDuration;
 
+pub const TIMED_OUT: &str = "timed out after";
 /// One timer would miss a freeze that ends just before it is due, so the wait is taken in steps.
 const STEP: Duration = Duration::from_millis(200);
 /// A CPU limit holds a busy process back for up to this long, as a matter of course.
@@ -25,7 +26,7 @@ pub async fn within<T>(
         match step {
             Ok(result) => break result,
             Err(_) if start.elapsed() < timeout => {}
-            Err(_) => break Err(Fault::Target(format!("timed out after {}", GoDuration(timeout)))),
+            Err(_) => break Err(Fault::Target(format!("{TIMED_OUT} {}", GoDuration(timeout)))),
         }
     };
     match result {

@@ -4,7 +4,9 @@ use std::{
     io,
     net::SocketAddr,
     pin::Pin,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
     task::{Context, Poll, ready},
+    time::Duration,
 };
 
 use tokio::{
@@ -13,35 +15,66 @@ use tokio::{
 };
 
 use super::{
+    deadline::{self, TIMED_OUT},
     fault::Fault,
     tls::{H2, Handshake},
 };
-
-trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
+use crate::{checks::websocket::Socket, model::opinion::{NO_CONNECTION, NO_REPLY}};
 
 /// Reads nothing until something is written. A server as simple as `nc -l` replies before it is
 /// asked, which hyper would take for an error.
 pub struct Stream {
-    io: Box<dyn Io>,
+    io: Box<dyn Socket>,
     asked: bool,
     pub agreed_on_h2: bool,
 }
 
-pub async fn tcp(address: SocketAddr) -> Result<TcpStream, Fault> {
-    Ok(TcpStream::connect(address).await?)
+/// Opens the connections of one run, and remembers whether the latest was accepted.
+#[derive(Default)]
+pub struct Dialer {
+    is_connected: AtomicBool,
 }
 
-pub async fn stream(address: SocketAddr, tls: Option<Handshake>) -> Result<Stream, Fault> {
-    let socket = tcp(address).await?;
-    // This only saves time, and a socket that is already broken says so when it is used.
-    let _ = socket.set_nodelay(true);
-    let Some(tls) = tls else {
-        return Ok(Stream { io: Box::new(socket), asked: false, agreed_on_h2: false });
-    };
-    let secured = tls.over(socket).await?;
-    let agreed_on_h2 = secured.get_ref().1.alpn_protocol() == Some(H2);
-    Ok(Stream { io: Box::new(secured), asked: false, agreed_on_h2 })
+impl Dialer {
+    pub async fn tcp(&self, address: SocketAddr) -> Result<TcpStream, Fault> {
+        self.is_connected.store(false, Relaxed);
+        let socket = TcpStream::connect(address).await?;
+        self.is_connected.store(true, Relaxed);
+        Ok(socket)
+    }
+
+    pub async fn stream(&self, address: SocketAddr, tls: Option<Handshake>) -> Result<Stream, Fault> {
+        let socket = self.tcp(address).await?;
+        // This only saves time, and a socket that is already broken says so when it is used.
+        let _ = socket.set_nodelay(true);
+        Stream::over(socket, tls).await
+    }
+
+    /// A timeout says whether there was a connection, which tells a hung pod from a blocked path.
+    pub async fn within<T>(
+        &self,
+        timeout: Duration,
+        work: impl Future<Output = Result<T, Fault>>,
+    ) -> Result<T, Fault> {
+        deadline::within(timeout, work).await.map_err(|fault| match fault {
+            Fault::Target(why) if why.starts_with(TIMED_OUT) => {
+                let stage = if self.is_connected.load(Relaxed) { NO_REPLY } else { NO_CONNECTION };
+                Fault::Target(format!("{why}, {stage}"))
+            }
+            fault => fault,
+        })
+    }
+}
+
+impl Stream {
+    pub async fn over(socket: impl Socket, tls: Option<Handshake>) -> Result<Self, Fault> {
+        let Some(tls) = tls else {
+            return Ok(Self { io: Box::new(socket), asked: false, agreed_on_h2: false });
+        };
+        let secured = tls.over(socket).await?;
+        let agreed_on_h2 = secured.get_ref().1.alpn_protocol() == Some(H2);
+        Ok(Self { io: Box::new(secured), asked: false, agreed_on_h2 })
+    }
 }
 
 impl AsyncRead for Stream {

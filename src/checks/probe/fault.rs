@@ -8,10 +8,7 @@ use std::{
 
 use rustls::CertificateError;
 
-use crate::model::text::with_causes;
-
-/// One failure shows as a reset, a broken pipe or an early end, depending on who wrote last.
-const CLOSED: &str = "the connection was closed without a reply";
+use crate::model::{opinion::CLOSED, text::with_causes};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Fault {

@@ -21,7 +21,7 @@ use tonic_health::pb::{
 
 use super::{
     as_consul::USER_AGENT,
-    deadline, dial,
+    dial::Dialer,
     fault::Fault,
     session::Session,
     tls::{H2, Tls},
@@ -47,9 +47,10 @@ pub async fn check(
         None => None,
     };
     let origin = origin(address, options)?;
+    let dialer = Dialer::default();
     let call = async {
         let mut session = Session::default();
-        let sender = session.http2(dial::stream(address, handshake).await?).await?;
+        let sender = session.http2(dialer.stream(address, handshake).await?).await?;
         let mut client = HealthClient::with_origin(Channel(sender), origin)
             .max_decoding_message_size(REPLY_BYTES);
         let request = HealthCheckRequest { service: service.unwrap_or_default().into() };
@@ -59,7 +60,7 @@ pub async fn check(
             other => Status::Critical.saying(format!("serving status: {}", other.as_str_name())),
         })
     };
-    deadline::within(timeout, call).await
+    dialer.within(timeout, call).await
 }
 
 fn fault(status: &tonic::Status) -> Fault {

@@ -9,11 +9,11 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{
     as_consul::{OUTPUT, SUBJECT},
-    deadline, dial,
+    dial::{Dialer, Stream},
     fault::Fault,
     request::Request,
     session::Session,
-    tls::{H2, HTTP1, Handshake, Tls},
+    tls::{H2, HTTP1, Tls},
 };
 use crate::model::{
     health::{CheckResult, Status},
@@ -22,7 +22,7 @@ use crate::model::{
 };
 
 /// Where Go's client gives up too.
-const REQUESTS: usize = 10;
+pub const REQUESTS: usize = 10;
 const BODY_BYTES: usize = 1 << 20;
 const BODY_TIME: Duration = Duration::from_millis(500);
 /// What is left of the output after the subject and the status.
@@ -38,10 +38,11 @@ pub async fn check(
     let prepare = || tls.prepare(ip, options, &[H2, HTTP1]);
     // Loading the roots is our own work, so it comes before the timeout starts.
     let mut handshake = if request.is_secure() { Some(prepare().await?) } else { None };
-    let start = Instant::now();
+    let (start, dialer) = (Instant::now(), Dialer::default());
     let follow = async {
         for _ in 0..REQUESTS {
-            let (session, reply) = exchange(&request, handshake.take()).await?;
+            let stream = dialer.stream(request.address, handshake.take()).await?;
+let (session, reply) = exchange(&request, stream).await?;
             let Some(location) = location(&reply) else { return Ok((session, reply)) };
             request.redirect(reply.status(), &location).map_err(|why| {
                 Fault::Target(format!("{}, which is not followed, since {why}", reply.status()))
@@ -52,7 +53,7 @@ pub async fn check(
         }
         Err(Fault::Target(format!("stopped after {REQUESTS} redirects")))
     };
-    let (mut session, reply) = deadline::within(timeout, follow).await?;
+    let (mut session, reply) = dialer.within(timeout, follow).await?;
     let (status, mut end) = (reply.status(), Vec::new());
     let due = Instant::now() + BODY_TIME.min(timeout.saturating_sub(start.elapsed()));
     // A passing body is read too, since many servers log an error when a client leaves early.
@@ -61,11 +62,10 @@ pub async fn check(
 }
 
 /// The reply's body arrives only while the session is driven.
-async fn exchange(
+pub async fn exchange(
     request: &Request,
-    handshake: Option<Handshake>,
+    stream: Stream,
 ) -> Result<(Session, Response<Incoming>), Fault> {
-    let stream = dial::stream(request.address, handshake).await?;
     let request = request.build(stream.agreed_on_h2)?;
     let mut session = Session::default();
     let reply = if stream.agreed_on_h2 {
@@ -79,7 +79,7 @@ async fn exchange(
 }
 
 /// Where a redirect leads.
-fn location(reply: &Response<Incoming>) -> Option<String> {
+pub fn location(reply: &Response<Incoming>) -> Option<String> {
     let location = reply.headers().get(LOCATION).filter(|to| !to.is_empty())?;
     matches!(reply.status().as_u16(), 301..=303 | 307 | 308)
         .then(|| String::from_utf8_lossy(location.as_bytes()).into())

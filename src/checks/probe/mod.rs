@@ -10,22 +10,23 @@
 //! leaves nothing behind.
 
 mod as_consul;
-mod deadline;
-mod dial;
-mod fault;
+pub mod deadline;
+pub mod dial;
+pub mod fault;
 mod grpc;
-mod http;
+pub mod http;
 #[cfg(test)]
-mod integration;
+pub mod integration;
 mod permits;
-mod request;
+pub mod request;
 mod session;
-mod tls;
+pub mod tls;
 
 use std::{sync::Arc, time::Duration};
 
 use self::{
     as_consul::{OUTPUT, SUBJECT},
+    dial::Dialer,
     fault::Fault,
     permits::ProbePermits,
     request::Request,
@@ -88,7 +89,8 @@ impl Prober {
                 http::check(request, tls, options, timeout).await
             }
             Probe::Tcp { address } => {
-                deadline::within(timeout, dial::tcp(*address)).await?;
+                let dialer = Dialer::default();
+ dialer.within(timeout, dialer.tcp(*address)).await?;
                 Ok(Status::Passing.saying("Success"))
             }
             Probe::Grpc { address, service, use_tls, tls: options } => {

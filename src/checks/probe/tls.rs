@@ -11,11 +11,11 @@ use rustls::{
     crypto::CryptoProvider,
     pki_types::{CertificateDer, ServerName, UnixTime},
 };
-use tokio::{net::TcpStream, sync::OnceCell, task::spawn_blocking};
+use tokio::{sync::OnceCell, task::spawn_blocking};
 use tokio_rustls::{TlsConnector, client::TlsStream};
 
 use super::fault::Fault;
-use crate::model::instance::TlsOptions;
+use crate::{checks::websocket::Socket, model::instance::TlsOptions};
 
 pub const H2: &[u8] = b"h2";
 pub const HTTP1: &[u8] = b"http/1.1";
@@ -72,7 +72,7 @@ impl Tls {
 }
 
 impl Handshake {
-    pub async fn over(self, socket: TcpStream) -> Result<TlsStream<TcpStream>, Fault> {
+    pub async fn over<S: Socket>(self, socket: S) -> Result<TlsStream<S>, Fault> {
         Ok(self.connector.connect(self.name, socket).await?)
     }
 }

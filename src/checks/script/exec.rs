@@ -11,6 +11,7 @@ use tokio::time::timeout;
 
 use super::stream::ExecStream;
 use crate::{
+    checks::websocket,
     kubernetes::{ApiPod, CallError, with_deadline},
     model::{
         check_task::CheckTask,
@@ -72,8 +73,8 @@ impl Container for Target {
         let request = (Request::new(self.pods.resource_url()).exec(&self.pod, command, &params))
             .map_err(|error| Reason::ExecFailed.because(error.to_string()))?;
         let client = self.pods.clone().into_client();
-        match timeout(PATIENCE, ExecStream::open(&client, request)).await {
-            Ok(opened) => opened.map_err(|error| failure(&error)),
+        match timeout(PATIENCE, websocket::open(&client, request)).await {
+            Ok(opened) => opened.map(ExecStream::new).map_err(|error| failure(&error)),
             Err(_) => Err(Reason::ExecFailed
                 .because("no answer in time from the API server, or from the kubelet behind it")),
         }

@@ -34,7 +34,7 @@ impl Container for Runtime {
         let (ours, theirs) = tokio::io::duplex(1 << 16);
         let socket = WebSocketStream::from_raw_socket(theirs, Role::Server, None).await;
         self.0.send(Exec { command: command.into(), socket }).unwrap();
-        Ok(ExecStream::over(ours).await)
+        Ok(ExecStream::new(crate::checks::websocket::over(ours).await))
     }
 
     async fn confirm(&self) -> Result<(), Problem> {

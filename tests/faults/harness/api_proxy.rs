@@ -27,6 +27,8 @@ pub enum Fault {
     ShellForbidden,
     /// Exec streams stay open and carry nothing, and new ones get no answer.
     ExecStalls,
+    /// Port-forward is asked for as a user with no rights.
+    PortForwardForbidden,
     /// A list of Leases is asked for as a user with no rights.
     LeaseListForbidden,
     /// Watches of pods have expired, and a list of pods fails after a first page of one.
@@ -113,6 +115,7 @@ async fn handle(state: Arc<State>, client: kube::Client, mut request: Request<By
         Fault::Unreachable => return Err(io::ErrorKind::ConnectionReset.into()),
         Fault::ExecForbidden if path.ends_with("/exec") => take_rights_from(&mut request),
         Fault::ShellForbidden if query.contains("command=sh&") => take_rights_from(&mut request),
+        Fault::PortForwardForbidden if path.ends_with("/portforward") => take_rights_from(&mut request),
         Fault::LeaseListForbidden if path.ends_with("/leases") => take_rights_from(&mut request),
         Fault::ExecStalls if path.ends_with("/exec") => future::pending().await,
         Fault::PodListBreaks if path.ends_with("/pods") => {

@@ -2,9 +2,10 @@
 
 mod bounds;
 mod garbage;
+mod no_answer;
 mod requests;
 mod results;
-mod servers;
+pub mod servers;
 mod thresholds;
 
 use std::{net::SocketAddr, time::Duration};
@@ -25,18 +26,18 @@ use crate::{
 /// Only a server that never answers takes this long, however busy the machine is.
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-const VERIFY: TlsOptions = TlsOptions { skip_verify: false, server_name: None };
+pub const VERIFY: TlsOptions = TlsOptions { skip_verify: false, server_name: None };
 const SKIP_VERIFY: TlsOptions = TlsOptions { skip_verify: true, server_name: None };
 
-fn get(address: SocketAddr, path: &str) -> Probe {
+pub fn get(address: SocketAddr, path: &str) -> Probe {
     get_url(format!("http://{address}{path}"), VERIFY)
 }
 
-fn get_url(url: String, tls: TlsOptions) -> Probe {
+pub fn get_url(url: String, tls: TlsOptions) -> Probe {
     Probe::Http { url, method: "GET".into(), headers: [].into(), body: None, tls }
 }
 
-fn grpc(address: SocketAddr, service: Option<&str>, tls: Option<TlsOptions>) -> Probe {
+pub fn grpc(address: SocketAddr, service: Option<&str>, tls: Option<TlsOptions>) -> Probe {
     let service = service.map(String::from);
     Probe::Grpc { address, service, use_tls: tls.is_some(), tls: tls.unwrap_or(VERIFY) }
 }
