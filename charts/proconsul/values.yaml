@@ -61,16 +61,32 @@ ownerId: ""
 # Two releases in one cluster must not watch the same namespace.
 namespaces: []
 
+rbac:
+  # With false, the chart makes no roles and no bindings, and you grant those in docs/security.md.
+  create: true
+  # Each of these is true for every watched namespace, false for none, or a list of namespaces.
+  # Where the controller may exec into pods, which script checks need.
+  scripts: true
+  # Where it may delete and evict pods, and port-forward to them for a second opinion.
+  restarts: true
+  # Where it may patch pods, which a CheckRestart's inPlace needs. The admission policy confines
+  # that right to the one change that restarts a container.
+  inPlace: false
+
 admissionPolicy:
   # Whoever writes the spec of a ServiceRegistration or CheckRestart must be allowed to delete the
-  # namespace's pods, and for a script check to exec in them. Without this policy, authors borrow
-  # those rights from the controller, so the built-in edit and admin roles get no write access.
+  # namespace's pods, for a script check to exec in them, and for inPlace to patch them. Without this
+  # policy, authors borrow those rights from the controller, so the built-in edit and admin roles get
+  # no write access.
   enabled: true
 
 # How many script checks keep their exec stream open between runs, which makes a run about ten times
 # cheaper. Each stream takes memory in the API server and on its node: see docs/performance.md.
 # The other checks open one for every run.
 maxHeldShells: 500
+
+# How many restarts may begin in any minute, under all CheckRestarts together. 0 sets no limit.
+maxRestartsPerMinute: 60
 
 # `helm uninstall` then runs `proconsul purge --yes` once the controller has gone: it takes this
 # installation's instances, synthetic nodes and tokens out of Consul, and removes its finalizers.

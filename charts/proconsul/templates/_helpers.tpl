@@ -115,10 +115,21 @@ The Prometheus Operator makes it the label job of every series.
 {{- end }}
 
 {{/*
+The values under rbac, as YAML. The defaults are repeated here, because `helm upgrade --reuse-values`
+takes none from values.yaml.
+*/}}
+{{- define "proconsul.rbac" -}}
+{{- $rbac := dict "create" true "scripts" true "restarts" true "inPlace" false }}
+{{- range $key, $value := .Values.rbac }}{{ $_ := set $rbac $key $value }}{{ end }}
+{{- toYaml $rbac }}
+{{- end }}
+
+{{/*
 A role with its binding to the controller. Takes root, name, rules and, for a Role, namespace.
 With hook, a map of annotations, both are Helm hooks.
 */}}
 {{- define "proconsul.grant" }}
+{{- if (include "proconsul.rbac" .root | fromYaml).create }}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -153,4 +164,5 @@ subjects:
   - kind: ServiceAccount
     name: {{ include "proconsul.serviceAccountName" .root | quote }}
     namespace: {{ .root.Release.Namespace | quote }}
+{{- end }}
 {{- end }}

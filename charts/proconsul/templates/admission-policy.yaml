@@ -37,6 +37,10 @@ spec:
         has(dyn(object.spec).connect) && has(dyn(object.spec).connect.sidecarService) &&
         has(dyn(object.spec).connect.sidecarService.checks) &&
         dyn(object.spec).connect.sidecarService.checks.exists(check, has(check.script))
+    - name: restartsInPlace
+      expression: >-
+        request.resource.resource == 'checkrestarts' && has(dyn(object.spec).inPlace) &&
+        has(dyn(object.spec).inPlace.attempts) && dyn(object.spec).inPlace.attempts > 0
   validations:
     - expression: >-
         authorizer.group('').resource('pods').namespace(request.namespace).check('delete').allowed()
@@ -52,6 +56,13 @@ spec:
         'a script in ' + (variables.hasScript ? 'spec.checks' : 'spec.connect.sidecarService.checks') +
         ' needs the right to create pods/exec in the namespace ' +
         request.namespace + ', because proconsul runs the script inside the selected pods'
+    - expression: >-
+        !variables.restartsInPlace ||
+        authorizer.group('').resource('pods').namespace(request.namespace).check('patch').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        'spec.inPlace.attempts above 0 needs the right to patch pods in the namespace ' +
+        request.namespace + ', because proconsul patches a pod to restart its container'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -29,6 +29,9 @@ spec:
             {{- if hasKey .Values "maxHeldShells" }}
             - --max-held-shells={{ int64 .Values.maxHeldShells }}
             {{- end }}
+            {{- if hasKey .Values "maxRestartsPerMinute" }}
+            - --max-restarts-per-minute={{ int64 .Values.maxRestartsPerMinute }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}

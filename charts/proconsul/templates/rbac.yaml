@@ -1,20 +1,46 @@
-{{- define "proconsul.podRules" }}
-# Watch pods to register them, read one afresh before acting on it, and delete one that stays unhealthy.
-- apiGroups: [""]
-  resources: [pods]
-  verbs: [get, list, watch, delete]
-# Set the condition of the readiness gate.
-- apiGroups: [""]
-  resources: [pods/status]
-  verbs: [patch]
+{{- define "proconsul.scriptsRules" }}
 # Run script checks. Opening the WebSocket is a get, and newer API servers also ask for create.
 - apiGroups: [""]
   resources: [pods/exec]
   verbs: [get, create]
+{{- end }}
+
+{{- define "proconsul.restartsRules" }}
+# Delete a pod that stays unhealthy.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [delete]
 # Restart with `action: Evict`.
 - apiGroups: [""]
   resources: [pods/eviction]
   verbs: [create]
+# Ask a pod that gave no answer for a second opinion, before restarting it.
+- apiGroups: [""]
+  resources: [pods/portforward]
+  verbs: [get, create]
+{{- end }}
+
+{{- define "proconsul.inPlaceRules" }}
+# Restart one container, by giving its image another name.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [patch]
+{{- end }}
+
+{{- define "proconsul.podRules" }}
+# Watch pods to register them, and read one afresh before acting on it.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, list, watch]
+# Set the condition of the readiness gate.
+- apiGroups: [""]
+  resources: [pods/status]
+  verbs: [patch]
+{{- range $right, $where := omit (include "proconsul.rbac" . | fromYaml) "create" }}
+{{- if and (kindIs "bool" $where) $where }}
+{{- include (printf "proconsul.%sRules" $right) $ }}
+{{- end }}
+{{- end }}
 # Say what happened, on pods and on the two kinds.
 - apiGroups: [events.k8s.io]
   resources: [events]
@@ -81,4 +107,13 @@
 {{- include "proconsul.grant" (dict "root" . "name" (print $name ":leader") "rules" "proconsul.leaderRules" "namespace" .Release.Namespace) }}
 {{- range .Values.namespaces }}
 {{- include "proconsul.grant" (dict "root" $ "name" $name "rules" "proconsul.podRules" "namespace" .) }}
+{{- end }}
+{{- /* A right that is limited to a list of namespaces has a Role of its own in each. */}}
+{{- range $right, $where := omit (include "proconsul.rbac" . | fromYaml) "create" }}
+{{- range ternary $where list (kindIs "slice" $where) }}
+{{- if and $.Values.namespaces (not (has . $.Values.namespaces)) }}
+{{- fail (printf "rbac.%s names the namespace %s, which is not watched; add it to namespaces, or remove it" $right .) }}
+{{- end }}
+{{- include "proconsul.grant" (dict "root" $ "name" (print $name ":" (kebabcase $right)) "rules" (printf "proconsul.%sRules" $right) "namespace" .) }}
+{{- end }}
 {{- end }}

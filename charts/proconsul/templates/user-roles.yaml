@@ -1,3 +1,4 @@
+{{- if (include "proconsul.rbac" . | fromYaml).create }}
 # Whoever may view a namespace may view the two kinds.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -25,4 +26,5 @@ rules:
   - apiGroups: [proconsul.dev]
     resources: [serviceregistrations, checkrestarts]
     verbs: [create, update, patch, delete, deletecollection]
+{{- end }}
 {{- end }}
