@@ -6,6 +6,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod image_registry;
 mod release;
 
 /// One at a time, with no CRDs installed. Each release serves the whole cluster.
@@ -20,11 +21,13 @@ mod alone {
 /// Side by side, with the CRDs installed. Each release serves only its own test's namespaces.
 mod together {
     mod failover;
+    mod in_place;
     mod modes;
     mod monitoring;
     mod namespaces;
     mod orphans;
     mod purge;
+    mod rights;
     mod secured;
     mod servers;
 }

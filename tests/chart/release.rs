@@ -120,6 +120,14 @@ impl Release {
         tools::try_run("kubectl", &[&question, action].concat(), "").is_ok()
     }
 
+    /// Tries a strategic merge patch of a pod as its pods' user, in a dry run.
+    pub fn try_patch(&self, pod: &Pod, patch: &Value) -> Result<String, String> {
+        let (user, patch) = (self.user(), patch.to_string());
+        let target = ["patch", "pod", &pod.name, "--namespace", &pod.namespace];
+        let options = ["--as", &user, "--dry-run=server", "--patch", &patch];
+        tools::try_run("kubectl", &[target, options].concat(), "")
+    }
+
     /// The user that its pods act as.
     pub fn user(&self) -> String {
         let account =
