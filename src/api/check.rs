@@ -11,6 +11,9 @@ use super::{
     values::{GoDuration, NestedText, Port, Text, at_least_a_second, given_durations},
 };
 
+/// A CEL condition on an object that has a list of checks.
+pub const NO_CHECK_HAS_TAGS: &str = "!has(self.checks) || self.checks.all(c, !has(c.tags))";
+
 /// One health check, with exactly one of script, http, tcp and grpc.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -20,8 +23,13 @@ use super::{
 ))]
 #[schemars(transform = field_rule(
     ".ttl",
-    "!has(self.ttl) || has(self.script)",
-    "is only for script checks; remove it",
+    "!has(self.ttl) || has(self.script) || has(self.tags)",
+    "is only for script checks and checks with tags; remove it",
+))]
+#[schemars(transform = field_rule(
+    ".initialStatus",
+    "!has(self.initialStatus) || !has(self.tags)",
+    "means nothing in a check with tags, which sets none before its first result; remove it",
 ))]
 #[schemars(transform = field_rule(
     ".ttl",
@@ -75,7 +83,13 @@ pub struct Check {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grpc: Option<Grpc>,
 
-    /// Scripts only: how long Consul trusts the last result. Defaults to interval + timeout + 5m.
+    /// Makes the check set tags on the instance, and not its health. The controller runs it. It is no
+    /// check in Consul, and no readiness gate or CheckRestart waits for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tags: Option<CheckTags>,
+
+    /// For scripts and checks with tags: how long the last result is trusted. Defaults to
+    /// interval + timeout + 5m.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ttl: Option<GoDuration>,
 
@@ -112,6 +126,23 @@ fn default_interval() -> GoDuration {
 
 fn default_timeout() -> GoDuration {
     GoDuration::seconds(5)
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[schemars(transform = rule(
+    "has(self.passing) && size(self.passing) > 0 || has(self.failing) && size(self.failing) > 0",
+    "names no tag; list one in passing or in failing, or remove tags to make this a health check",
+))]
+pub struct CheckTags {
+    /// Tags that the instance has while the check is passing. Each takes ${...}.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub passing: Vec<NestedText<1024>>,
+
+    /// Tags that the instance has while the check is warning or critical. Each takes ${...}.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub failing: Vec<NestedText<1024>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    check::Check,
-    schema::{any_object, keyed_by, rule},
+    check::{Check, NO_CHECK_HAS_TAGS},
+    schema::{any_object, field_rule, keyed_by, rule},
     values::{Meta, Port, Text},
 };
 
@@ -27,6 +27,11 @@ pub struct Connect {
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[schemars(transform = field_rule(
+    ".checks",
+    NO_CHECK_HAS_TAGS,
+    "a sidecar's check cannot have tags; move that check to spec.checks",
+))]
 pub struct Sidecar {
     /// The container port of the proxy's public listener, by number or by name.
     pub port: Port,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     address::{AddressMode, Canary, IpFamily, TaggedAddresses, Weights},
-    check::Check,
+    check::{Check, NO_CHECK_HAS_TAGS},
     connect::{Connect, Sidecar},
     gate::ReadinessGate,
     names::DEFAULT_CLUSTER,
@@ -66,6 +66,16 @@ use super::{
     ".port",
     "has(self.port) || has(self.advertisedPort) || !has(self.connect) || !self.connect.native",
     "must be set with connect.native, since the mesh dials the service itself",
+))]
+#[schemars(transform = field_rule(
+    ".enableTagOverride",
+    &format!("!self.enableTagOverride || {NO_CHECK_HAS_TAGS}"),
+    "cannot be set while a check has tags, since it leaves the tags to others; remove one of them",
+))]
+#[schemars(transform = field_rule(
+    ".checks",
+    &format!("self.provider != 'Kubernetes' || {NO_CHECK_HAS_TAGS}"),
+    "checks[].tags means nothing with provider: Kubernetes; remove that check, or use provider: Consul",
 ))]
 #[schemars(transform = consul_only)]
 pub struct ServiceRegistrationSpec {

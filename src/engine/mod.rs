@@ -5,8 +5,8 @@
 //!                    ▲  ▲      │  ▲      │          │
 //!                    │  └──────┘  └──────┘          │
 //!                    │ where an   a check's         │
-//!                    │ instance   result            │
-//!                    │ must stay                    │
+//!                    │ instance   result or         │
+//!                    │ must stay  its tags          │
 //!                    └─ take a pod out of service ──┘
 //! ```
 //!
@@ -274,6 +274,7 @@ impl Engine {
                 Finding::Result(result) => {
                     self.state.registries.on_result(result, self.state.context.now);
                 }
+                Finding::Tags(tags) => self.state.registries.on_tags(&tags, self.state.context.now),
                 Finding::Evidence(evidence) => self.restarts.on_evidence(&self.state, evidence),
                 Finding::Remark(origin) => self.report.on_instance(&self.state.context, &origin),
             }

@@ -61,6 +61,8 @@ impl fmt::Display for ServiceId {
 pub struct Instance {
     pub service: Service,
     pub checks: Vec<Check>,
+    /// No registry is told of these, so neither they nor their tags are in the hash.
+    pub tag_checks: Vec<TagCheck>,
 }
 
 /// The part of an instance that a registry lists back.
@@ -161,6 +163,16 @@ pub struct Check {
     pub falls_to_us: bool,
 }
 
+/// A check that sets tags on its instance, and not health. We always run it ourselves.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TagCheck {
+    pub check: Check,
+    /// How long a result stands.
+    pub ttl: Duration,
+    pub passing: Vec<String>,
+    pub failing: Vec<String>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub enum Probe {
     PodReady,
@@ -248,7 +260,7 @@ impl Instance {
         // Writing JSON fails only on maps whose keys are not strings.
         let definition = serde_json::to_vec(&(&service, &checks)).unwrap_or_default();
         service.meta.set(HASH_META, &short_digest(&definition));
-        Self { service, checks }
+        Self { service, checks, tag_checks: Vec::new() }
     }
 
     /// Stands for an instance that is known only by its ID and its checks. It is never registered.
@@ -265,7 +277,7 @@ impl Instance {
             tag_override: false,
             mesh: Mesh::Outside,
         };
-        Self { service, checks }
+        Self { service, checks, tag_checks: Vec::new() }
     }
 
     /// Takes on the checks that this registry cannot run.

@@ -25,6 +25,7 @@ mod together {
     mod namespaces;
     mod orphans;
     mod purge;
+    mod redis;
     mod secured;
     mod servers;
 }

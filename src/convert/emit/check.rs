@@ -129,6 +129,7 @@ fn spec(
         http: None,
         tcp: None,
         grpc: None,
+        tags: None,
         ttl: None,
         initial_status: field::choice(cx, &check.initial_status, &STATUSES)?.map(|it| it.value),
         success_before_passing: threshold(&check.success_before_passing)?,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    engine::sync::OwnCheck,
+    engine::sync::{CheckTags, OwnCheck},
     model::{
         health::{CheckResult, Status},
         instance::ServiceId,
@@ -14,6 +14,8 @@ use crate::{
 pub enum Finding {
     /// For `sync`, which sends it to the registry.
     Result(OwnCheck),
+    /// For `sync`, which puts the tags on the instance.
+    Tags(CheckTags),
     /// For `restarts`. There is none while a check goes on passing.
     Evidence(Evidence),
     /// For `report`: a check of this instance has begun or ceased to give results.

@@ -7,6 +7,8 @@
 mod check_state;
 mod finding;
 mod runners;
+mod tag_checks;
+mod tag_state;
 mod thresholds;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
@@ -18,7 +20,7 @@ pub use self::{
     finding::{Evidence, Finding, Observation},
     thresholds::ThresholdState,
 };
-use self::{check_state::Poll, runners::Runners};
+use self::{check_state::Poll, runners::Runners, tag_checks::TagChecks};
 use super::{
     context::Context,
     desired::{DesiredInstance, DesiredInstances, Plan},
@@ -30,6 +32,7 @@ use crate::model::{
     health::{CheckResult, Status},
     instance::{Check, Instance, Probe, ServiceId},
     pod::Run,
+    problem::Problem,
     registry::StatusSource,
     registry_key::RegistryKey,
     text::excerpt,
@@ -38,6 +41,7 @@ use crate::model::{
 #[derive(Default)]
 pub struct Health {
     instances: BTreeMap<ServiceId, Followed>,
+    tag_checks: TagChecks,
     runners: Runners,
     states_begun: u64,
 }
@@ -68,8 +72,11 @@ impl Health {
         instance.check(name).zip(checks.get(name))
     }
 
-    pub fn checks(&self, id: &ServiceId) -> impl Iterator<Item = (&String, &CheckState)> {
-        self.instances.get(id).into_iter().flat_map(|followed| &followed.checks)
+    /// The instance's checks that cannot run, by name, each with the reason.
+    pub fn run_problems(&self, id: &ServiceId) -> impl Iterator<Item = (&String, &Problem)> {
+        let checks = self.instances.get(id).into_iter().flat_map(|followed| &followed.checks);
+        let problems = checks.filter_map(|(name, state)| Some((name, state.run_problem.as_ref()?)));
+        problems.chain(self.tag_checks.run_problems(id))
     }
 
     /// Brings an instance's checks in line with what its registry has accepted, and with its pod.
@@ -89,8 +96,9 @@ impl Health {
             .unwrap_or_default();
         let old_check = |name: &str| old_instance.as_ref().and_then(|old| old.check(name));
 
-        if let Some(desired) = desired.filter(|it| !matches!(it.plan, Plan::Withdrawn))
-            && let Some((_, entry)) = registries.entry_of(id, desired)
+        let entry = (desired.filter(|it| !matches!(it.plan, Plan::Withdrawn)))
+            .and_then(|desired| Some(registries.entry_of(id, desired)?.1));
+        if let Some((desired, entry)) = desired.zip(entry)
             && let Some(instance) = entry.applied().cloned()
         {
             let mut checks = LiteMap::with_capacity(instance.checks.len());
@@ -122,6 +130,7 @@ impl Health {
                 findings.extend(own_check(id, desired, &name, None, None));
             }
         }
+        findings.extend(self.tag_checks.follow(id, desired, entry, &mut self.runners, context.now, effects));
         findings
     }
 
@@ -140,7 +149,7 @@ impl Health {
         };
         let Some((check, state)) = followed.instance.check(name).zip(followed.checks.get_mut(name))
         else {
-            return Vec::new();
+            return self.tag_checks.on_outcome(id, name, desired, outcome, context.now);
         };
         let (pod, mut findings) = (desired.origin.subject(), Vec::new());
         let old_problem =
@@ -245,7 +254,8 @@ impl Health {
             state.thresholds = ThresholdState::resuming(standing.map(|shown| shown.result.clone()));
         }
         let is_takeover = old_run.is_none() && entry.is_adopted();
-        state.runner = Some(self.runners.start(id, pod, check, is_takeover, effects));
+        let inherited_ttl = check.ttl().filter(|_| is_takeover);
+        state.runner = Some(self.runners.start(id, pod, check, inherited_ttl, effects));
         state
     }
 

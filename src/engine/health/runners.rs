@@ -27,18 +27,19 @@ impl Runners {
         self.checks.get(&runner)
     }
 
+    /// `inherited_ttl` is the TTL of a result that an earlier leader left, if there is one.
     pub fn start(
         &mut self,
         id: &ServiceId,
         pod: &Pod,
         check: &Check,
-        is_takeover: bool,
+        inherited_ttl: Option<Duration>,
         effects: &mut Effects,
     ) -> RunnerId {
         // The last leader's result may be a whole interval old, and must not expire meanwhile.
-        let slack = check.ttl().unwrap_or_default().saturating_sub(check.period()) / 2;
+        let slack = inherited_ttl.unwrap_or_default().saturating_sub(check.period()) / 2;
         let span = check.interval.min(LONGEST_SPREAD).min(slack);
-        let delay = if is_takeover { spread(span, self.started) } else { Duration::ZERO };
+        let delay = if inherited_ttl.is_some() { spread(span, self.started) } else { Duration::ZERO };
         let task = CheckTask {
             pod: pod.key.clone(),
             pod_uid: pod.uid.clone(),

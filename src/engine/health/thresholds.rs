@@ -17,6 +17,10 @@ impl ThresholdState {
         Self { standing, ..Self::default() }
     }
 
+    pub fn status(&self) -> Option<Status> {
+        self.standing.as_ref().map(|standing| standing.status)
+    }
+
     /// Takes a result, and gives the one that stands after it.
     pub fn fold(&mut self, thresholds: Thresholds, result: CheckResult) -> &CheckResult {
         if self.standing.is_none() {

@@ -77,9 +77,8 @@ fn about_checks(
     entry: &Entry,
 ) -> Vec<Problem> {
     let mut remarks = Vec::new();
-    for (name, state) in health.checks(id) {
-        let problem = state.run_problem.clone();
-        remarks.extend(problem.map(|problem| problem.at(format!("check {name} cannot run"))));
+    for (name, problem) in health.run_problems(id) {
+        remarks.push(problem.clone().at(format!("check {name} cannot run")));
     }
     for (name, reading) in entry.readings().filter(|(_, it)| it.result.status != Status::Passing) {
         let status = reading.result.status;

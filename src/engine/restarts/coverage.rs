@@ -29,7 +29,9 @@ impl Coverage {
         ranked.sort_by_key(|(policy, spec)| {
             (spec.checks.is_empty(), policy.meta.created, &policy.meta.key)
         });
-        let own: Vec<_> = registration.checks.iter().map(|check| check.name.clone()).collect();
+        let (sets_tags, sets_health): (Vec<_>, Vec<_>) =
+            registration.checks.iter().partition(|check| check.tags.is_some());
+        let own: Vec<_> = sets_health.iter().map(|check| check.name.clone()).collect();
         let exists = |name: &String| {
             own.contains(name)
                 || (name == POD_READY && registration.mirror_readiness)
@@ -49,11 +51,20 @@ impl Coverage {
             };
             if wanted.is_empty() {
                 complain(Reason::CheckNotFound.because(format!(
-                    "ServiceRegistration {} has no checks; add one, or name {POD_READY} in spec.checks",
-                    spec.service_registration
+                    "ServiceRegistration {} has no checks{}; add one, or name {POD_READY} in spec.checks",
+                    spec.service_registration,
+                    if sets_tags.is_empty() { "" } else { " without tags" },
                 )));
             }
             for name in wanted {
+                if sets_tags.iter().any(|check| check.name == *name) {
+                    complain(Reason::CheckNotFound.because(format!(
+                        "spec.checks: check {name} of ServiceRegistration {} sets tags and not \
+                         health, so it restarts nothing; name a check without tags",
+                        spec.service_registration
+                    )));
+                    continue;
+                }
                 if !exists(name) {
                     complain(Reason::CheckNotFound.because(format!(
                         "spec.checks: ServiceRegistration {} has no check {name}",

@@ -11,7 +11,7 @@ mod states;
 
 use std::{collections::BTreeMap, mem::discriminant, sync::Arc, time::Duration};
 
-pub use self::registry::{Entry, Reachability, RegistryState};
+pub use self::registry::{Choice, Entry, Reachability, RegistryState, Standing};
 use self::{former::Record, in_use::Usage, orphans::Orphans, states::States};
 use super::{
     context::Context,
@@ -50,6 +50,15 @@ pub struct OwnCheck {
     pub result: Option<CheckResult>,
     /// Unset for a result that holds until further notice.
     pub ttl: Option<Duration>,
+}
+
+/// Which tags of one check a registry should show.
+pub struct CheckTags {
+    pub registry: RegistryKey,
+    pub id: ServiceId,
+    pub check: String,
+    /// Unset once we no longer run the check.
+    pub standing: Option<Standing>,
 }
 
 impl Registries {
@@ -167,6 +176,11 @@ impl Registries {
             Some(result) => state.report(&own.id, &own.check, result, own.ttl, now),
             None => state.retract(&own.id, &own.check, now),
         });
+    }
+
+    pub fn on_tags(&mut self, tags: &CheckTags, now: Timestamp) {
+        let CheckTags { registry, id, check, standing } = tags;
+        self.states.edit(registry, |state| state.choose_tags(id, check, *standing, now));
     }
 
     pub fn on_read(

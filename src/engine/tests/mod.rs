@@ -9,5 +9,6 @@ mod isolation;
 mod restarts;
 mod scenarios;
 mod simulation;
+mod tags;
 mod timelines;
 mod world;

@@ -16,7 +16,7 @@ use crate::{
 };
 
 impl Planner<'_> {
-    /// `field` is the path of the list.
+    /// Those of the list that set health. `field` is the path of the list.
     pub(super) fn checks(&self, field: &str, checks: &[api::Check]) -> Result<Vec<Check>, Problem> {
         let plan = |check: &api::Check| {
             self.check(check).map_err(|p| p.reason.because(format!("{field}[{}].{p}", check.name)))
@@ -34,7 +34,7 @@ impl Planner<'_> {
             }
             taken.push(name);
         }
-        checks.iter().map(plan).collect()
+        checks.iter().filter(|check| check.tags.is_none()).map(plan).collect()
     }
 
     pub(super) fn check(&self, check: &api::Check) -> Result<Check, Problem> {

@@ -6,6 +6,7 @@ mod planner;
 mod salvage;
 mod service;
 mod sidecar;
+mod tag_checks;
 
 use self::planner::Planner;
 pub use self::{
@@ -27,7 +28,8 @@ pub fn plan(inputs: &Inputs<'_>) -> Result<Planned, Problem> {
     let sidecar = spec.sidecar().map(|sidecar| planner.sidecar(sidecar, &service)).transpose()?;
     let mut checks = planner.checks("spec.checks", &spec.checks)?;
     checks.extend(spec.mirror_readiness.then(|| planner.pod_ready()));
-    Ok(Planned { instance: Instance::sealed(service, checks), sidecar })
+    let instance = Instance { tag_checks: planner.tag_checks()?, ..Instance::sealed(service, checks) };
+    Ok(Planned { instance, sidecar })
 }
 
 #[cfg(test)]

@@ -35,14 +35,16 @@ pub fn salvage(inputs: &Inputs<'_>, id: &ServiceId, kind: RegistryKind) -> Salva
         None if id.parent().is_some() => &[],
         None => &inputs.spec.checks,
     };
+    // Tags are written with the whole service, so a check that sets them is of no use here.
+    let specified = || specified.iter().filter(|check| check.tags.is_none());
     let checks = || -> Option<Vec<Check>> {
         let planner = Planner::new(inputs, &room).ok()?;
         let planner = sidecar.map_or(Ok(planner), |sidecar| planner.within(sidecar)).ok()?;
-        let built = specified.iter().filter_map(|check| planner.check(check).ok());
+        let built = specified().filter_map(|check| planner.check(check).ok());
         Some(built.chain(sidecar.and_then(|it| planner.listening_check(it).ok()?)).collect())
     };
     Salvage {
         instance: checks().map(|checks| Instance::unbuilt(id, checks).bound_for(kind).into()),
-        ttls: specified.iter().map(|check| (check.name.clone(), ttl(check))).collect(),
+        ttls: specified().map(|check| (check.name.clone(), ttl(check))).collect(),
     }
 }

@@ -21,8 +21,11 @@ const REWORD_AFTER: Duration = Duration::from_mins(1);
 impl Entry {
     /// The write for a check that has gone without a result for its whole TTL. A new leader cannot
     /// know how old a status is, and counts from when it first saw it.
+    ///
+    /// An agent needs this too once tags have changed, since each change starts its TTLs again.
     pub(super) fn expiry(&self, now: Timestamp) -> Option<Write> {
-        if self.kind.runs_checks() || !self.is_wanted() {
+        let is_agent = self.kind.runs_checks();
+        if (is_agent && self.tags.changed_at.is_none()) || !self.is_wanted() {
             return None;
         }
         let (name, _) = self.checks.iter().find(|(name, seen)| {
@@ -31,6 +34,7 @@ impl Entry {
                 None => now >= seen.since + ttl,
             };
             seen.present
+                && !(is_agent && seen.reading.result.status == Status::Critical)
                 && seen.reading.source != StatusSource::Expired
                 && self.ttl(name).is_some_and(has_run_out)
         })?;

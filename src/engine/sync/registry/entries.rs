@@ -180,7 +180,8 @@ impl Entries {
     pub fn recover(&mut self, now: Timestamp) {
         for entry in self.by_id.values_mut() {
             entry.disturbed = Some(now);
-            for retry in [&mut entry.service_retry, &mut entry.result_retry].into_iter().flatten() {
+            let retries = [&mut entry.service_retry, &mut entry.result_retry, &mut entry.tag_retry];
+            for retry in retries.into_iter().flatten() {
                 retry.at = now;
             }
         }
@@ -245,13 +246,16 @@ impl Entries {
                 Some(owner) if owner != settings.owner => Actual::Foreign { owner: owner.into() },
                 _ => Actual::Service((&service).into()),
             };
-            listed.insert(service.id, actual);
+            listed.insert(service.id, (actual, service.tags));
         }
         self.by_id.retain(|id, entry| {
             if entry.trusts(read) {
-                let absent =
-                    if entry.actual == Actual::Nothing { Actual::Nothing } else { Actual::Unknown };
-                entry.actual = listed.remove(id).unwrap_or(absent);
+                if let Some((actual, tags)) = listed.remove(id) {
+                    entry.actual = actual;
+                    entry.tags.set_listed(tags);
+                } else if entry.actual != Actual::Nothing {
+                    entry.actual = Actual::Unknown;
+                }
             }
             !entry.is_unclaimed()
                 || entry.in_flight.is_some()

@@ -11,6 +11,7 @@ use litemap::LiteMap;
 use super::{
     publication::{Listing, Publication},
     retry::Retry,
+    tags::Tags,
 };
 use crate::{
     engine::desired::Salvage,
@@ -43,10 +44,14 @@ pub struct Entry {
     pub(super) foreign_checks: Vec<String>,
     /// The results of the checks that we run, by name.
     pub(super) results: LiteMap<String, OwnResult>,
+    pub(super) tags: Tags,
     pub(super) in_maintenance: bool,
     /// Its checks' statuses are a guess from before this leader, and have yet to be registered.
     pub(super) presumed: bool,
     pub(super) in_flight: Option<Write>,
+    /// The instance that the write in flight registers, as it was planned. Unset if that write is
+    /// there only to change tags.
+    pub(super) registering: Option<Arc<Instance>>,
     /// The last write was a result, so a write to the service now goes first.
     pub(super) wrote_result: bool,
     /// The last read that began before the service was last written, and so cannot be trusted.
@@ -60,6 +65,7 @@ pub struct Entry {
     /// Kept apart, so that a refused edit does not let the TTLs of a healthy pod run out.
     pub(super) service_retry: Option<Box<Retry>>,
     pub(super) result_retry: Option<Box<Retry>>,
+    pub(super) tag_retry: Option<Box<Retry>>,
     /// See [`Self::has_changed`].
     digest: u64,
 }
@@ -87,12 +93,14 @@ pub(super) enum Actual {
     },
 }
 
+/// It leaves out the tags, which checks may change, and which are compared by themselves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Fingerprint(u64);
 
 impl From<&Service> for Fingerprint {
     fn from(service: &Service) -> Self {
-        Self(BuildHasherDefault::<DefaultHasher>::default().hash_one(service.comparable()))
+        let service = Service { tags: Vec::new(), ..service.comparable() };
+        Self(BuildHasherDefault::<DefaultHasher>::default().hash_one(service))
     }
 }
 
@@ -152,9 +160,11 @@ impl Entry {
             foreign_checks: Vec::new(),
             // Most have just `pod-ready`, and a first push would make room for four.
             results: LiteMap::with_capacity(1),
+            tags: Tags::default(),
             in_maintenance: false,
             presumed: false,
             in_flight: None,
+            registering: None,
             wrote_result: false,
             overtaken_read: 0,
             last_read: 0,
@@ -162,6 +172,7 @@ impl Entry {
             reconnected: false,
             service_retry: None,
             result_retry: None,
+            tag_retry: None,
             digest: 0,
         })
     }
@@ -193,7 +204,7 @@ impl Entry {
             _ => None,
         };
         let may_salvage = self.is_salvaged || self.applied.is_none();
-        let Some(Instance { service, checks }) =
+        let Some(Instance { service, checks, .. }) =
             fallback.map(|it| &**it).filter(|_| may_salvage && self.is_listed())
         else {
             return false;
@@ -274,6 +285,11 @@ impl Entry {
         }
     }
 
+    /// The service's tags, when the registry last had it.
+    pub fn listed_tags(&self) -> &[String] {
+        self.tags.listed()
+    }
+
     pub fn in_maintenance(&self) -> bool {
         self.in_maintenance
     }
@@ -299,26 +315,34 @@ impl Entry {
             }
             Listing::Hidden => true,
             Listing::Absent => !self.is_listed(),
-            Listing::Outdated | Listing::Current if !self.is_listed() => !self.is_unwanted(),
-            Listing::Unknown | Listing::Outdated => false,
+            _ if self.publication.is_listed() && !self.is_listed() => !self.is_unwanted(),
+            Listing::Unknown | Listing::Outdated | Listing::OtherTags => false,
             Listing::Current => agrees(),
         }
     }
 
-    /// Whether the catalog has the service as the registry has it, whatever its checks' statuses.
+    /// Whether the catalog has the service as the registry has it, whatever its checks' statuses and
+    /// the tags that they set.
     pub fn is_in_catalog(&self) -> bool {
         !self.kind.syncs_to_catalog()
-            || matches!(self.publication.listing, Listing::Current | Listing::Hidden)
+            || matches!(self.publication.listing, Listing::Current | Listing::OtherTags | Listing::Hidden)
     }
 
     pub(super) fn is_writing_service(&self) -> bool {
         !matches!(self.in_flight, None | Some(Write::UpdateCheck { .. }))
     }
 
-    /// Whether the registry has the wanted service and every one of its checks.
+    /// Whether the registry has the wanted service and every one of its checks. The tags that checks
+    /// set do not count, so that a change in them holds up no gate and no restart.
     pub fn is_in_sync(&self) -> bool {
         let Desired::Registered(instance, fingerprint) = &self.desired else { return false };
-        self.actual == Actual::Service(*fingerprint)
+        self.holds(instance, *fingerprint)
+    }
+
+    pub(super) fn holds(&self, instance: &Instance, fingerprint: Fingerprint) -> bool {
+        let Instance { service, tag_checks, .. } = instance;
+        self.actual == Actual::Service(fingerprint)
+            && (service.tag_override || !tag_checks.is_empty() || self.tags.listed() == service.tags)
             && instance
                 .checks
                 .iter()
@@ -364,7 +388,7 @@ impl Entry {
                 "its ID is taken by the owner {owner}; give each installation its own namespaces"
             )));
         }
-        let retry = self.service_retry.as_ref().or(self.result_retry.as_ref());
+        let retry = self.service_retry.as_ref().or(self.result_retry.as_ref()).or(self.tag_retry.as_ref());
         retry.map(|retry| retry.problem.clone())
     }
 

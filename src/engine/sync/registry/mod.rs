@@ -18,7 +18,9 @@ mod identity;
 mod observed;
 mod polls;
 mod publication;
+mod retag;
 mod retry;
+mod tags;
 mod work_queue;
 mod writes;
 
@@ -36,7 +38,7 @@ use self::{
     polls::Polls,
     publication::Publication,
 };
-pub use self::{entry::Entry, identity::Identity, polls::Reachability};
+pub use self::{entry::Entry, identity::Identity, polls::Reachability, tags::{Choice, Standing}};
 use crate::{
     engine::desired::Salvage,
     model::{
@@ -139,6 +141,7 @@ impl RegistryState {
                 (entry.desired, entry.service_retry) = (Desired::Gone { since: now }, None);
             }
             entry.results.clear();
+            entry.tags.forget_standings();
         });
     }
 
@@ -147,6 +150,7 @@ impl RegistryState {
         self.entries.edit(id, now, |entry| {
             entry.desired = Desired::Unclaimed;
             entry.results.clear();
+            entry.tags.forget_standings();
             self.resync_at = now;
         });
     }
@@ -174,6 +178,11 @@ impl RegistryState {
     /// Forgets the result of a check that we no longer run.
     pub fn retract(&mut self, id: &ServiceId, name: &str, now: Timestamp) {
         self.entries.edit(id, now, |entry| drop(entry.results.remove(name)));
+    }
+
+    /// Says which of a check's tags apply, or with nothing, that we no longer run the check.
+    pub fn choose_tags(&mut self, id: &ServiceId, name: &str, standing: Option<Standing>, now: Timestamp) {
+        self.entries.edit(id, now, |entry| entry.tags.set_standing(name, standing));
     }
 
     /// Takes an instance for registered with this result, in a registry that does not outlive a
@@ -232,7 +241,11 @@ impl RegistryState {
         self.entries.edit(id, now, |entry| {
             let (is_done, was_for_service) = (outcome.is_ok(), entry.is_writing_service());
             if is_done && was_for_service {
-                entry.publication = Publication::after_write(self.catalog_reads.begun);
+                entry.publication = if entry.is_retagging() {
+                    entry.publication.after_retag(self.catalog_reads.begun)
+                } else {
+                    Publication::after_write(self.catalog_reads.begun)
+                };
             }
             let was_published = entry.is_published();
             entry.finish(id, outcome, self.polls.begun, now);

@@ -59,6 +59,11 @@ impl Entry {
             {
                 Listing::Outdated
             }
+            (Some(published), Desired::Registered(instance, _))
+                if !instance.tag_checks.is_empty() && published.tags != self.tags.listed() =>
+            {
+                Listing::OtherTags
+            }
             (Some(_), _) => Listing::Current,
         }
     }

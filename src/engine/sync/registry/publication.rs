@@ -26,6 +26,8 @@ pub(super) enum Listing {
     Unknown,
     Absent,
     Outdated,
+    /// It is current, but may lack a change in the tags that checks set.
+    OtherTags,
     Current,
     /// Our token cannot see it, so the agent's word has to do.
     Hidden,
@@ -36,8 +38,14 @@ impl Publication {
         Self { overtaken_catalog_read: catalog_read, ..Self::default() }
     }
 
+    /// As [`Self::after_write`], for a write that changed only tags.
+    pub fn after_retag(self, catalog_read: u64) -> Self {
+        let listing = if self.listing == Listing::Current { Listing::OtherTags } else { self.listing };
+        Self { listing, overtaken_catalog_read: catalog_read, ..self }
+    }
+
     pub fn is_listed(self) -> bool {
-        matches!(self.listing, Listing::Outdated | Listing::Current)
+        matches!(self.listing, Listing::Outdated | Listing::OtherTags | Listing::Current)
     }
 
     pub fn note_time(&mut self, now: Timestamp) {

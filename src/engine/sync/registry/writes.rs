@@ -1,12 +1,14 @@
 //! Chooses the write that brings one entry closer to what is desired, and takes in its outcome.
 
+use std::sync::Arc;
+
 use super::{
     entry::{Actual, Desired, Entry, Seen},
     retry::Retry,
 };
 use crate::model::{
     health::{CheckResult, Status},
-    instance::{Check, Kind, Probe, Service, ServiceId},
+    instance::{Check, Instance, Kind, Probe, Service, ServiceId},
     problem::{Problem, Reason},
     registry::{ObservedCheck, ServiceWrite, StatusSource, TTL_EXPIRED, Write, Written},
     time::Timestamp,
@@ -25,9 +27,13 @@ impl Entry {
             return Next::Nothing;
         }
         let (result_write, service_write) = (self.result_write(now), self.service_write(id, now));
+        let tag_write = self.to_retag(now).map(|instance| self.registration(instance, now));
         let mut soonest = None;
-        let mut pending =
-            [(result_write, &mut self.result_retry), (service_write, &mut self.service_retry)];
+        let mut pending = [
+            (result_write, &mut self.result_retry),
+            (service_write, &mut self.service_retry),
+            (tag_write, &mut self.tag_retry),
+        ];
         // They take turns, or results that come faster than they are written would starve an edit.
         pending.rotate_left(self.wrote_result.into());
         for (write, retry) in pending {
@@ -77,18 +83,20 @@ impl Entry {
                     .or(self.foreign_checks.first().cloned())
                     .map(|id| Write::RemoveCheck { id })
             }
-            (Desired::Registered(instance, _), _) => Some(Write::Register(ServiceWrite {
-                instance: instance.clone(),
-                results: instance
-                    .checks
-                    .iter()
-                    .map(|check| self.result_to_carry(check, now))
-                    .collect(),
-                changed_kind: (instance.checks.iter().filter(|check| self.changed_kind(check)))
-                    .map(|check| check.name.clone())
-                    .collect(),
-            })),
+            (Desired::Registered(instance, _), _) => Some(self.registration(instance, now)),
         }
+    }
+
+    /// A change of tags carries the checks too. If the registry has just lost the instance, it must
+    /// not come back with none, and so look healthy.
+    fn registration(&self, instance: &Arc<Instance>, now: Timestamp) -> Write {
+        Write::Register(ServiceWrite {
+            instance: self.tags.put_on(instance, now),
+            results: instance.checks.iter().map(|check| self.result_to_carry(check, now)).collect(),
+            changed_kind: (instance.checks.iter().filter(|check| self.changed_kind(check)))
+                .map(|check| check.name.clone())
+                .collect(),
+        })
     }
 
     /// The best that is known of a check, so that neither a repair nor an edit causes a blip.
@@ -118,6 +126,14 @@ impl Entry {
         {
             result.unsent = false;
         }
+        self.registering = match (&write, &self.desired) {
+            (Write::Register(ServiceWrite { instance, .. }), Desired::Registered(planned, _))
+                if !self.differs_only_in_tags(instance) =>
+            {
+                Some(planned.clone())
+            }
+            _ => None,
+        };
         self.wrote_result = matches!(write, Write::UpdateCheck { .. });
         self.in_flight = Some(write);
     }
@@ -130,7 +146,9 @@ impl Entry {
         read: u64,
         now: Timestamp,
     ) {
+        let is_retag = self.is_retagging();
         let Some(write) = self.in_flight.take() else { return };
+        let planned = self.registering.take();
         if let Write::UpdateCheck { name, result } = write {
             return self.finish_update(id, &name, &result, outcome, read, now);
         }
@@ -142,9 +160,14 @@ impl Entry {
             let refused =
                 [Reason::ConsulRejected, Reason::ConsulUnsupported, Reason::ConsulLoginFailed];
             // A write that timed out may have applied.
-            if !refused.contains(&problem.reason)
-                && matches!(write, Write::Register(_) | Write::Deregister)
-            {
+            let may_have_applied = !refused.contains(&problem.reason);
+            if is_retag {
+                self.tags.is_in_doubt |= may_have_applied;
+                self.tags.changed_at = Some(now);
+                let problem = problem.at("cannot change its tags");
+                return Retry::schedule(&mut self.tag_retry, id, problem, now);
+            }
+            if may_have_applied && matches!(write, Write::Register(_) | Write::Deregister) {
                 self.actual = Actual::Unknown;
             }
             let problem = match &write {
@@ -155,9 +178,9 @@ impl Entry {
             };
             return Retry::schedule(&mut self.service_retry, id, problem, now);
         }
-        self.service_retry = None;
+        *if is_retag { &mut self.tag_retry } else { &mut self.service_retry } = None;
         match write {
-            Write::Register(service_write) => self.registered(service_write, read, now),
+            Write::Register(service_write) => self.registered(service_write, planned, read, now),
             Write::RemoveCheck { id: check_id } => {
                 self.foreign_checks.retain(|foreign| *foreign != check_id);
                 self.checks.retain(|name, _| id.check_name(&check_id) != Some(name));
@@ -169,16 +192,25 @@ impl Entry {
                 tracing::info!(pod = %self.origin.subject(), %id, "deregistered");
                 (self.actual, self.applied, self.disturbed) = (Actual::Nothing, None, None);
                 self.in_maintenance = false;
+                self.tags.set_listed(Vec::new());
                 self.checks.clear();
                 self.foreign_checks.clear();
             }
         }
     }
 
-    fn registered(&mut self, service_write: ServiceWrite, read: u64, now: Timestamp) {
+    /// `planned` is the instance without the tags that its checks set, unless only those were new.
+    fn registered(&mut self, service_write: ServiceWrite, planned: Option<Arc<Instance>>, read: u64, now: Timestamp) {
         let ServiceWrite { instance, results, changed_kind } = service_write;
-        let Service { id, name: service, .. } = &instance.service;
-        tracing::info!(pod = %self.origin.subject(), service, %id, "registered");
+        let Service { id, name: service, tags, .. } = &instance.service;
+        if planned.is_some() {
+            tracing::info!(pod = %self.origin.subject(), service, %id, "registered");
+            (self.applied, self.is_salvaged, self.presumed) = (planned, false, false);
+        } else {
+            tracing::info!(pod = %self.origin.subject(), service, %id, ?tags, "tags changed");
+            self.tags.changed_at = Some(now);
+        }
+        self.tags.set_listed(tags.clone());
         self.expect_checks(instance.checks.len());
         for (check, CheckResult { status, output }) in instance.checks.iter().zip(results) {
             let output = if self.kind.runs_checks() { "" } else { &output };
@@ -199,7 +231,6 @@ impl Entry {
         }
         self.checks.retain(|_, seen| seen.present);
         self.actual = Actual::Service((&instance.service).into());
-        (self.applied, self.is_salvaged, self.presumed) = (Some(instance), false, false);
     }
 
     fn finish_update(
