@@ -52,7 +52,7 @@ fn remove(app: &App) {
 fn the_primarys_name_follows_a_failover_while_all_three_stay_passing() {
     let mut app = App::new("failover");
     let release = Release::serving([&mut app]);
-    release.install(&json!({}));
+    release.install(&json!({"replicaCount": 1, "rbac": {"inPlace": true}}));
     let [old, new, other] = &deploy(&app, "redis");
     let all_pass = || assert_eq!(passing(&app, "redis"), 3);
     await_dns("primary.redis", &[old], all_pass);
@@ -76,7 +76,7 @@ fn the_primarys_name_follows_a_failover_while_all_three_stay_passing() {
 fn a_hung_primary_comes_back_in_place_with_the_data_in_its_empty_dir() {
     let mut app = App::new("hung-redis");
     let release = Release::serving([&mut app]);
-    release.install(&json!({"rbac": {"inPlace": true}}));
+    release.install(&json!({"replicaCount": 1, "rbac": {"inPlace": true}}));
     let [primary, ..] = &deploy(&app, app.service());
     primary.sh("redis-cli set greeting hello");
 
