@@ -27,6 +27,7 @@ mod together {
     mod namespaces;
     mod orphans;
     mod purge;
+    mod redis;
     mod rights;
     mod secured;
     mod servers;

@@ -12,10 +12,10 @@ mod states;
 
 use std::{collections::BTreeMap, mem::discriminant, sync::Arc, time::Duration};
 
-pub use self::registry::{Entry, Reachability, RegistryState};
 use self::{
     catalog_turns::CatalogTurns, former::Record, in_use::Usage, orphans::Orphans, states::States,
 };
+pub use self::registry::{Choice, Entry, Reachability, RegistryState, Standing};
 use super::{
     context::Context,
     deadline::Deadline,
@@ -54,6 +54,15 @@ pub struct OwnCheck {
     pub result: Option<CheckResult>,
     /// Unset for a result that holds until further notice.
     pub ttl: Option<Duration>,
+}
+
+/// Which tags of one check a registry should show.
+pub struct CheckTags {
+    pub registry: RegistryKey,
+    pub id: ServiceId,
+    pub check: String,
+    /// Unset once we no longer run the check.
+    pub standing: Option<Standing>,
 }
 
 impl Registries {
@@ -179,6 +188,11 @@ impl Registries {
             Some(result) => state.report(&own.id, &own.check, result, own.ttl, now),
             None => state.retract(&own.id, &own.check, now),
         });
+    }
+
+    pub fn on_tags(&mut self, tags: &CheckTags, now: Timestamp) {
+        let CheckTags { registry, id, check, standing } = tags;
+        self.states.edit(registry, |state| state.choose_tags(id, check, *standing, now));
     }
 
     pub fn on_read(

@@ -13,5 +13,6 @@ mod opinions;
 mod restarts;
 mod scenarios;
 mod simulation;
+mod tags;
 mod timelines;
 mod world;
