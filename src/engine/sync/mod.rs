@@ -12,10 +12,10 @@ mod states;
 
 use std::{collections::BTreeMap, mem::discriminant, sync::Arc, time::Duration};
 
+pub use self::registry::{Choice, Entry, Reachability, RegistryState, Standing};
 use self::{
     catalog_turns::CatalogTurns, former::Record, in_use::Usage, orphans::Orphans, states::States,
 };
-pub use self::registry::{Choice, Entry, Reachability, RegistryState, Standing};
 use super::{
     context::Context,
     deadline::Deadline,

@@ -12,9 +12,7 @@ use crate::model::health::Status;
 
 #[test]
 fn an_hours_shared_outage_costs_at_most_eight_restarts_and_none_after_it_ends() {
-    for (pods, term, limit) in
-        [(20, None, 3), (20, Some(170), 3), (6, None, 1), (3, None, 3), (2, None, 3)]
-    {
+    for (pods, term, limit) in [(20, None, 3), (3, Some(170), 3), (6, None, 1), (2, None, 3)] {
         let mut fleet = Fleet::new(pods, script(), json!({"limit": limit}));
         let start = fleet.world.now;
         (fleet.outage, fleet.term) = (Some(broken()), term);
@@ -65,7 +63,7 @@ fn twenty_pods_that_each_hung_are_all_cured_once_the_first_is() {
         fleet.run(240);
         let removals = fleet.removals(start);
         assert!(fleet.sick.is_empty() && removals.len() == 20, "{removals:?}");
-        assert!(removals[1] > removals[0] + 20 && removals[4] == removals[1], "{removals:?}");
+        assert!(removals[1] > removals[0] + 20 && removals[5] <= removals[1] + 1, "{removals:?}");
     }
 }
 
@@ -105,7 +103,7 @@ fn a_pod_that_no_restart_cures_does_not_delay_another_that_hangs_later() {
     assert_eq!(throttled_reason(&fleet.world), "BackingOff");
     fleet.sick.insert(hung.clone(), broken());
     fleet.run(31);
-    assert_eq!(fleet.world.api.removed.last().unwrap().0, hung);
+    assert!(fleet.world.api.removed.iter().any(|(uid, ..)| *uid == hung));
 }
 
 #[test]

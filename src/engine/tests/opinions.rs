@@ -23,7 +23,9 @@ fn in_agent_mode(pods: usize, policy: Value) -> Fleet {
 }
 
 pub fn no_answer() -> CheckResult {
-    Status::Critical.saying("dial tcp 127.0.1.1:8080: connect: connection timed out")
+    Status::Critical.saying(
+        "Get http://127.0.1.1:8080/: dial tcp 127.0.1.1:8080: connect: connection timed out",
+    )
 }
 
 fn answer(fleet: &mut Fleet, opinion: &Result<Opinion, Problem>) {
@@ -119,7 +121,9 @@ fn a_refusal_on_localhost_confirms_a_refusal() {
     answer(&mut fleet, &Ok(Opinion::Refuses));
     fleet.make_sick(
         1,
-        &Status::Critical.saying("dial tcp 127.0.1.1:8080: connect: connection refused"),
+        &Status::Critical.saying(
+            "Get http://127.0.1.1:8080/: dial tcp 127.0.1.1:8080: connect: connection refused",
+        ),
     );
     fleet.run(40);
     assert_eq!(fleet.world.api.removed.len(), 1);

@@ -37,6 +37,7 @@ pub fn is_awaited(pod: &Pod, uid: &str, what: &InPlace) -> bool {
     pod.metadata.uid.as_deref() == Some(uid)
         && pod.metadata.deletion_timestamp.is_none()
         && image_of(pod, &what.container) == Some(&what.image)
+        && restart_count(pod, &what.container).is_none_or(|count| count <= what.restart_count)
 }
 
 impl<'a> Change<'a> {
@@ -129,6 +130,10 @@ fn find_status<'a>(pod: &'a Pod, list: List, name: &str) -> Option<(usize, &'a C
     statuses.iter().flatten().enumerate().find(|(_, it)| it.name == name)
 }
 
+fn restart_count(pod: &Pod, name: &str) -> Option<i32> {
+    Some(find_status(pod, find(pod, name)?.0, name)?.1.restart_count)
+}
+
 fn image_of<'a>(pod: &'a Pod, name: &str) -> Option<&'a str> {
     find(pod, name)?.2.image.as_deref()
 }
@@ -196,8 +201,9 @@ mod tests {
 
     #[test]
     fn nothing_is_left_to_do_for_a_pod_that_is_replaced_terminating_or_patched() {
-        let what = InPlace { container: "web".into(), image: "web:1".into() };
+        let what = InPlace { container: "web".into(), image: "web:1".into(), restart_count: 0 };
         assert!(is_awaited(&pod(&[]), "u", &what));
+        assert!(!is_awaited(&pod(&[]), "u", &InPlace { restart_count: -1, ..what.clone() }));
         for edit in [
             ("/metadata/uid", json!("successor")),
             ("/metadata/deletionTimestamp", json!("2026-01-01T00:01:00Z")),
