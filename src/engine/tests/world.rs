@@ -327,7 +327,12 @@ impl World {
     fn note_decisions(&mut self, who: usize, policy: &Key, status: &CheckRestartStatus) {
         for restart in status.in_progress.iter().filter(|it| self.now == (&it.started_at).into()) {
             // Calls may take no time, so it can be on record within the same moment.
-            if self.api.recorded.iter().all(|(_, recorded)| recorded != restart) {
+            if self
+                .api
+                .recorded
+                .iter()
+                .all(|(_, it)| (&it.uid, &it.started_at) != (&restart.uid, &restart.started_at))
+            {
                 let own = self.runners.iter().filter(|(id, _)| owner(**id) == who);
                 let runners = own.map(|(_, runner)| runner.clone()).collect();
                 self.decisions.push(Decision {

@@ -62,6 +62,7 @@ pub fn check(history: &History, Decision { policy, restart, runners }: &Decision
         (&restart.uid, Timestamp::from(&restart.started_at), &history.world);
     for ((_, obstacle), since) in history.obstacles.0.iter().filter(|((pod, _), _)| pod == uid) {
         let lag = match obstacle {
+            Obstacle::Unmanaged if restart.in_place.is_some() => continue,
             Obstacle::Unmanaged => Duration::ZERO,
             Obstacle::Maintenance | Obstacle::ConsulDown => POLL_LAG,
             _ if world.trouble == 0.0 => LIVE_READ_LAG.saturating_sub(LATEST),
