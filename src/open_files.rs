@@ -57,8 +57,12 @@ mod tests {
     fn the_parts_fit_the_limit_and_a_high_limit_takes_nothing_away() {
         for limit in [256, 1024, 4096, 1 << 20] {
             let files = OpenFiles::divide(limit, 10, 500);
-            let all = files.consul + files.held_shells + files.script_runs + files.probes + files.opinions;
-assert_eq!(files.opinions == MOST_FOR_OPINIONS, limit >= 4096);
+            let all = files.consul
+                + files.held_shells
+                + files.script_runs
+                + files.probes
+                + files.opinions;
+            assert_eq!(files.opinions == MOST_FOR_OPINIONS, limit >= 4096);
             assert!(all + RESERVED + 10 * PER_NAMESPACE <= limit, "{files:?}");
             assert_eq!((files.held_shells, files.probes) == (500, MOST_PROBES), limit >= 4096);
         }

@@ -56,7 +56,7 @@ impl Runners {
     pub fn new(client: kube::Client, files: OpenFiles, metrics: Arc<Metrics>) -> Self {
         let streams = Arc::new(Streams::new(files.held_shells, files.script_runs, &metrics));
         let (prober, asker) = (Prober::new(files.probes), Asker::new(files.opinions));
-Self { client, streams, prober, asker, metrics }
+        Self { client, streams, prober, asker, metrics }
     }
 
     /// Runs a check until it is dropped.

@@ -134,10 +134,14 @@ impl NoAnswer {
             };
         }
         match output.split_once(": ") {
-            Some((_, said)) if said.starts_with("code ") || said.starts_with("serving status") => None,
+            Some((_, said)) if said.starts_with("code ") || said.starts_with("serving status") => {
+                None
+            }
             Some((subject, said)) if subject.starts_with("gRPC check ") => Self::of_error(said),
             // A long name of a service can push the subject out of the excerpt.
-            Some((_, said)) if Self::ends_as_error(said) && !said.contains(": ") => Self::of_error(said),
+            Some((_, said)) if Self::ends_as_error(said) && !said.contains(": ") => {
+                Self::of_error(said)
+            }
             _ => (output == "context deadline exceeded").then_some(Self::Unreached),
         }
     }
@@ -186,11 +190,26 @@ mod tests {
         for (error, expected) in [
             ("dial tcp 10.0.0.1:80: connect: connection refused", Some(Refused)),
             ("dial tcp 10.0.0.1:80: connect: no route to host", Some(Unreached)),
-            ("dial tcp 10.0.0.1:80: i/o timeout (Client.Timeout exceeded while awaiting headers)", Some(Unreached)),
-            ("context deadline exceeded (Client.Timeout exceeded while awaiting headers)", Some(Unreached)),
-            ("net/http: request canceled while waiting for connection (Client.Timeout exceeded while awaiting headers)", Some(Unreached)),
-            ("proxyconnect tcp: dial tcp 10.0.0.2:3128: connect: connection refused", Some(Unreached)),
-            ("read tcp 10.0.0.2:4000->10.0.0.1:80: read: connection reset by peer", Some(Connected)),
+            (
+                "dial tcp 10.0.0.1:80: i/o timeout (Client.Timeout exceeded while awaiting headers)",
+                Some(Unreached),
+            ),
+            (
+                "context deadline exceeded (Client.Timeout exceeded while awaiting headers)",
+                Some(Unreached),
+            ),
+            (
+                "net/http: request canceled while waiting for connection (Client.Timeout exceeded while awaiting headers)",
+                Some(Unreached),
+            ),
+            (
+                "proxyconnect tcp: dial tcp 10.0.0.2:3128: connect: connection refused",
+                Some(Unreached),
+            ),
+            (
+                "read tcp 10.0.0.2:4000->10.0.0.1:80: read: connection reset by peer",
+                Some(Connected),
+            ),
             ("tls: failed to verify certificate: x509: certificate has expired", None),
         ] {
             for (method, verb) in [("GET", "Get"), ("POST", "Post")] {
@@ -203,8 +222,14 @@ mod tests {
     #[test]
     fn the_grpc_errors_of_newer_agents_are_read() {
         for (status, expected) in [
-            (r#"Unavailable desc = connection error: desc = "transport: Error while dialing: dial tcp 10.0.0.1:80: connect: connection refused""#, Some(Refused)),
-            (r#"Unavailable desc = connection error: desc = "error reading server preface: EOF""#, Some(Connected)),
+            (
+                r#"Unavailable desc = connection error: desc = "transport: Error while dialing: dial tcp 10.0.0.1:80: connect: connection refused""#,
+                Some(Refused),
+            ),
+            (
+                r#"Unavailable desc = connection error: desc = "error reading server preface: EOF""#,
+                Some(Connected),
+            ),
             ("DeadlineExceeded desc = context deadline exceeded", Some(Unreached)),
             ("Unavailable desc = database: connection refused", None),
         ] {
@@ -216,7 +241,8 @@ mod tests {
 
     #[test]
     fn doubt_calls_for_an_opinion_only_if_the_request_can_be_repeated() {
-        let body = |end| format!("HTTP GET http://10.0.0.1/: 503 Oops Output: {}{end}", "x".repeat(600));
+        let body =
+            |end| format!("HTTP GET http://10.0.0.1/: 503 Oops Output: {}{end}", "x".repeat(600));
         for output in [body("connection refused"), "unheard of".into(), String::new()] {
             assert_eq!(read(http("GET", "/"), &output), Some(Unreached), "{output}");
             assert_eq!(read(http("POST", "/"), &output), None, "{output}");

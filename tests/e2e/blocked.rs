@@ -6,7 +6,8 @@ in_every_mode!(a_blocked_path_deletes_no_pod_and_status_says_so);
 
 fn a_blocked_path_deletes_no_pod_and_status_says_so(mode: Mode) {
     let app = App::in_mode("blocked", mode);
-    let pods: [Pod; 2] = app.deploy_with(&json!({"containers": [manifests::web_container_on("8080")]}));
+    let pods: [Pod; 2] =
+        app.deploy_with(&json!({"containers": [manifests::web_container_on("8080")]}));
     app.register_checks(&[merged(http_check(), &json!({"timeout": "2s"}))]);
     app.await_passing(&pods, &["page", "pod-ready"]);
     let policy = app.watch(&json!({}));

@@ -29,7 +29,8 @@ pub fn web_container_on(address: &str) -> Value {
     let mut web = web_container();
     let script = super::text(&web["command"][2]).replace("8080", address);
     web["command"][2] = format!("{script}; {IDLE}").into();
-    web["env"] = json!([{"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}]);
+    web["env"] =
+        json!([{"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}]);
     web["securityContext"] = json!({"capabilities": {"add": ["NET_ADMIN"]}});
     web
 }

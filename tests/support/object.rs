@@ -164,7 +164,8 @@ impl Object {
     #[track_caller]
     pub fn await_blocked(&self, words: &str) {
         self.await_current(&format!("to report ProbeBlocked with {words:?}"), |status| {
-            let wanted = |it: &Value| it["reason"] == "ProbeBlocked" && text(&it["message"]).contains(words);
+            let wanted =
+                |it: &Value| it["reason"] == "ProbeBlocked" && text(&it["message"]).contains(words);
             items(&status["conditions"]).iter().any(wanted).then_some(())
         });
     }

@@ -68,7 +68,9 @@ async fn an_opinion_is_what_the_pod_did() {
     let (site, (closed, _held)) = (serve(web(), Http1, None).await, closed_port());
     let stranger = Some(Authority::new("unknown").certify("web.test", 4000));
     let https = format!("https://{}/moved/200", serve(web(), Http2, stranger.clone()).await);
-    let away = async |to: String| get(saying(format!("HTTP/1.1 302 Found\r\nLocation: {to}\r\n\r\n")).await, "/");
+    let away = async |to: String| {
+        get(saying(format!("HTTP/1.1 302 Found\r\nLocation: {to}\r\n\r\n")).await, "/")
+    };
     let cases = [
         (get(site, "/200"), Passes),
         (request(site, "HEAD", "X-A", None), Passes),
@@ -169,9 +171,16 @@ async fn a_server_that_turns_down_our_tls_gives_no_opinion() {
 
 #[test]
 fn only_an_error_about_the_pods_port_is_the_pods_doing() {
-    let dial = |v4| format!("IPv4: dial tcp4 127.0.0.1:80: {v4} IPv6 dial tcp6 [::1]:80: connect: connection refused");
+    let dial = |v4| {
+        format!(
+            "IPv4: dial tcp4 127.0.0.1:80: {v4} IPv6 dial tcp6 [::1]:80: connect: connection refused"
+        )
+    };
     assert_eq!(End::of(&dial("connect: connection refused")), End::Refused);
     assert_eq!(End::of(&dial("connect: connection timed out")), End::Ignored);
-    assert_eq!(End::of("read tcp4 127.0.0.1:4000->127.0.0.1:80: read: connection reset by peer"), End::HungUp);
+    assert_eq!(
+        End::of("read tcp4 127.0.0.1:4000->127.0.0.1:80: read: connection reset by peer"),
+        End::HungUp
+    );
     assert!(matches!(End::of("network namespace for sandbox is closed"), End::Lost(_)));
 }

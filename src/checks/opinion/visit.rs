@@ -71,7 +71,10 @@ impl<'a, W: Way> Visit<'a, W> {
     }
 
     /// Connects, and has `talk` use the connection.
-    pub async fn converse<T, F>(&mut self, talk: impl FnOnce(DuplexStream) -> F) -> Result<T, Failure>
+    pub async fn converse<T, F>(
+        &mut self,
+        talk: impl FnOnce(DuplexStream) -> F,
+    ) -> Result<T, Failure>
     where
         F: Future<Output = Result<T, Fault>>,
     {

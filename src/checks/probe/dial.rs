@@ -19,7 +19,10 @@ use super::{
     fault::Fault,
     tls::{H2, Handshake},
 };
-use crate::{checks::websocket::Socket, model::opinion::{NO_CONNECTION, NO_REPLY}};
+use crate::{
+    checks::websocket::Socket,
+    model::opinion::{NO_CONNECTION, NO_REPLY},
+};
 
 /// Reads nothing until something is written. A server as simple as `nc -l` replies before it is
 /// asked, which hyper would take for an error.
@@ -43,7 +46,11 @@ impl Dialer {
         Ok(socket)
     }
 
-    pub async fn stream(&self, address: SocketAddr, tls: Option<Handshake>) -> Result<Stream, Fault> {
+    pub async fn stream(
+        &self,
+        address: SocketAddr,
+        tls: Option<Handshake>,
+    ) -> Result<Stream, Fault> {
         let socket = self.tcp(address).await?;
         // This only saves time, and a socket that is already broken says so when it is used.
         let _ = socket.set_nodelay(true);

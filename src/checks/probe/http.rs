@@ -42,7 +42,7 @@ pub async fn check(
     let follow = async {
         for _ in 0..REQUESTS {
             let stream = dialer.stream(request.address, handshake.take()).await?;
-let (session, reply) = exchange(&request, stream).await?;
+            let (session, reply) = exchange(&request, stream).await?;
             let Some(location) = location(&reply) else { return Ok((session, reply)) };
             request.redirect(reply.status(), &location).map_err(|why| {
                 Fault::Target(format!("{}, which is not followed, since {why}", reply.status()))

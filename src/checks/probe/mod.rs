@@ -90,7 +90,7 @@ impl Prober {
             }
             Probe::Tcp { address } => {
                 let dialer = Dialer::default();
- dialer.within(timeout, dialer.tcp(*address)).await?;
+                dialer.within(timeout, dialer.tcp(*address)).await?;
                 Ok(Status::Passing.saying("Success"))
             }
             Probe::Grpc { address, service, use_tls, tls: options } => {

@@ -127,8 +127,12 @@ impl Opinions {
         let pod = state.desired.get(id).and_then(|instance| instance.pod.as_ref());
         let Some((pod, (check, _))) = pod.zip(state.health.check(id, name)) else { return };
         self.asked += 1;
-        let task =
-            OpinionTask { pod: pod.key.clone(), pod_uid: pod.uid.clone(), host_network: pod.host_network, check: check.clone() };
+        let task = OpinionTask {
+            pod: pod.key.clone(),
+            pod_uid: pod.uid.clone(),
+            host_network: pod.host_network,
+            check: check.clone(),
+        };
         effects.push(Effect::AskPod(OpinionId(self.asked), task.into()));
         let (check, policy, asked_at) =
             ((id.clone(), name.into()), policy.clone(), state.context.now);

@@ -115,7 +115,9 @@ async fn handle(state: Arc<State>, client: kube::Client, mut request: Request<By
         Fault::Unreachable => return Err(io::ErrorKind::ConnectionReset.into()),
         Fault::ExecForbidden if path.ends_with("/exec") => take_rights_from(&mut request),
         Fault::ShellForbidden if query.contains("command=sh&") => take_rights_from(&mut request),
-        Fault::PortForwardForbidden if path.ends_with("/portforward") => take_rights_from(&mut request),
+        Fault::PortForwardForbidden if path.ends_with("/portforward") => {
+            take_rights_from(&mut request);
+        }
         Fault::LeaseListForbidden if path.ends_with("/leases") => take_rights_from(&mut request),
         Fault::ExecStalls if path.ends_with("/exec") => future::pending().await,
         Fault::PodListBreaks if path.ends_with("/pods") => {

@@ -47,7 +47,8 @@ async fn the_output_tells_an_answer_from_a_refusal_a_hang_and_a_blocked_path() {
     let ((closed, _held), (blocked, _full)) = (closed_port(), dropping().await);
     let (site, rpc) = (serve(web(), Http1, None).await, serve(health().await, Http2, None).await);
     let blaming = saying("HTTP/1.1 503 Oops\r\n\r\ndial tcp: connect: connection refused").await;
-    let stranger = serve(web(), Http1, Some(Authority::new("unknown").certify("a.test", 4000))).await;
+    let stranger =
+        serve(web(), Http1, Some(Authority::new("unknown").certify("a.test", 4000))).await;
     let https = |address, tls| get_url(format!("https://{address}/"), tls);
     let hung = silent().await;
     let cases = [
