@@ -116,7 +116,7 @@ async fn handle(state: Arc<State>, client: kube::Client, mut request: Request<By
         Fault::ExecForbidden if path.ends_with("/exec") => take_rights_from(&mut request),
         Fault::ShellForbidden if query.contains("command=sh&") => take_rights_from(&mut request),
         Fault::PortForwardForbidden if path.ends_with("/portforward") => {
-            take_rights_from(&mut request)
+            take_rights_from(&mut request);
         }
         Fault::LeaseListForbidden if path.ends_with("/leases") => take_rights_from(&mut request),
         Fault::ExecStalls if path.ends_with("/exec") => future::pending().await,
