@@ -58,7 +58,7 @@ spec:
     - expression: >-
         variables.changed.all(now, variables.statuses.exists(status, status.name == now.name && (
           status.imageID.matches('^sha256:[0-9a-f]{64}$')
-            ? now.image in [status.imageID, status.imageID.substring(0, 70)]
+            ? now.image == status.imageID || now.image == status.imageID.substring(0, 70)
             : now.image.matches('^[^@]+@sha256:[0-9a-f]{64}$') &&
               status.imageID.endsWith(now.image.find('@.*')) &&
               variables.oldContainers.exists(was, was.name == now.name &&
