@@ -4,6 +4,7 @@ use crate::support::*;
 
 /// Packs the container's own programs into two images, which differ in the variable `VERSION`, and serves
 /// them as static files. Each manifest is a folder's index, since only a suffix can set its media type.
+/// `FROM` makes them unique, since a node that has one image from two registries may name the other.
 const SERVE: &str = r#"
 set -e
 mkdir -p /tmp/www/v2/web/blobs /tmp/www/v2/web/manifests
@@ -14,7 +15,7 @@ blob() { cp $1 blobs/$(digest $1); echo "{\"mediaType\": \"$type.$2\", \"digest\
 tar -cf /tmp/layer $(ls -d /bin /lib /lib64 /usr 2>/dev/null) 2>/dev/null
 arch=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
 for version in 1 2; do
-  echo "{\"architecture\": \"$arch\", \"os\": \"linux\", \"config\": {\"Env\": [\"PATH=/bin\", \"VERSION=$version\"]},
+  echo "{\"architecture\": \"$arch\", \"os\": \"linux\", \"config\": {\"Env\": [\"PATH=/bin\", \"VERSION=$version\", \"FROM=$ADDRESS\"]},
     \"rootfs\": {\"type\": \"layers\", \"diff_ids\": [\"$(digest /tmp/layer)\"]}}" >/tmp/config
   mkdir manifests/$version
   echo "{\"schemaVersion\": 2, \"mediaType\": \"$type.manifest.v1+json\",

@@ -50,8 +50,8 @@ fn assert_the_controller_may_only_pin_one_image(release: &Release, app: &App) {
         (with(json!({"spec": {"activeDeadlineSeconds": 1}})), "may change nothing"),
         (json!({"metadata": {"labels": null}}), "may change nothing"),
     ] {
-        let is_refused = |it: &Result<_, String>| it.as_ref().is_err_and(|it| it.contains(words));
-        await_that(&format!("{patch} to fail"), || release.try_patch(&pod, &patch), is_refused);
+        let refusal = || release.try_patch(&pod, &patch).err().unwrap_or_default();
+        await_that(&format!("{patch} to be refused"), refusal, |it| it.contains(words));
     }
     release.try_patch(&pod, &pin).unwrap();
 
