@@ -130,7 +130,14 @@ impl Health {
                 findings.extend(own_check(id, desired, &name, None, None));
             }
         }
-        findings.extend(self.tag_checks.follow(id, desired, entry, &mut self.runners, context.now, effects));
+        findings.extend(self.tag_checks.follow(
+            id,
+            desired,
+            entry,
+            &mut self.runners,
+            context.now,
+            effects,
+        ));
         findings
     }
 

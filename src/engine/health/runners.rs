@@ -39,7 +39,8 @@ impl Runners {
         // The last leader's result may be a whole interval old, and must not expire meanwhile.
         let slack = inherited_ttl.unwrap_or_default().saturating_sub(check.period()) / 2;
         let span = check.interval.min(LONGEST_SPREAD).min(slack);
-        let delay = if inherited_ttl.is_some() { spread(span, self.started) } else { Duration::ZERO };
+        let delay =
+            if inherited_ttl.is_some() { spread(span, self.started) } else { Duration::ZERO };
         let task = CheckTask {
             pod: pod.key.clone(),
             pod_uid: pod.uid.clone(),

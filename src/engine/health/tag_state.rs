@@ -64,9 +64,11 @@ impl TagState {
             // Or a failure below the threshold would bring back the tags of a pass that has run out.
             self.thresholds = ThresholdState::default();
         }
-        let status = if result.status == Status::Passing { Status::Passing } else { Status::Critical };
+        let status =
+            if result.status == Status::Passing { Status::Passing } else { Status::Critical };
         let stands = self.thresholds.fold(self.definition.check.thresholds, status.saying(""));
-        let choice = if stands.status == Status::Passing { Choice::Passing } else { Choice::Failing };
+        let choice =
+            if stands.status == Status::Passing { Choice::Passing } else { Choice::Failing };
         self.standing = Standing { choice, until: now + self.definition.ttl };
     }
 }
@@ -77,7 +79,8 @@ pub fn problem_in(result: &CheckResult) -> Option<Problem> {
     let output = (result.status != Status::Passing).then(|| excerpt(&result.output))?;
     let lowercase = output.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|words| lowercase.contains(words));
-    let has_no_answer = says(&NO_PROGRAM) || (result.status == Status::Critical && says(&NO_ANSWER));
+    let has_no_answer =
+        says(&NO_PROGRAM) || (result.status == Status::Critical && says(&NO_ANSWER));
     has_no_answer.then(|| Reason::CheckFailing.because(output))
 }
 

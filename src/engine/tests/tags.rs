@@ -79,12 +79,14 @@ fn set_run(world: &mut World, restarts: Option<i32>) {
 /// wait in seconds or an event. After its colon comes the tag that the check must then have set.
 fn play(fields: &Value, steps: &str) {
     let kinds = [json!({}), json!({"http": {}})];
-    for ((cluster, registry), kind) in MODES.iter().flat_map(|m| kinds.iter().map(move |k| (m, k))) {
+    for ((cluster, registry), kind) in MODES.iter().flat_map(|m| kinds.iter().map(move |k| (m, k)))
+    {
         let checks = [role(&with(kind.clone(), fields))];
         let spec = with(spec(&checks), &json!({"cluster": cluster}));
         let mut world = World::with_one_pod(spec, json!({}));
         let mut before = "-";
-        for (n, (step, tag)) in steps.split(", ").map(|it| it.split_once(": ").unwrap()).enumerate() {
+        for (n, (step, tag)) in steps.split(", ").map(|it| it.split_once(": ").unwrap()).enumerate()
+        {
             world.writes.clear();
             match step {
                 "P" | "W" | "C" => run(&mut world, "role", step.chars().next().unwrap()),
@@ -97,7 +99,11 @@ fn play(fields: &Value, steps: &str) {
             }
             world.wait(0.0);
             let place = format!("step {n} of {kind} in {cluster}");
-            assert_eq!(tags(&mut world, *registry), format!("db {tag}").replace(" -", ""), "{place}");
+            assert_eq!(
+                tags(&mut world, *registry),
+                format!("db {tag}").replace(" -", ""),
+                "{place}"
+            );
             assert_eq!(registrations(&world), usize::from(tag != before), "{place}");
             assert_eq!(world.agent(*registry).checks.len(), 1, "only pod-ready, at {place}");
             before = tag;
@@ -148,7 +154,8 @@ fn a_check_that_sets_tags_leaves_the_hash_as_it_is_without_one() {
 
 #[test]
 fn tags_take_values_and_each_is_listed_once() {
-    let sets = |name: &str| role(&json!({"name": name, "tags": {"passing": ["db", "${pod.name}"]}}));
+    let sets =
+        |name: &str| role(&json!({"name": name, "tags": {"passing": ["db", "${pod.name}"]}}));
     let mut world = World::with_one_pod(spec(&[sets("a"), sets("b")]), json!({}));
     for (check, letter, expected) in
         [("a", 'P', "db web-1"), ("b", 'P', "db web-1"), ("a", 'C', "db web-1"), ("b", 'C', "db")]
@@ -342,7 +349,8 @@ fn tags_that_flap_do_not_shield_a_pod_whose_probe_fails() {
 
 #[test]
 fn tags_that_flap_do_not_keep_a_scripts_result_beyond_its_ttl() {
-    let mut world = beside(json!({"ttl": "20s", "script": {"command": ["up"]}}), json!({"limit": 1}));
+    let mut world =
+        beside(json!({"ttl": "20s", "script": {"command": ["up"]}}), json!({"limit": 1}));
     run(&mut world, "up", 'P');
     flap(&mut world, 30, |world, second| {
         let shown = world.agent(0).check(&World::first_id(), "up").unwrap().result.status;
@@ -360,6 +368,9 @@ fn a_spec_that_the_api_server_should_have_refused_is_not_registered() {
         (json!({"connect": {"sidecarService": {"port": 81, "checks": [check]}}}), "sidecarService"),
     ] {
         let problem = instance(&pod("web-1"), fields).unwrap_err();
-        assert!(problem.reason == Reason::InvalidSpec && problem.message.contains(words), "{problem}");
+        assert!(
+            problem.reason == Reason::InvalidSpec && problem.message.contains(words),
+            "{problem}"
+        );
     }
 }

@@ -28,7 +28,8 @@ pub fn plan(inputs: &Inputs<'_>) -> Result<Planned, Problem> {
     let sidecar = spec.sidecar().map(|sidecar| planner.sidecar(sidecar, &service)).transpose()?;
     let mut checks = planner.checks("spec.checks", &spec.checks)?;
     checks.extend(spec.mirror_readiness.then(|| planner.pod_ready()));
-    let instance = Instance { tag_checks: planner.tag_checks()?, ..Instance::sealed(service, checks) };
+    let instance =
+        Instance { tag_checks: planner.tag_checks()?, ..Instance::sealed(service, checks) };
     Ok(Planned { instance, sidecar })
 }
 

@@ -325,7 +325,10 @@ impl Entry {
     /// the tags that they set.
     pub fn is_in_catalog(&self) -> bool {
         !self.kind.syncs_to_catalog()
-            || matches!(self.publication.listing, Listing::Current | Listing::OtherTags | Listing::Hidden)
+            || matches!(
+                self.publication.listing,
+                Listing::Current | Listing::OtherTags | Listing::Hidden
+            )
     }
 
     pub(super) fn is_writing_service(&self) -> bool {
@@ -342,7 +345,9 @@ impl Entry {
     pub(super) fn holds(&self, instance: &Instance, fingerprint: Fingerprint) -> bool {
         let Instance { service, tag_checks, .. } = instance;
         self.actual == Actual::Service(fingerprint)
-            && (service.tag_override || !tag_checks.is_empty() || self.tags.listed() == service.tags)
+            && (service.tag_override
+                || !tag_checks.is_empty()
+                || self.tags.listed() == service.tags)
             && instance
                 .checks
                 .iter()
@@ -388,7 +393,8 @@ impl Entry {
                 "its ID is taken by the owner {owner}; give each installation its own namespaces"
             )));
         }
-        let retry = self.service_retry.as_ref().or(self.result_retry.as_ref()).or(self.tag_retry.as_ref());
+        let retry =
+            self.service_retry.as_ref().or(self.result_retry.as_ref()).or(self.tag_retry.as_ref());
         retry.map(|retry| retry.problem.clone())
     }
 

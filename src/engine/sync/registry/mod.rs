@@ -38,7 +38,12 @@ use self::{
     polls::Polls,
     publication::Publication,
 };
-pub use self::{entry::Entry, identity::Identity, polls::Reachability, tags::{Choice, Standing}};
+pub use self::{
+    entry::Entry,
+    identity::Identity,
+    polls::Reachability,
+    tags::{Choice, Standing},
+};
 use crate::{
     engine::desired::Salvage,
     model::{
@@ -181,7 +186,13 @@ impl RegistryState {
     }
 
     /// Says which of a check's tags apply, or with nothing, that we no longer run the check.
-    pub fn choose_tags(&mut self, id: &ServiceId, name: &str, standing: Option<Standing>, now: Timestamp) {
+    pub fn choose_tags(
+        &mut self,
+        id: &ServiceId,
+        name: &str,
+        standing: Option<Standing>,
+        now: Timestamp,
+    ) {
         self.entries.edit(id, now, |entry| entry.tags.set_standing(name, standing));
     }
 

@@ -40,7 +40,8 @@ impl Publication {
 
     /// As [`Self::after_write`], for a write that changed only tags.
     pub fn after_retag(self, catalog_read: u64) -> Self {
-        let listing = if self.listing == Listing::Current { Listing::OtherTags } else { self.listing };
+        let listing =
+            if self.listing == Listing::Current { Listing::OtherTags } else { self.listing };
         Self { listing, overtaken_catalog_read: catalog_read, ..self }
     }
 

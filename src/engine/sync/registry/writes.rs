@@ -200,7 +200,13 @@ impl Entry {
     }
 
     /// `planned` is the instance without the tags that its checks set, unless only those were new.
-    fn registered(&mut self, service_write: ServiceWrite, planned: Option<Arc<Instance>>, read: u64, now: Timestamp) {
+    fn registered(
+        &mut self,
+        service_write: ServiceWrite,
+        planned: Option<Arc<Instance>>,
+        read: u64,
+        now: Timestamp,
+    ) {
         let ServiceWrite { instance, results, changed_kind } = service_write;
         let Service { id, name: service, tags, .. } = &instance.service;
         if planned.is_some() {
