@@ -344,7 +344,8 @@ fn tags_that_flap_do_not_shield_a_pod_whose_probe_fails() {
     let mut world = beside(json!({"http": {}}), json!({}));
     show(world.agent(0).check(&World::first_id(), "up").unwrap(), Status::Critical.saying("500"));
     flap(&mut world, 90, |_, _| ());
-    assert!(restart_time(&world).is_some_and(|time| time <= 40.0), "{:?}", restart_time(&world));
+    // The changes at 1 s and 31 s each put the failure in doubt for 15 s.
+    assert_eq!(restart_time(&world), Some(47.0));
 }
 
 #[test]
