@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use crate::{
-    engine::io::{Effects, Event, Request, Subject, SubjectKind},
+    engine::{
+        cache::Cache,
+        io::{Effects, Event, Request, Subject, SubjectKind},
+    },
     model::{key::Key, resource::Meta, time::Timestamp},
 };
 
@@ -14,29 +17,56 @@ use crate::{
 pub struct Troubles(BTreeMap<(SubjectKind, Key), BTreeMap<String, String>>);
 
 impl Troubles {
+    /// An earlier leader has told of the troubles that the cached statuses show.
+    pub fn inherited(cache: &Cache) -> Self {
+        let mut troubles = Self::default();
+        for registration in cache.registrations.all() {
+            troubles.note(&(&**registration).into(), &registration.status.conditions);
+        }
+        for policy in cache.policies.all() {
+            troubles.note(&(&**policy).into(), &policy.status.conditions);
+        }
+        troubles
+    }
+
     /// Emits an Event when trouble begins or ends. Pods that come and go are no trouble.
     pub fn tell(&mut self, about: &Subject, conditions: &[Condition], effects: &mut Effects) {
+        for condition in self.note(about, conditions) {
+            let Condition { type_, status, reason, message, .. } = condition;
+            tracing::info!(kind = ?about.kind, object = %about.key, reason, "{type_} is {status}: {message}");
+            let (about, reason, note) = (about.clone(), reason.clone(), message.clone());
+            effects.request(Request::Emit(Event {
+                about,
+                warning: is_trouble(condition),
+                reason,
+                note,
+            }));
+        }
+    }
+
+    /// Gives the conditions that are news.
+    fn note<'a>(&mut self, about: &Subject, conditions: &'a [Condition]) -> Vec<&'a Condition> {
         let troubles = self.0.entry((about.kind, about.key.clone())).or_default();
-        for Condition { type_, status, reason, message, .. } in conditions {
-            let warning = (type_ == "Ready") != (status == "True");
-            let is_news = match &**reason {
+        let is_news = |condition: &&Condition| {
+            let Condition { type_, reason, .. } = condition;
+            match &**reason {
                 "Registering" | "Deregistering" | "Unconfirmed" => false,
-                _ if warning => {
+                _ if is_trouble(condition) => {
                     troubles.insert(type_.clone(), reason.clone()).as_ref() != Some(reason)
                 }
                 _ => troubles.remove(type_).is_some(),
-            };
-            if is_news {
-                tracing::info!(kind = ?about.kind, object = %about.key, reason, "{type_} is {status}: {message}");
-                let (about, reason, note) = (about.clone(), reason.clone(), message.clone());
-                effects.request(Request::Emit(Event { about, warning, reason, note }));
             }
-        }
+        };
+        conditions.iter().filter(is_news).collect()
     }
 
     pub fn forget(&mut self, kind: SubjectKind, key: &Key) {
         self.0.remove(&(kind, key.clone()));
     }
+}
+
+fn is_trouble(condition: &Condition) -> bool {
+    (condition.type_ == "Ready") != (condition.status == "True")
 }
 
 /// A condition from its truth, reason and message. It keeps its time while its truth stands.

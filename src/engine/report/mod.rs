@@ -60,7 +60,7 @@ impl Report {
             gates,
             registrations: Registrations::default(),
             shared_names: SharedNames::default(),
-            troubles: Troubles::default(),
+            troubles: Troubles::inherited(&context.cache),
             holds: BTreeMap::new(),
             tick: Deadline::at(context.now),
         }

@@ -97,6 +97,9 @@ impl Stage {
             // These wait for a reply, for the next review, or for the pod's own watch.
             _ if !self.is_on_record() => None,
             (Self::Removing { .. } | Self::Removed, _) => None,
+            (Self::Leaving { .. } | Self::Draining { .. } | Self::Retrying { .. }, None) => {
+                Some(Step::Cancel("its policy is gone, or no longer lists it"))
+            }
             (_, None) => Some(Step::End),
             // Another leader saw the pod go, so our own watch is probably behind. The pod stays out
             // only until the record ends, or a mistaken record would keep a live pod out for good.

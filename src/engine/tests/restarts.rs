@@ -51,6 +51,28 @@ fn a_pod_whose_agent_dies_mid_restart_is_deleted_after_fifteen_seconds() {
 }
 
 #[test]
+fn a_restart_that_is_struck_from_the_record_is_called_off_with_an_event() {
+    let mut world = one_script(json!({"limit": 1, "shutdownDelay": "10s"}));
+    run_all(&mut world, Status::Critical);
+    let mut policy = world.api.policy("web").clone();
+    policy.status.in_progress.clear();
+    world.api.put_policy(policy);
+    world.wait(20.0);
+    assert!(world.api.removed.is_empty() && is_registered(&mut world));
+    assert_eq!(world.api.events.iter().filter(|it| it.reason == "RestartCancelled").count(), 1);
+}
+
+#[test]
+fn a_new_leader_tells_of_the_end_of_a_trouble_that_the_last_one_told_of() {
+    let mut world = one_script(json!({"limit": 1, "maxUnhealthy": 0}));
+    run_all(&mut world, Status::Critical);
+    world.change_leader();
+    world.wait(2.0);
+    let reasons: Vec<_> = world.api.events.iter().map(|event| &*event.reason).collect();
+    assert_eq!(reasons, ["TooManyUnhealthy", "NotThrottled"]);
+}
+
+#[test]
 fn the_strongest_action_wins_and_only_its_budget_pays() {
     let mut world = World::with_one_pod(scripts(&["a", "b", "c"]), json!({"limit": 1}));
     world.api.put_policy(policy("evicts", json!({"limit": 1, "checks": ["b"], "action": "Evict"})));
