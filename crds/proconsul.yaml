@@ -380,6 +380,30 @@ spec:
                       maximum: 65535.0
                       minimum: 0.0
                       type: integer
+                    tags:
+                      description: Makes the check set tags on the instance, and not its health. The controller runs it. It is no check in Consul, and no readiness gate or CheckRestart waits for it.
+                      nullable: true
+                      properties:
+                        failing:
+                          description: Tags that the instance has while the check is warning or critical. Each takes ${...}.
+                          items:
+                            maxLength: 1024
+                            pattern: ^(\$\{(pod\.(name|namespace|uid|ip|serviceAccount)|node\.(name|ip)|(pod\.labels|pod\.annotations|node\.labels|port|env)\.[^}:]+)(:-[^}]*)?\}|[^$]|\$+[^{$]|\$\$+\{|\$\{(\w*[^\w.]|\.))*(\$+|\$\{\w*)?$
+                            type: string
+                          maxItems: 16
+                          type: array
+                        passing:
+                          description: Tags that the instance has while the check is passing. Each takes ${...}.
+                          items:
+                            maxLength: 1024
+                            pattern: ^(\$\{(pod\.(name|namespace|uid|ip|serviceAccount)|node\.(name|ip)|(pod\.labels|pod\.annotations|node\.labels|port|env)\.[^}:]+)(:-[^}]*)?\}|[^$]|\$+[^{$]|\$\$+\{|\$\{(\w*[^\w.]|\.))*(\$+|\$\{\w*)?$
+                            type: string
+                          maxItems: 16
+                          type: array
+                      type: object
+                      x-kubernetes-validations:
+                      - message: names no tag; list one in passing or in failing, or remove tags to make this a health check
+                        rule: has(self.passing) && size(self.passing) > 0 || has(self.failing) && size(self.failing) > 0
                     tcp:
                       description: Has Consul open a TCP connection to the pod.
                       nullable: true
@@ -405,7 +429,7 @@ spec:
                       - message: must be at least 1s
                         rule: '!self.matches(r''^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$'') || duration(self) >= duration(''1s'')'
                     ttl:
-                      description: 'Scripts only: how long Consul trusts the last result. Defaults to interval + timeout + 5m.'
+                      description: 'For scripts and checks with tags: how long the last result is trusted. Defaults to interval + timeout + 5m.'
                       maxLength: 32
                       nullable: true
                       type: string
@@ -419,8 +443,11 @@ spec:
                   - message: set exactly one of script, http, tcp and grpc
                     rule: '[has(self.script), has(self.http), has(self.tcp), has(self.grpc)].exists_one(set, set)'
                   - fieldPath: .ttl
-                    message: is only for script checks; remove it
-                    rule: '!has(self.ttl) || has(self.script)'
+                    message: is only for script checks and checks with tags; remove it
+                    rule: '!has(self.ttl) || has(self.script) || has(self.tags)'
+                  - fieldPath: .initialStatus
+                    message: means nothing in a check with tags, which sets none before its first result; remove it
+                    rule: '!has(self.initialStatus) || !has(self.tags)'
                   - fieldPath: .ttl
                     message: must be more than interval plus timeout, or it runs out between two results
                     rule: '!has(self.ttl) || !self.ttl.matches(r''^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$'') || !self.interval.matches(r''^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$'') || !self.timeout.matches(r''^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$'') || duration(self.ttl) > duration(self.interval) + duration(self.timeout)'
@@ -673,6 +700,30 @@ spec:
                               maximum: 65535.0
                               minimum: 0.0
                               type: integer
+                            tags:
+                              description: Makes the check set tags on the instance, and not its health. The controller runs it. It is no check in Consul, and no readiness gate or CheckRestart waits for it.
+                              nullable: true
+                              properties:
+                                failing:
+                                  description: Tags that the instance has while the check is warning or critical. Each takes ${...}.
+                                  items:
+                                    maxLength: 1024
+                                    pattern: ^(\$\{(pod\.(name|namespace|uid|ip|serviceAccount)|node\.(name|ip)|(pod\.labels|pod\.annotations|node\.labels|port|env)\.[^}:]+)(:-[^}]*)?\}|[^$]|\$+[^{$]|\$\$+\{|\$\{(\w*[^\w.]|\.))*(\$+|\$\{\w*)?$
+                                    type: string
+                                  maxItems: 16
+                                  type: array
+                                passing:
+                                  description: Tags that the instance has while the check is passing. Each takes ${...}.
+                                  items:
+                                    maxLength: 1024
+                                    pattern: ^(\$\{(pod\.(name|namespace|uid|ip|serviceAccount)|node\.(name|ip)|(pod\.labels|pod\.annotations|node\.labels|port|env)\.[^}:]+)(:-[^}]*)?\}|[^$]|\$+[^{$]|\$\$+\{|\$\{(\w*[^\w.]|\.))*(\$+|\$\{\w*)?$
+                                    type: string
+                                  maxItems: 16
+                                  type: array
+                              type: object
+                              x-kubernetes-validations:
+                              - message: names no tag; list one in passing or in failing, or remove tags to make this a health check
+                                rule: has(self.passing) && size(self.passing) > 0 || has(self.failing) && size(self.failing) > 0
                             tcp:
                               description: Has Consul open a TCP connection to the pod.
                               nullable: true
@@ -698,7 +749,7 @@ spec:
                               - message: must be at least 1s
                                 rule: '!self.matches(r''^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$'') || duration(self) >= duration(''1s'')'
                             ttl:
-                              description: 'Scripts only: how long Consul trusts the last result. Defaults to interval + timeout + 5m.'
+                              description: 'For scripts and checks with tags: how long the last result is trusted. Defaults to interval + timeout + 5m.'
                               maxLength: 32
                               nullable: true
                               type: string
@@ -712,8 +763,11 @@ spec:
                           - message: set exactly one of script, http, tcp and grpc
                             rule: '[has(self.script), has(self.http), has(self.tcp), has(self.grpc)].exists_one(set, set)'
                           - fieldPath: .ttl
-                            message: is only for script checks; remove it
-                            rule: '!has(self.ttl) || has(self.script)'
+                            message: is only for script checks and checks with tags; remove it
+                            rule: '!has(self.ttl) || has(self.script) || has(self.tags)'
+                          - fieldPath: .initialStatus
+                            message: means nothing in a check with tags, which sets none before its first result; remove it
+                            rule: '!has(self.initialStatus) || !has(self.tags)'
                           - fieldPath: .ttl
                             message: must be more than interval plus timeout, or it runs out between two results
                             rule: '!has(self.ttl) || !self.ttl.matches(r''^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$'') || !self.interval.matches(r''^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$'') || !self.timeout.matches(r''^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$'') || duration(self.ttl) > duration(self.interval) + duration(self.timeout)'
@@ -838,6 +892,10 @@ spec:
                     required:
                     - port
                     type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .checks
+                      message: a sidecar's check cannot have tags; move that check to spec.checks
+                      rule: '!has(self.checks) || self.checks.all(c, !has(c.tags))'
                 type: object
                 x-kubernetes-validations:
                 - message: 'set either native: true or sidecarService'
@@ -1036,6 +1094,12 @@ spec:
               message: must be set with connect.native, since the mesh dials the service itself
               optionalOldSelf: true
               rule: has(self.port) || has(self.advertisedPort) || !has(self.connect) || !self.connect.native || oldSelf.hasValue() && !(has(oldSelf.value().port) || has(oldSelf.value().advertisedPort) || !has(oldSelf.value().connect) || !oldSelf.value().connect.native)
+            - fieldPath: .enableTagOverride
+              message: cannot be set while a check has tags, since it leaves the tags to others; remove one of them
+              rule: '!self.enableTagOverride || !has(self.checks) || self.checks.all(c, !has(c.tags))'
+            - fieldPath: .checks
+              message: 'checks[].tags means nothing with provider: Kubernetes; remove that check, or use provider: Consul'
+              rule: self.provider != 'Kubernetes' || !has(self.checks) || self.checks.all(c, !has(c.tags))
             - fieldPath: .tags
               message: 'means nothing with provider: Kubernetes; remove it, or use provider: Consul'
               rule: self.provider != 'Kubernetes' || !has(self.tags) || size(self.tags) == 0
@@ -1238,6 +1302,31 @@ spec:
                 default: false
                 description: Also deletes pods that no controller would recreate.
                 type: boolean
+              backoff:
+                default:
+                  initial: 30s
+                  max: 60m
+                description: Slows restarts down while they cure nothing.
+                properties:
+                  initial:
+                    default: 30s
+                    description: The wait after the first restart that cures nothing, at least 1s. It doubles with each further one.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, such as 500ms, 90s or 1m30s, of at most 87600h
+                      rule: self.matches(r'^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$') && duration(self) <= duration('87600h')
+                    - message: must be at least 1s
+                      rule: '!self.matches(r''^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$'') || duration(self) >= duration(''1s'')'
+                  max:
+                    default: 60m
+                    description: The longest wait. 0s switches off the back-off, and the trial of one pod when most fail together.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration with a unit, such as 500ms, 90s or 1m30s, of at most 87600h
+                      rule: self.matches(r'^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$') && duration(self) <= duration('87600h')
+                type: object
               budget:
                 default:
                   attempts: 3
@@ -1286,10 +1375,26 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a duration with a unit, such as 500ms, 90s or 1m30s, of at most 87600h
                   rule: self.matches(r'^(0|([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+)$') && duration(self) <= duration('87600h')
+              graceEndsOnPass:
+                default: false
+                description: Ends a check's grace as soon as it really passes.
+                type: boolean
               ignoreWarnings:
                 default: false
                 description: Treats a warning as passing.
                 type: boolean
+              inPlace:
+                default:
+                  attempts: 0
+                description: Restarts only the failing check's container before action applies.
+                properties:
+                  attempts:
+                    default: 0
+                    description: How many times in one budget.interval a pod's container is restarted in place. The pod keeps its IP and its volumes. After that, action applies. Needs the chart's rbac.inPlace.
+                    maximum: 65535.0
+                    minimum: 0.0
+                    type: integer
+                type: object
               limit:
                 description: Unhealthy intervals before a restart. 0 switches restarts off for these checks.
                 maximum: 65535.0
@@ -1313,6 +1418,10 @@ spec:
                 x-kubernetes-validations:
                 - message: must be an unquoted number of pods up to 65535, or a percentage from 0% to 100%
                   rule: 'type(self) == int ? self >= 0 && self <= 65535 : self.matches(''^(100|[1-9]?[0-9])%$'')'
+              secondOpinion:
+                default: true
+                description: Before a restart for an HTTP, TCP or gRPC check that got no answer, asks the pod again through port-forward. A pod that answers there is kept.
+                type: boolean
               serviceRegistration:
                 description: The name of the ServiceRegistration in this namespace whose checks are watched.
                 maxLength: 253
@@ -1322,7 +1431,7 @@ spec:
                   rule: self.matches('^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$')
               shutdownDelay:
                 default: 0s
-                description: The wait between the pod's leaving Consul and its deletion.
+                description: The wait between the pod's leaving Consul and its restart.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -1336,6 +1445,51 @@ spec:
             description: The policy's pods and restarts. It is also the record from which a new leader carries on.
             nullable: true
             properties:
+              backoff:
+                description: Present while restarts have yet to cure anything, or many pods have failed together.
+                nullable: true
+                properties:
+                  curedAt:
+                    description: When a restart first cured a pod.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  firstRestartAt:
+                    description: When the first of those began.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  lastRestartAt:
+                    description: When the latest restart began. The wait runs from here.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  recoveredAt:
+                    description: When a pod last recovered by itself. The others then get time to do the same.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  shared:
+                    default: false
+                    description: Whether most pods, and at least three, have failed together.
+                    type: boolean
+                  since:
+                    description: When the trouble began.
+                    format: date-time
+                    type: string
+                  unaffected:
+                    description: The pods from before the trouble that are not failing. It grows when one recovers by itself.
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  uncured:
+                    default: 0
+                    description: The restarts since a restart last cured a pod. Each doubles the wait.
+                    minimum: 0.0
+                    type: integer
+                required:
+                - since
+                type: object
               budget:
                 description: The budget's latest window.
                 nullable: true
@@ -1393,6 +1547,28 @@ spec:
                 description: Watched pods with a failing check, whether or not it counts yet.
                 minimum: 0.0
                 type: integer
+              inPlace:
+                description: The pods that have used some of their inPlace.attempts.
+                items:
+                  properties:
+                    uid:
+                      description: The pod's UID.
+                      type: string
+                    used:
+                      description: The attempts that it has used in the window.
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    windowStart:
+                      description: When the pod's first restart in place began. The window lasts for budget.interval.
+                      format: date-time
+                      type: string
+                  required:
+                  - uid
+                  - used
+                  - windowStart
+                  type: object
+                type: array
               inProgress:
                 description: Restarts that hold a place in maxConcurrent.
                 items:
@@ -1401,10 +1577,29 @@ spec:
                       description: The check that failed.
                       type: string
                     goneAt:
-                      description: When the pod was gone, or past its deletionTimestamp. The cooldown runs from here.
+                      description: When the pod was gone or past its deletionTimestamp, or its container had restarted. The cooldown runs from here.
                       format: date-time
                       nullable: true
                       type: string
+                    inPlace:
+                      description: Set while the restart is in place.
+                      nullable: true
+                      properties:
+                        container:
+                          description: The container's name.
+                          type: string
+                        image:
+                          description: Its image in the pod's spec when the restart began.
+                          type: string
+                        restartCount:
+                          description: Its restartCount when the restart began.
+                          format: int32
+                          type: integer
+                      required:
+                      - container
+                      - image
+                      - restartCount
+                      type: object
                     pod:
                       description: The pod's name.
                       type: string
@@ -1432,7 +1627,7 @@ spec:
                 items:
                   properties:
                     action:
-                      description: How the pod was removed.
+                      description: How the pod was removed, unless container is set.
                       enum:
                       - Report
                       - Delete
@@ -1440,6 +1635,10 @@ spec:
                       type: string
                     check:
                       description: The check that failed.
+                      type: string
+                    container:
+                      description: The container, if it was restarted in place and the pod was kept.
+                      nullable: true
                       type: string
                     node:
                       description: The node that the pod ran on.

@@ -24,7 +24,7 @@ mod tests {
     /// The API server drops an empty list, and Helm 4 then sees a conflict with `kubectl apply`.
     #[test]
     fn there_is_no_empty_list() {
-        assert!(!yaml().unwrap().contains("[]"));
+        assert!(!yaml().unwrap().contains(" []"));
     }
 
     #[test]

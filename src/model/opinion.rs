@@ -13,9 +13,10 @@ pub const NO_REPLY: &str = "with a connection but no reply";
 /// One failure shows as a reset, a broken pipe or an early end, depending on who wrote last.
 pub const CLOSED: &str = "the connection was closed without a reply";
 
-/// Words that only a probe with a connection can say. Ours come first, then those of Go and its gRPC.
-const CONNECTED: [&str; 19] = [
-    NO_REPLY,
+/// Words for a connection that stayed silent. Without one, Go says "canceled while waiting for connection".
+const SILENT: [&str; 3] = [NO_REPLY, "TLS handshake timeout", "request canceled (Client.Timeout"];
+/// Words for a connection that was broken off. Ours come first, then those of Go and its gRPC.
+const HUNG_UP: [&str; 16] = [
     CLOSED,
     "TLS: ",
     "invalid HTTP",
@@ -24,12 +25,9 @@ const CONNECTED: [&str; 19] = [
     "write tcp ",
     "EOF",
     "tls: ",
-    "TLS handshake timeout",
     "malformed HTTP",
     "server gave HTTP response",
     "server closed idle connection",
-    // Without a connection, Go says "request canceled while waiting for connection".
-    "request canceled (Client.Timeout",
     "transport is closing",
     "connection closed",
     "server preface",
@@ -77,8 +75,10 @@ pub enum Opinion {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NoAnswer {
     Refused,
-    /// It had a connection, so the way to the pod was open.
+    /// It had a connection that stayed silent, so the way to the pod was open.
     Connected,
+    /// Its connection was broken off, which a mesh's proxy does as readily as the pod.
+    HungUp,
     /// It got no connection, or its output does not say.
     Unreached,
 }
@@ -153,8 +153,10 @@ impl NoAnswer {
         } else if says(&["proxyconnect"]) {
             // What an agent's HTTP proxy did says nothing of the pod.
             Some(Self::Unreached)
-        } else if says(&CONNECTED) {
+        } else if says(&SILENT) {
             Some(Self::Connected)
+        } else if says(&HUNG_UP) {
+            Some(Self::HungUp)
         } else if says(&["connection refused"]) {
             Some(Self::Refused)
         } else {
@@ -206,10 +208,7 @@ mod tests {
                 "proxyconnect tcp: dial tcp 10.0.0.2:3128: connect: connection refused",
                 Some(Unreached),
             ),
-            (
-                "read tcp 10.0.0.2:4000->10.0.0.1:80: read: connection reset by peer",
-                Some(Connected),
-            ),
+            ("read tcp 10.0.0.2:4000->10.0.0.1:80: read: connection reset by peer", Some(HungUp)),
             ("tls: failed to verify certificate: x509: certificate has expired", None),
         ] {
             for (method, verb) in [("GET", "Get"), ("POST", "Post")] {
@@ -228,7 +227,7 @@ mod tests {
             ),
             (
                 r#"Unavailable desc = connection error: desc = "error reading server preface: EOF""#,
-                Some(Connected),
+                Some(HungUp),
             ),
             ("DeadlineExceeded desc = context deadline exceeded", Some(Unreached)),
             ("Unavailable desc = database: connection refused", None),

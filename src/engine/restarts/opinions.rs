@@ -179,7 +179,7 @@ fn judge(first: NoAnswer, opinion: &Result<Opinion, Problem>) -> Verdict {
         | (_, Ok(Opinion::Fails))
         | (NoAnswer::Refused, Ok(Opinion::Refuses)) => Verdict::Confirmed,
         (_, Ok(Opinion::Connects)) => Verdict::Blocked,
-        (NoAnswer::Unreached, Ok(Opinion::Refuses)) => {
+        (NoAnswer::Unreached | NoAnswer::HungUp, Ok(Opinion::Refuses)) => {
             Verdict::Unavailable("nothing listens on the pod's localhost".into())
         }
         (_, Err(problem)) => Verdict::Unavailable(problem.message.clone()),

@@ -151,3 +151,16 @@ fn a_hung_pod_is_found_among_many_that_are_blocked() {
     fleet.run(40);
     assert_eq!(fleet.world.api.removed.len(), 1);
 }
+
+#[test]
+fn a_grpc_pod_whose_mesh_hangs_up_on_the_probe_is_kept() {
+    let mut fleet = Fleet::new(1, json!({"checks": [{"name": "up", "grpc": {}}]}), json!({}));
+    answer(&mut fleet, &Ok(Opinion::Connects));
+    let output = "rpc error: code = Unavailable desc = connection error: server preface: EOF";
+    fleet.make_sick(1, &Status::Critical.saying(output));
+    fleet.run(60);
+    assert_eq!(
+        (fleet.world.api.removed.len(), throttled_reason(&fleet.world)),
+        (0, "ProbeBlocked")
+    );
+}

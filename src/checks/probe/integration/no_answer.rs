@@ -18,7 +18,7 @@ use crate::{
     checks::Prober,
     model::{
         instance::Probe,
-        opinion::NoAnswer::{self, Connected, Refused, Unreached},
+        opinion::NoAnswer::{self, Connected, HungUp, Refused, Unreached},
         text::excerpt,
     },
     testing::{
@@ -65,9 +65,9 @@ async fn the_output_tells_an_answer_from_a_refusal_a_hang_and_a_blocked_path() {
         ("blocked-tls", https(blocked, SKIP_VERIFY), Some(Unreached)),
         ("hung", get(hung, "/"), Some(Connected)),
         ("hung-post", post(hung), Some(Connected)),
-        ("reset", get(resetting().await, "/"), Some(Connected)),
-        ("hang-up", get(saying("").await, "/"), Some(Connected)),
-        ("not-http", get(saying("SSH-2.0\r\n").await, "/"), Some(Connected)),
+        ("reset", get(resetting().await, "/"), Some(HungUp)),
+        ("hang-up", get(saying("").await, "/"), Some(HungUp)),
+        ("not-http", get(saying("SSH-2.0\r\n").await, "/"), Some(HungUp)),
         ("tcp-refused", Probe::Tcp { address: closed }, Some(Refused)),
         ("tcp-blocked", Probe::Tcp { address: blocked }, Some(Unreached)),
         ("grpc-down", grpc(rpc, Some("down"), None), None),
