@@ -51,10 +51,8 @@ pub fn status_write(review: &PolicyReview, now: Timestamp) -> Option<(Request, U
     };
     let urgency = match () {
         () if status == *old => return None,
-        () if (&status.in_progress, &status.backoff) != (&old.in_progress, &old.backoff) => {
-            Urgency::Now
-        }
-        () if gist(&status) != gist(old) => Urgency::Soon,
+        () if status.in_progress != old.in_progress => Urgency::Now,
+        () if gist(&status) != gist(old) || status.backoff != old.backoff => Urgency::Soon,
         () => Urgency::Wording,
     };
     let request = match policy.unreadable {
