@@ -22,7 +22,7 @@ fn pod_templates(output: &str) -> Vec<Value> {
         }
         template
     };
-    output.split("---\n").filter(|document| document.starts_with('#')).map(template).collect()
+    output.split("---\n").filter(|document| document.contains("\n#   ")).map(template).collect()
 }
 
 fn deployment(template: &Value) -> Value {

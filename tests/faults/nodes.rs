@@ -55,7 +55,8 @@ fn no_pod_is_restarted_while_its_node_is_not_ready_or_in_maintenance() {
     // The pod's address is the agent's own loopback, where nothing listens on this port.
     rig.app
         .register_checks(&[json!({"name": "port", "interval": "1s", "timeout": "1s", "tcp": {}})]);
-    let policy = rig.app.watch(&json!({"allowUnmanaged": true}));
+    // No kubelet is there to give a second opinion.
+    let policy = rig.app.watch(&json!({"allowUnmanaged": true, "secondOpinion": false}));
     let maintenance =
         |on: bool| rig.consul.agent.put(&format!("agent/maintenance?enable={on}"), &Value::Null);
 

@@ -24,8 +24,8 @@ pub struct CheckState {
     pub(super) run: Option<Run>,
     pub(super) runner: Option<RunnerId>,
     pub(super) thresholds: ThresholdState,
-    /// Whether the last thing that `restarts` heard may count against the pod.
-    is_suspect: bool,
+    /// The status that `restarts` last heard of, if that may count against the pod.
+    suspect: Option<Status>,
     /// Whether a poll has shown a failure or no result, so that the next pass must be new.
     has_shown_no_pass: bool,
     /// Its passes, and its passes and warnings together. A status that may be left from before this
@@ -74,7 +74,7 @@ impl CheckState {
             run,
             runner: None,
             thresholds: ThresholdState::default(),
-            is_suspect: false,
+            suspect: None,
             silence: Silence::No,
             leftover: Leftover::No,
         }
@@ -83,6 +83,11 @@ impl CheckState {
     /// Gives nothing if the check has yet to pass. With `ignore_warnings`, a warning is a pass.
     pub fn passes(&self, ignore_warnings: bool) -> Option<Passes> {
         self.passes[usize::from(ignore_warnings)]
+    }
+
+    /// Its latest warning or failure, unless it has passed since.
+    pub fn suspect(&self) -> Option<Status> {
+        self.suspect
     }
 
     /// Whether the agent should have shown a result by now, and has shown none.
@@ -179,13 +184,15 @@ impl CheckState {
 
     /// Leaves out what `restarts` has no use for, because it holds nothing against this check.
     pub(super) fn tell(&mut self, observation: Observation) -> Option<Observation> {
-        let was_suspect = self.is_suspect;
-        self.is_suspect = match observation {
-            Observation::Result(_) | Observation::Inherited(_) => true,
-            Observation::Inconclusive => was_suspect,
-            Observation::Reset => false,
+        let before = self.suspect;
+        self.suspect = match &observation {
+            Observation::Result(CheckResult { status, .. }) | Observation::Inherited(status) => {
+                Some(*status)
+            }
+            Observation::Inconclusive => before,
+            Observation::Reset => None,
         };
-        (was_suspect || self.is_suspect).then_some(observation)
+        before.or(self.suspect).map(|_| observation)
     }
 }
 

@@ -94,6 +94,22 @@ impl Countdowns {
             failing.wants_opinion = wants_opinion(state, policy);
             has_same_terms
         });
+        // A new policy must know at once how many pods are failing, or it would take the first for alone.
+        let source = Source::Registration(registration.clone());
+        for (id, _) in state.desired.of_source(&source).flat_map(|(_, id)| state.desired.parts(id))
+        {
+            for Check { name, .. } in state.health.instance(id).iter().flat_map(|it| &it.checks) {
+                if let Some(status) = state.health.check(id, name).and_then(|(_, it)| it.suspect())
+                    && !self.is_failing(&(id.clone(), name.clone()))
+                {
+                    let observation = Observation::Inherited(status);
+                    self.observe(
+                        state,
+                        Evidence { id: id.clone(), check: name.clone(), observation },
+                    );
+                }
+            }
+        }
     }
 
     /// Takes in evidence. If a restart comes into sight because of it, answers with that time.

@@ -8,7 +8,7 @@ use super::{
     fleet::{Fleet, broken, script},
     scenarios::throttled_reason,
 };
-use crate::model::health::Status;
+use crate::{model::health::Status, testing::fixtures::policy};
 
 #[test]
 fn an_hours_shared_outage_costs_at_most_eight_restarts_and_none_after_it_ends() {
@@ -160,4 +160,17 @@ fn a_warning_that_the_policy_ignores_is_a_cure() {
     fleet.make_sick(4, &broken());
     fleet.run(110);
     assert!(fleet.sick.is_empty(), "{:?}", fleet.world.api.removed);
+}
+
+#[test]
+fn a_policy_that_is_switched_on_during_an_outage_tries_one_pod_first() {
+    let mut fleet = Fleet::new(4, script(), json!({"checks": ["pod-ready"]}));
+    fleet.outage = Some(broken());
+    fleet.world.change_leader();
+    fleet.run(30);
+    let mut edited = policy("web", json!({"limit": 1, "maxConcurrent": 4}));
+    edited.meta.generation = 2;
+    fleet.world.api.put_policy(edited);
+    fleet.run(15);
+    assert_eq!(fleet.world.api.removed.len(), 1);
 }
