@@ -30,18 +30,29 @@ registry_answers() {
   docker pull -q "$DEFAULT_BUSYBOX_IMAGE" >/dev/null
 }
 
-load_archive() { quietly kind load image-archive --name "$CLUSTER_ID" "$1"; }
+# `kind load` files an image under a made-up repository as well, and a container that reports such a
+# name cannot be restarted in place.
+load_archive() {
+  local node
+  for node in $(kind get nodes --name "$CLUSTER_ID"); do
+    quietly docker exec -i "$node" ctr --namespace k8s.io images import - <"$1"
+  done
+}
+
+load_from_engine() {
+  docker save --output "$STATE/image.tar" "$1" && load_archive "$STATE/image.tar"
+}
 
 # load_engine_image SOURCE NAME
 load_engine_image() {
   docker tag "$1" "$2"
-  quietly kind load docker-image --name "$CLUSTER_ID" "$2"
+  load_from_engine "$2"
 }
 
-# kind cannot load a multi-platform image from some engines. The nodes then pull it themselves.
+# Some engines cannot export a multi-platform image whole. The nodes then pull it themselves.
 load_or_pull() {
   local node
-  in_engine "$1" && kind load docker-image --quiet --name "$CLUSTER_ID" "$1" && return
+  in_engine "$1" && (load_from_engine "$1") 2>/dev/null && return
   for node in $(kind get nodes --name "$CLUSTER_ID"); do
     quietly docker exec "$node" crictl pull "$1"
   done
@@ -52,7 +63,7 @@ load_no_shell() {
 FROM $PROCONSUL_TEST_BUSYBOX_IMAGE
 RUN ["rm", "-f", "/bin/sh", "/bin/ash", "/bin/hush"]
 END
-  quietly kind load docker-image --name "$CLUSTER_ID" "$PROCONSUL_TEST_NO_SHELL_IMAGE"
+  load_from_engine "$PROCONSUL_TEST_NO_SHELL_IMAGE"
 }
 
 backend_up() {
