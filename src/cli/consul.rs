@@ -5,11 +5,11 @@ use std::{
     path::PathBuf,
 };
 
-use super::config::{self, Check, Checked, ClusterEntry, Mode};
+use super::config::{self, Check, Checked, ClusterEntry, Config, Mode};
 use crate::{
     api::DEFAULT_CLUSTER,
     consul::{AuthMethods, Credentials, TlsFiles, TokenSource},
-    model::{registry_key::RegistryTemplate, settings::Destination},
+    model::{registry_key::RegistryTemplate, settings::Destination, sync_catalog::SyncCatalog},
 };
 
 // Doc comments here are help text, where backticks would be noise.
@@ -68,7 +68,8 @@ pub struct ConsulArgs {
     )]
     workload_auth_method: Option<String>,
 
-    /// A YAML file with more Consul clusters. The flags above define the one named default
+    /// A YAML file with more Consul clusters, and with the catalog sync. The flags above define the
+    /// cluster named default
     #[arg(long, env = "PROCONSUL_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
 }
@@ -79,6 +80,7 @@ pub struct Resolved {
     pub destinations: BTreeMap<String, Destination>,
     pub access: BTreeMap<String, (Credentials, AuthMethods)>,
     pub switched_off: BTreeSet<String>,
+    pub sync_catalog: SyncCatalog,
 }
 
 impl ConsulArgs {
@@ -88,7 +90,8 @@ impl ConsulArgs {
         let env = |name: &str| {
             env(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
         };
-        let mut entries = self.config.as_deref().map(config::read).transpose()?.unwrap_or_default();
+        let Config { clusters: mut entries, sync_catalog } =
+            self.config.as_deref().map(config::read).transpose()?.unwrap_or_default();
         let ssl = match env("CONSUL_HTTP_SSL").map(|value| value.to_lowercase()).as_deref() {
             Some("1" | "t" | "true") => true,
             Some("0" | "f" | "false") | None => false,
@@ -100,11 +103,12 @@ impl ConsulArgs {
         let token = env("CONSUL_HTTP_TOKEN")
             .map(|value| TokenSource::Value(value.into()))
             .unwrap_or_default();
-        let mut resolved = Resolved::default();
+        let mut resolved = Resolved { sync_catalog, ..Resolved::default() };
         resolved.add(DEFAULT_CLUSTER.into(), default, ssl, token)?;
         for (name, entry) in entries {
             resolved.add(name, entry, false, TokenSource::Anonymous)?;
         }
+        resolved.check_sync_cluster()?;
         Ok(resolved)
     }
 
@@ -152,6 +156,18 @@ fn checked<T: Check>(given: Option<(&str, String)>) -> Result<Option<Checked<T>>
 }
 
 impl Resolved {
+    fn check_sync_cluster(&self) -> Result<(), String> {
+        let SyncCatalog { to_consul, to_kubernetes, .. } = &self.sync_catalog;
+        let cluster = to_consul.as_ref().map(|it| &it.cluster);
+        match cluster.or(to_kubernetes.as_ref().map(|it| &it.cluster)) {
+            Some(name) if !self.destinations.contains_key(name) => Err(format!(
+                "syncCatalog.cluster: there is no Consul cluster {name}, or its mode is none; \
+                 name one that is under clusters"
+            )),
+            _ => Ok(()),
+        }
+    }
+
     fn add(
         &mut self,
         name: String,

@@ -57,7 +57,7 @@ pub fn run(args: Args) -> Result<(), Error> {
 
 async fn purge(args: Args) -> Result<(), Error> {
     let Args { yes, wait, no_kubernetes, installation, consul } = args;
-    let Resolved { destinations, access, switched_off } =
+    let Resolved { destinations, access, switched_off, sync_catalog } =
         consul.resolve(|name| std::env::var(name).ok())?;
     let given = installation.owner_id.clone();
     let (owner, cluster) = match given {
@@ -76,6 +76,7 @@ async fn purge(args: Args) -> Result<(), Error> {
         poll_interval: Duration::ZERO,
         resync_interval: Duration::ZERO,
         max_restarts_per_minute: 0,
+        sync_catalog,
     };
 
     let Some(cluster) = cluster else {

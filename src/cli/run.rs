@@ -84,7 +84,7 @@ pub fn run(args: Args) -> Result<(), Error> {
 }
 
 async fn serve(args: Args) -> Result<(), Error> {
-    let Resolved { destinations, access, switched_off } =
+    let Resolved { destinations, access, switched_off, sync_catalog } =
         args.consul.resolve(|name| std::env::var(name).ok())?;
     let files = OpenFiles::claim(args.installation.namespaces().len(), args.max_held_shells)
         .map_err(|error| format!("cannot raise the limit on open files: {error}"))?;
@@ -124,6 +124,7 @@ async fn serve(args: Args) -> Result<(), Error> {
             poll_interval: args.poll_interval,
             resync_interval: args.resync_interval,
             max_restarts_per_minute: args.max_restarts_per_minute,
+            sync_catalog,
         });
         let (consul, readiness, metrics) = (consul.clone(), readiness.clone(), metrics.clone());
         let runners = Runners::new(cluster.client.clone(), files, metrics.clone());

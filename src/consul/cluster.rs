@@ -57,6 +57,11 @@ impl ConsulCluster {
         }
     }
 
+    /// Gives the agent that last reached the servers.
+    pub fn agent_in_touch(&self) -> Option<RegistryKey> {
+        self.in_touch().first().cloned()
+    }
+
     /// Gives another agent that reached the servers when it last tried. A former address has no
     /// peer, because it may belong to another Consul whose nodes have the same names.
     pub fn peer_of(&self, key: &RegistryKey) -> Option<RegistryKey> {

@@ -11,11 +11,12 @@ use super::{
     cluster::ConsulCluster,
     scan::CatalogScan,
     selector::TokenSelector,
+    servers::Servers,
     tokens::{AuthMethods, Logins},
 };
 use crate::{
     kubernetes::TokenSecret,
-    model::registry_key::{RegistryKey, RegistryKind},
+    model::registry_key::{RegistryKey, RegistryKind, RegistryTemplate},
     registry::Registry,
 };
 
@@ -52,13 +53,19 @@ impl ConsulClusters {
         })
     }
 
+    /// Gives nothing if the address's cluster is unknown.
+    pub fn servers(&self, address: &RegistryTemplate) -> Option<Servers> {
+        let cluster = self.clusters.get(&*address.cluster)?.clone();
+        Some(Servers::new(address, false, self.lanes.open(), cluster))
+    }
+
     pub fn scan(&self, key: &RegistryKey) -> Option<CatalogScan> {
         self.selector(key).map(CatalogScan::new)
     }
 
     fn selector(&self, key: &RegistryKey) -> Option<TokenSelector> {
         let cluster = self.clusters.get(&*key.cluster)?.clone();
-        Some(TokenSelector::new(key.clone(), self.lanes.open(), cluster))
+        Some(TokenSelector::new(key.clone(), self.lanes.open().into(), cluster))
     }
 
     /// Call this before leading, because another leader may have changed the stored tokens.

@@ -3,6 +3,7 @@
 //! ```text
 //! clusters               makes a registry for each address
 //! agent, catalog, scan   the two registries, and the search that `purge` makes
+//! servers                finds a way to the servers, for work that belongs to no node
 //! selector               chooses the token for each request
 //! cluster                holds what all addresses of one Consul cluster share
 //! tokens, rights         log in with auth methods, and ask what a token may do
@@ -20,6 +21,7 @@ mod clusters;
 mod rights;
 mod scan;
 mod selector;
+mod servers;
 mod tokens;
 mod translate;
 

@@ -19,12 +19,12 @@ use crate::model::{
 
 pub struct TokenSelector {
     key: RegistryKey,
-    lane: Lane,
+    lane: Arc<Lane>,
     cluster: Arc<ConsulCluster>,
 }
 
 impl TokenSelector {
-    pub fn new(key: RegistryKey, lane: Lane, cluster: Arc<ConsulCluster>) -> Self {
+    pub fn new(key: RegistryKey, lane: Arc<Lane>, cluster: Arc<ConsulCluster>) -> Self {
         Self { key, lane, cluster }
     }
 

@@ -16,5 +16,6 @@ pub mod registry_key;
 pub mod remedy;
 pub mod resource;
 pub mod settings;
+pub mod sync_catalog;
 pub mod text;
 pub mod time;

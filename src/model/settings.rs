@@ -13,6 +13,7 @@ use super::{
     origin::Origin,
     problem::{Problem, Reason},
     registry_key::RegistryTemplate,
+    sync_catalog::SyncCatalog,
 };
 use crate::api::{Provider, ServiceRegistrationSpec};
 
@@ -31,6 +32,7 @@ pub struct Settings {
     pub resync_interval: Duration,
     /// For the whole installation. 0 sets no limit.
     pub max_restarts_per_minute: usize,
+    pub sync_catalog: SyncCatalog,
 }
 
 /// Where a registration's instances go.

@@ -19,6 +19,7 @@ use crate::{
         registry_key::{RegistryKey, RegistryTemplate},
         resource::{Document, Policy, Registration},
         settings::{Destination, Settings},
+        sync_catalog::SyncCatalog,
         time::Timestamp,
     },
 };
@@ -138,6 +139,7 @@ pub fn settings(clusters: &[(&str, &str)]) -> (Arc<Settings>, RegistryKey) {
             poll_interval,
             resync_interval,
             max_restarts_per_minute: 60,
+            sync_catalog: SyncCatalog::default(),
         }),
         first,
     )

@@ -1,29 +1,39 @@
 //! The file that `--config` names.
 
+mod checked;
+mod sync_catalog;
+
 use std::{
     collections::BTreeMap,
-    fmt,
-    marker::PhantomData,
     path::{Path, PathBuf},
 };
 
 use rustls::pki_types::ServerName;
-use serde::{
-    Deserialize, Deserializer,
-    de::{self, Visitor},
-};
+use serde::{Deserialize, Deserializer};
 use wildmatch::WildMatch;
 
+pub use self::checked::{Check, Checked};
 use super::yaml;
 use crate::{
     api::DEFAULT_CLUSTER,
-    model::{registry_key::RegistryTemplate, settings::Allowance},
+    model::{registry_key::RegistryTemplate, settings::Allowance, sync_catalog::SyncCatalog},
 };
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a map with the key `clusters`")]
+#[serde(
+    deny_unknown_fields,
+    rename_all = "camelCase",
+    expecting = "a map with keys such as `clusters`"
+)]
 struct File {
     clusters: Option<BTreeMap<Checked<Name>, Option<ClusterEntry>>>,
+    sync_catalog: Option<sync_catalog::Section>,
+}
+
+#[derive(Debug, Default)]
+pub struct Config {
+    pub clusters: BTreeMap<String, ClusterEntry>,
+    pub sync_catalog: SyncCatalog,
 }
 
 /// How to reach one cluster. The flags fill one in too.
@@ -60,7 +70,7 @@ pub enum Mode {
     None,
 }
 
-pub fn read(path: &Path) -> Result<BTreeMap<String, ClusterEntry>, String> {
+pub fn read(path: &Path) -> Result<Config, String> {
     let in_file = |why: String| format!("--config {}: {why}", path.display());
     let bytes = std::fs::read(path).map_err(|error| in_file(error.to_string()))?;
     let text = str::from_utf8(&bytes).map_err(|error| {
@@ -71,7 +81,7 @@ pub fn read(path: &Path) -> Result<BTreeMap<String, ClusterEntry>, String> {
 }
 
 /// A relative path in the file starts at `folder`.
-fn parse(text: &str, folder: &Path) -> Result<BTreeMap<String, ClusterEntry>, String> {
+fn parse(text: &str, folder: &Path) -> Result<Config, String> {
     // An empty file is more likely a failed copy than a wish to drop every `allow`.
     let file = yaml::from_str::<Option<File>>(text)?
         .ok_or("is empty at line 1; write `clusters: {}` if that is meant")?;
@@ -99,15 +109,7 @@ fn parse(text: &str, folder: &Path) -> Result<BTreeMap<String, ClusterEntry>, St
         paths.into_iter().flatten().for_each(|path| *path = folder.join(&path));
         clusters.insert(name, entry);
     }
-    Ok(clusters)
-}
-
-/// Text that is checked while it is read, so that the error carries its line.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Checked<T>(pub T);
-
-pub trait Check: Sized {
-    fn check(text: &str) -> Result<Self, String>;
+    Ok(Config { clusters, sync_catalog: file.sync_catalog.unwrap_or_default().into() })
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -135,30 +137,6 @@ impl Check for Url {
 impl Check for ServerName<'static> {
     fn check(text: &str) -> Result<Self, String> {
         text.trim().to_owned().try_into().map_err(|_| format!("{text:?} is not a host name"))
-    }
-}
-
-impl<T: Check> Checked<T> {
-    pub fn new(text: &str) -> Result<Self, String> {
-        T::check(text).map(Self)
-    }
-}
-
-impl<'de, T: Check> Deserialize<'de> for Checked<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Text<T>(PhantomData<T>);
-        impl<T: Check> Visitor<'_> for Text<T> {
-            type Value = Checked<T>;
-
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("text")
-            }
-
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
-                Checked::new(text).map_err(E::custom)
-            }
-        }
-        deserializer.deserialize_str(Text(PhantomData))
     }
 }
 
@@ -203,18 +181,18 @@ mod tests {
     fn a_file_is_read_as_editors_save_it() {
         let text = "clusters:\n  east:\n    address: east:8500/\n    tokenFile: east.token\n";
         for text in [text.into(), format!("\u{feff}---\n{text}"), text.replace('\n', "\r\n")] {
-            let east = &parse(&text, Path::new("etc")).unwrap()["east"];
+            let east = &parse(&text, Path::new("etc")).unwrap().clusters["east"];
             assert_eq!(east.token_file, Some("etc/east.token".into()));
         }
         for empty in ["clusters: {}", "clusters:\n"] {
-            assert!(parse(empty, Path::new("")).unwrap().is_empty());
+            assert!(parse(empty, Path::new("")).unwrap().clusters.is_empty());
         }
     }
 
     #[test]
     fn a_mistake_is_given_with_its_line_and_its_fix() {
         for (text, line, words) in [
-            ("cluster: {}", 1, "expected `clusters`"),
+            ("cluster: {}", 1, "`clusters`"),
             ("clusters:\n  a:\n    address: x\n    token: y", 4, "`tokenFile`"),
             ("clusters:\n  a:\n    caFile: x\n    address: ftp://x", 4, "use http:// or https://"),
             ("clusters:\n  default: {}\n  a:\n    caFile: x", 3, "has no address"),
@@ -243,6 +221,7 @@ mod tests {
         let permits = |allow: &str, namespace, service| {
             let entry = parse(&format!("clusters:\n  default:\n    {allow}"), Path::new(""))
                 .unwrap()
+                .clusters
                 .remove("default");
             let address = RegistryTemplate::new("default", "consul", false).unwrap();
             Destination { address, allow: entry.unwrap().allow }.permit(namespace, service).is_ok()
