@@ -19,6 +19,7 @@ mod cli;
 mod consul;
 mod controller;
 mod convert;
+mod diff;
 mod engine;
 mod kubernetes;
 mod model;

@@ -2,8 +2,8 @@
 
 /// For the Lease, calls to the API server, the health endpoints and the log.
 const RESERVED: usize = 128;
-/// Each watched namespace has a watch for each kind.
-const PER_NAMESPACE: usize = 3;
+/// Each watched namespace can have a watch for each kind.
+const PER_NAMESPACE: usize = 6;
 const MOST_PROBES: usize = 384;
 /// The engine asks up to 64 pods at once, and each call has a stream and reads its pod.
 const MOST_FOR_OPINIONS: usize = 128;

@@ -15,6 +15,15 @@ pub enum AddressMode {
     #[default]
     Pod,
     Host,
+    NodePort,
+    LoadBalancer,
+}
+
+impl AddressMode {
+    /// Whether Kubernetes assigns the address to a Service.
+    pub fn is_assigned(self) -> bool {
+        matches!(self, Self::NodePort | Self::LoadBalancer)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]

@@ -44,6 +44,12 @@ pub const NO_CHECK_HAS_TAGS: &str = "!has(self.checks) || self.checks.all(c, !ha
     "!has(self.failuresBeforeWarning) || self.failuresBeforeWarning <= self.failuresBeforeCritical",
     "may not exceed failuresBeforeCritical",
 ))]
+#[schemars(transform = field_rule(
+    ".target",
+    "self.target == 'Pod' || !has(self.tags) && (has(self.http) && !has(self.http.port) || \
+     has(self.tcp) && !has(self.tcp.port) || has(self.grpc) && !has(self.grpc.port))",
+    "Advertised is for an http, tcp or grpc check with no port and no tags of its own",
+))]
 pub struct Check {
     /// The check's name in Consul: letters, digits, hyphens, underscores and dots.
     #[schemars(length(max = 63))]
@@ -83,6 +89,12 @@ pub struct Check {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grpc: Option<Grpc>,
 
+    /// Pod probes the pod's own IP and container port. Advertised probes the advertised address and
+    /// port, if the controller's advertisedChecks.allow lists them. Its failure restarts a pod only
+    /// if the pod also fails at its own address, and the readiness gate does not wait for it.
+    #[serde(default)]
+    pub target: CheckTarget,
+
     /// Makes the check set tags on the instance, and not its health. The controller runs it. It is no
     /// check in Consul, and no readiness gate or CheckRestart waits for it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -118,6 +130,13 @@ pub struct Check {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024))]
     pub notes: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum CheckTarget {
+    #[default]
+    Pod,
+    Advertised,
 }
 
 fn default_interval() -> GoDuration {

@@ -32,6 +32,11 @@ pub struct Connect {
     NO_CHECK_HAS_TAGS,
     "a sidecar's check cannot have tags; move that check to spec.checks",
 ))]
+#[schemars(transform = field_rule(
+    ".checks",
+    "!has(self.checks) || self.checks.all(c, c.target == 'Pod')",
+    "a sidecar's check cannot have target: Advertised; remove target",
+))]
 pub struct Sidecar {
     /// The container port of the proxy's public listener, by number or by name.
     pub port: Port,

@@ -21,21 +21,23 @@ mod policy;
 mod registration;
 mod schema;
 mod selector;
+mod service_ref;
 mod status;
 mod values;
 
 pub use action::Action;
 pub use address::{AddressMode, Canary, IpFamily, Weights};
-pub use check::{Check, ExecMode, Grpc, Http, InitialStatus, Scheme, Script, Tcp};
+pub use check::{Check, CheckTarget, ExecMode, Grpc, Http, InitialStatus, Scheme, Script, Tcp};
 pub use connect::{Connect, Proxy, Sidecar, Upstream};
 pub use gate::{GateMode, OnUpdate, ReadinessGate};
 pub use names::{
-    DEFAULT_CLUSTER, FINALIZER, GATE_CONDITION, PAUSE_ANNOTATION, POD_READY, SIDECAR_ALIAS,
-    SIDECAR_LISTENING,
+    DEFAULT_CLUSTER, FINALIZER, GATE_CONDITION, HEALTHIEST_POD, PAUSE_ANNOTATION, POD_READY,
+    SIDECAR_ALIAS, SIDECAR_LISTENING,
 };
 pub use policy::{Backoff, Budget, CheckRestart, CheckRestartSpec};
 pub use registration::{Provider, ServiceRegistration, ServiceRegistrationSpec};
 pub use selector::PodSelector;
+pub use service_ref::ServiceRef;
 pub use status::{
     BackoffState, BudgetWindow, CheckRestartStatus, ContainerRestart, InPlaceWindow, PastRestart,
     PodProblem, RestartInProgress, ServiceRegistrationStatus,

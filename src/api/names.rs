@@ -20,3 +20,5 @@ pub const GATE_CONDITION: &str = "proconsul.dev/healthy";
 
 /// The Consul cluster that the flags define.
 pub const DEFAULT_CLUSTER: &str = "default";
+/// The one check of an instance that stands for a load balancer.
+pub const HEALTHIEST_POD: &str = "healthiest-pod";

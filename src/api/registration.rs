@@ -14,6 +14,7 @@ use super::{
     names::DEFAULT_CLUSTER,
     schema::{field_rule, keyed_by, later_rule, rule},
     selector::PodSelector,
+    service_ref::{ServiceRef, assigned_address_rules},
     status::ServiceRegistrationStatus,
     values::{Meta, Port, Text},
 };
@@ -44,8 +45,13 @@ use super::{
 #[serde(rename_all = "camelCase")]
 #[schemars(description = "The service and its checks.")]
 #[schemars(transform = field_rule(
+    ".selector",
+    "has(self.selector) != has(self.serviceRef)",
+    "set exactly one of selector and serviceRef",
+))]
+#[schemars(transform = field_rule(
     ".port",
-    "has(self.port) || !has(self.checks) || self.checks.all(c, has(c.script) || \
+    "has(self.port) || has(self.serviceRef) || !has(self.checks) || self.checks.all(c, has(c.script) || \
      has(c.http) && has(c.http.port) || has(c.tcp) && has(c.tcp.port) || \
      has(c.grpc) && has(c.grpc.port))",
     "a check has no port to probe; set spec.port, or a port in each http, tcp and grpc check",
@@ -64,7 +70,7 @@ use super::{
 ))]
 #[schemars(transform = later_rule(
     ".port",
-    "has(self.port) || has(self.advertisedPort) || !has(self.connect) || !self.connect.native",
+    "has(self.port) || has(self.advertisedPort) || has(self.serviceRef) || !has(self.connect) || !self.connect.native",
     "must be set with connect.native, since the mesh dials the service itself",
 ))]
 #[schemars(transform = field_rule(
@@ -77,10 +83,21 @@ use super::{
     &format!("self.provider != 'Kubernetes' || {NO_CHECK_HAS_TAGS}"),
     "checks[].tags means nothing with provider: Kubernetes; remove that check, or use provider: Consul",
 ))]
-#[schemars(transform = consul_only)]
+#[schemars(transform = field_rule(
+    ".checks",
+    "self.provider != 'Kubernetes' || !has(self.checks) || self.checks.all(c, c.target == 'Pod')",
+    "target: Advertised means nothing with provider: Kubernetes; remove it, or use provider: Consul",
+))]
+#[schemars(transform = consul_only, transform = assigned_address_rules)]
 pub struct ServiceRegistrationSpec {
-    /// Selects the pods of this namespace that are instances of the service.
-    pub selector: PodSelector,
+    /// Selects the pods of this namespace that are instances of the service. Set either this or
+    /// serviceRef.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selector: Option<PodSelector>,
+
+    /// A Service of this namespace, which gives the selector and the port.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub service_ref: Option<ServiceRef>,
 
     /// The service's name in Consul: up to 63 letters, digits, hyphens, underscores and dots. Takes
     /// ${...}. Defaults to metadata.name.
@@ -96,16 +113,18 @@ pub struct ServiceRegistrationSpec {
     pub port: Option<Port>,
 
     /// Pod advertises the pod's IP and the container port. Host advertises the node's IP and that
-    /// port's hostPort.
+    /// port's hostPort. The other two need serviceRef. NodePort advertises the node's IP and the
+    /// Service's node port. LoadBalancer registers one instance for each of the balancer's addresses.
     #[serde(default)]
     pub address_mode: AddressMode,
 
-    /// An IP or a domain name to advertise instead. Takes ${...}. Checks still probe the pod.
+    /// An IP or a domain name to advertise instead. Takes ${...}. Checks still probe the pod, unless
+    /// their target is Advertised.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1))]
     pub address: Option<Text<512>>,
 
-    /// A port to advertise instead, such as a NodePort.
+    /// A port to advertise instead.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub advertised_port: Option<u16>,
@@ -204,10 +223,11 @@ fn consul_only(schema: &mut Schema) {
 }
 
 impl ServiceRegistrationSpec {
-    /// A registration with its one required field, and the defaults for the rest.
+    /// A registration with a selector, and the defaults for the rest.
     pub fn new(selector: PodSelector) -> Self {
         Self {
-            selector,
+            selector: Some(selector),
+            service_ref: None,
             name: None,
             port: None,
             address_mode: AddressMode::default(),

@@ -9,6 +9,7 @@
 //! Only what the pod did is a result. If we cannot reach the pod, the run has no result.
 
 mod opinion;
+mod own_address;
 mod probe;
 mod script;
 mod shares;
@@ -64,8 +65,16 @@ impl Runners {
         outlive_panics(id, task, &outcomes, || self.run_on_schedule(id, task, &outcomes)).await;
     }
 
-    /// Asks a pod through port-forward. An error says why no opinion could be had.
+    /// Asks a pod for a second opinion. An error says why none could be had.
     pub async fn ask(&self, task: &OpinionTask) -> Result<Opinion, Problem> {
+        let forward = |task: OpinionTask| async move { self.forward(&task).await };
+        match &task.check.own_probe {
+            Some(probe) => own_address::ask(&self.prober, task, probe, forward).await,
+            None => self.forward(task).await,
+        }
+    }
+
+    async fn forward(&self, task: &OpinionTask) -> Result<Opinion, Problem> {
         let opinion = self.asker.ask(&PortForward::new(self.client.clone(), task), task).await;
         self.metrics.count_opinion(opinion.as_ref().ok().copied());
         opinion

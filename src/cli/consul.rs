@@ -9,12 +9,16 @@ use super::config::{self, Check, Checked, ClusterEntry, Config, Mode};
 use crate::{
     api::DEFAULT_CLUSTER,
     consul::{AuthMethods, Credentials, TlsFiles, TokenSource},
-    model::{registry_key::RegistryTemplate, settings::Destination, sync_catalog::SyncCatalog},
+    model::{
+        registry_key::RegistryTemplate,
+        settings::{Destination, ProbeAllowance, Settings},
+        sync_catalog::SyncCatalog,
+    },
 };
 
 // Doc comments here are help text, where backticks would be noise.
 #[allow(clippy::doc_markdown)]
-#[derive(Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Consul")]
 pub struct ConsulArgs {
     /// How instances get into Consul [default: agent]
@@ -74,13 +78,17 @@ pub struct ConsulArgs {
     config: Option<PathBuf>,
 }
 
+/// How to be let into each cluster.
+pub type Access = BTreeMap<String, (Credentials, AuthMethods)>;
+
 /// All that is known of the clusters, by their names.
 #[derive(Debug, Default)]
 pub struct Resolved {
     pub destinations: BTreeMap<String, Destination>,
-    pub access: BTreeMap<String, (Credentials, AuthMethods)>,
+    pub access: Access,
     pub switched_off: BTreeSet<String>,
     pub sync_catalog: SyncCatalog,
+    pub advertised_checks: Vec<ProbeAllowance>,
 }
 
 impl ConsulArgs {
@@ -90,7 +98,7 @@ impl ConsulArgs {
         let env = |name: &str| {
             env(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
         };
-        let Config { clusters: mut entries, sync_catalog } =
+        let Config { clusters: mut entries, sync_catalog, advertised_checks } =
             self.config.as_deref().map(config::read).transpose()?.unwrap_or_default();
         let ssl = match env("CONSUL_HTTP_SSL").map(|value| value.to_lowercase()).as_deref() {
             Some("1" | "t" | "true") => true,
@@ -103,7 +111,7 @@ impl ConsulArgs {
         let token = env("CONSUL_HTTP_TOKEN")
             .map(|value| TokenSource::Value(value.into()))
             .unwrap_or_default();
-        let mut resolved = Resolved { sync_catalog, ..Resolved::default() };
+        let mut resolved = Resolved { sync_catalog, advertised_checks, ..Resolved::default() };
         resolved.add(DEFAULT_CLUSTER.into(), default, ssl, token)?;
         for (name, entry) in entries {
             resolved.add(name, entry, false, TokenSource::Anonymous)?;
@@ -156,6 +164,18 @@ fn checked<T: Check>(given: Option<(&str, String)>) -> Result<Option<Checked<T>>
 }
 
 impl Resolved {
+    /// The settings as far as the clusters and the file give them. The rest are empty.
+    pub fn into_settings(self) -> (Settings, Access) {
+        let settings = Settings {
+            clusters: self.destinations,
+            switched_off: self.switched_off,
+            sync_catalog: self.sync_catalog,
+            advertised_checks: self.advertised_checks,
+            ..Settings::default()
+        };
+        (settings, self.access)
+    }
+
     fn check_sync_cluster(&self) -> Result<(), String> {
         let SyncCatalog { to_consul, to_kubernetes, .. } = &self.sync_catalog;
         let cluster = to_consul.as_ref().map(|it| &it.cluster);

@@ -4,7 +4,9 @@ mod config;
 mod consul;
 mod convert;
 mod crds;
+mod diff;
 mod installation;
+mod kubeconfig;
 mod output;
 mod purge;
 mod run;
@@ -25,6 +27,9 @@ enum Command {
     /// Run the controller, in a pod or with a kubeconfig
     #[command(args_override_self = true, after_help = run::EXAMPLES)]
     Run(Box<run::Args>),
+    /// Show what the controller would change in Consul
+    #[command(args_override_self = true, after_help = diff::EXAMPLES)]
+    Diff(Box<diff::Args>),
     /// Print the custom resource definitions
     #[command(after_help = "Example:\n  proconsul crds | kubectl apply --server-side -f -")]
     Crds,
@@ -44,6 +49,9 @@ enum Command {
 pub fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(args) => run::run(*args),
+        Command::Diff(args) => {
+            return diff::run(*args).unwrap_or_else(|it| fail(&it, diff::TROUBLE));
+        }
         Command::Crds => crds::yaml().map_err(Error::from).and_then(|yaml| print(yaml.as_bytes())),
         Command::Convert(args) => convert::run(args),
         Command::Purge(args) => purge::run(*args),
@@ -53,13 +61,12 @@ pub fn main() -> ExitCode {
             print(&script)
         }
     };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {}", with_causes(&*error));
-            ExitCode::FAILURE
-        }
-    }
+    outcome.map_or_else(|error| fail(&error, 1), |()| ExitCode::SUCCESS)
+}
+
+fn fail(error: &Error, code: u8) -> ExitCode {
+    eprintln!("error: {}", with_causes(&**error));
+    code.into()
 }
 
 #[cfg(test)]

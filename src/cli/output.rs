@@ -11,3 +11,9 @@ pub fn print(text: &[u8]) -> Result<(), Error> {
         _ => Ok(()),
     }
 }
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}

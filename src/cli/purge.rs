@@ -4,11 +4,7 @@ use std::time::Duration;
 
 use futures::{FutureExt, future::LocalBoxFuture};
 
-use super::{
-    consul::{ConsulArgs, Resolved},
-    installation::Installation,
-    output::Error,
-};
+use super::{consul::ConsulArgs, installation::Installation, output::Error};
 use crate::{
     api::GoDuration,
     consul::ConsulClusters,
@@ -57,8 +53,7 @@ pub fn run(args: Args) -> Result<(), Error> {
 
 async fn purge(args: Args) -> Result<(), Error> {
     let Args { yes, wait, no_kubernetes, installation, consul } = args;
-    let Resolved { destinations, access, switched_off, sync_catalog } =
-        consul.resolve(|name| std::env::var(name).ok())?;
+    let (settings, access) = consul.resolve(|name| std::env::var(name).ok())?.into_settings();
     let given = installation.owner_id.clone();
     let (owner, cluster) = match given {
         Some(owner) if no_kubernetes => (owner, None),
@@ -68,16 +63,7 @@ async fn purge(args: Args) -> Result<(), Error> {
             (cluster.id().await?, Some(cluster))
         }
     };
-    let settings = Settings {
-        owner,
-        namespaces: installation.namespaces(),
-        clusters: destinations,
-        switched_off,
-        poll_interval: Duration::ZERO,
-        resync_interval: Duration::ZERO,
-        max_restarts_per_minute: 0,
-        sync_catalog,
-    };
+    let settings = Settings { owner, namespaces: installation.namespaces(), ..settings };
 
     let Some(cluster) = cluster else {
         if settings.clusters.values().any(|cluster| cluster.address.fixed().is_none()) {

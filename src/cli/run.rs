@@ -9,7 +9,7 @@ use tokio::{
 };
 
 use super::{
-    consul::{ConsulArgs, Resolved},
+    consul::{Access, ConsulArgs},
     installation::Installation,
     output::Error,
 };
@@ -38,9 +38,10 @@ Examples:
 // Doc comments here are help text, where backticks would be noise.
 #[allow(clippy::doc_markdown)]
 #[derive(Debug, clap::Args)]
+#[group(skip)]
 pub struct Args {
     #[command(flatten)]
-    installation: Installation,
+    pub installation: Installation,
 
     /// How often check statuses are read from Consul
     #[arg(long, env = "PROCONSUL_POLL_INTERVAL", value_name = "DURATION", default_value = "1s", value_parser = interval)]
@@ -70,6 +71,22 @@ pub struct Args {
     consul: ConsulArgs,
 }
 
+impl Args {
+    /// The owner is left empty, since its default has to be read from the cluster.
+    pub fn settings(&self) -> Result<(Settings, Access), String> {
+        let resolved = self.consul.clone().resolve(|name| std::env::var(name).ok())?;
+        let (settings, access) = resolved.into_settings();
+        let settings = Settings {
+            namespaces: self.installation.namespaces(),
+            poll_interval: self.poll_interval,
+            resync_interval: self.resync_interval,
+            max_restarts_per_minute: self.max_restarts_per_minute,
+            ..settings
+        };
+        Ok((settings, access))
+    }
+}
+
 const CLOSING_TIME: Duration = Duration::from_secs(3);
 
 pub fn run(args: Args) -> Result<(), Error> {
@@ -84,12 +101,11 @@ pub fn run(args: Args) -> Result<(), Error> {
 }
 
 async fn serve(args: Args) -> Result<(), Error> {
-    let Resolved { destinations, access, switched_off, sync_catalog } =
-        args.consul.resolve(|name| std::env::var(name).ok())?;
+    let (settings, access) = args.settings()?;
     let files = OpenFiles::claim(args.installation.namespaces().len(), args.max_held_shells)
         .map_err(|error| format!("cannot raise the limit on open files: {error}"))?;
     let metrics = Arc::new(Metrics::default());
-    for (name, destination) in &destinations {
+    for (name, destination) in &settings.clusters {
         tracing::info!(cluster = name, address = %destination.address, "using Consul");
         metrics.expect_calls_to(name);
     }
@@ -116,16 +132,7 @@ async fn serve(args: Args) -> Result<(), Error> {
         };
         elector.stand_for(&owner, &args.installation.namespaces());
         tracing::info!(version = env!("CARGO_PKG_VERSION"), owner, "starting");
-        let settings = Arc::new(Settings {
-            owner,
-            namespaces: args.installation.namespaces(),
-            clusters: destinations,
-            switched_off,
-            poll_interval: args.poll_interval,
-            resync_interval: args.resync_interval,
-            max_restarts_per_minute: args.max_restarts_per_minute,
-            sync_catalog,
-        });
+        let settings = Arc::new(Settings { owner, ..settings });
         let (consul, readiness, metrics) = (consul.clone(), readiness.clone(), metrics.clone());
         let runners = Runners::new(cluster.client.clone(), files, metrics.clone());
         Controller {

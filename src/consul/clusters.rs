@@ -6,9 +6,10 @@ use futures::future::join_all;
 
 use super::{
     agent::Agent,
-    catalog::Catalog,
+    catalog::{Catalog, NamedNode},
     client::{Credentials, Lanes},
     cluster::ConsulCluster,
+    rights::{self, Right},
     scan::CatalogScan,
     selector::TokenSelector,
     servers::Servers,
@@ -16,7 +17,10 @@ use super::{
 };
 use crate::{
     kubernetes::TokenSecret,
-    model::registry_key::{RegistryKey, RegistryKind, RegistryTemplate},
+    model::{
+        problem::Problem,
+        registry_key::{RegistryKey, RegistryKind, RegistryTemplate},
+    },
     registry::Registry,
 };
 
@@ -45,10 +49,12 @@ impl ConsulClusters {
     /// Makes the registry for an agent or a catalog, and sends no request yet. Gives nothing if the
     /// key's cluster is unknown.
     pub fn registry(&self, owner: &str, key: &RegistryKey) -> Option<Arc<dyn Registry>> {
-        let selector = self.selector(key)?;
         Some(match key.kind {
-            RegistryKind::Catalog => Arc::new(Catalog::new(selector, owner)),
-            RegistryKind::Agent => Arc::new(Agent::new(selector)),
+            RegistryKind::Catalog => Arc::new(Catalog::new(self.selector(key)?, owner)),
+            RegistryKind::Agent => Arc::new(Agent::new(self.selector(key)?)),
+            RegistryKind::Node => {
+                Arc::new(NamedNode::new(self.servers_of(key)?, key.node.as_ref()?))
+            }
             RegistryKind::Gate => return None,
         })
     }
@@ -57,6 +63,17 @@ impl ConsulClusters {
     pub fn servers(&self, address: &RegistryTemplate) -> Option<Servers> {
         let cluster = self.clusters.get(&*address.cluster)?.clone();
         Some(Servers::new(address, false, self.lanes.open(), cluster))
+    }
+
+    fn servers_of(&self, key: &RegistryKey) -> Option<Servers> {
+        let cluster = self.clusters.get(&*key.cluster)?.clone();
+        Some(Servers::new(&key.servers(), key.is_former, self.lanes.open(), cluster))
+    }
+
+    /// Whether the controller's token has a right in the cluster of this key.
+    pub async fn may(&self, key: &RegistryKey, right: Right<'_>) -> Result<bool, Problem> {
+        let Some(servers) = self.servers_of(key) else { return Ok(false) };
+        rights::may(&servers.way()?.0.as_controller().await?, right).await
     }
 
     pub fn scan(&self, key: &RegistryKey) -> Option<CatalogScan> {

@@ -4,6 +4,7 @@
 //! is left.
 
 use super::{
+    catalog::remove_if_provably_empty,
     client::endpoints::{
         catalog,
         health::{self, ServiceEntry},
@@ -68,6 +69,10 @@ impl CatalogScan {
         let client = self.0.as_controller().await?;
         client.put(&catalog::deregister_service(node, &id.to_string())).await?;
         Ok(())
+    }
+
+    pub async fn remove_node_if_empty(&self, node: &str) -> Result<(), Problem> {
+        remove_if_provably_empty(&self.0.as_controller().await?, node).await
     }
 
     pub async fn may(&self, right: Right<'_>) -> Result<bool, Problem> {

@@ -34,19 +34,15 @@ impl Servers {
         &self,
         call: impl AsyncFnOnce(&TokenSelector) -> Result<T, Problem>,
     ) -> Result<T, Problem> {
+        let (selector, way) = self.way()?;
+        way.note(call(&selector).await)
+    }
+
+    /// The same in two steps, for a call whose future must be `Send`.
+    pub(super) fn way(&self) -> Result<(TokenSelector, Way<'_>), Problem> {
         let key = self.key()?;
         let selector = TokenSelector::new(key.clone(), self.lane.clone(), self.cluster.clone());
-        let outcome = call(&selector).await;
-        let is_lost =
-            |it: &Problem| matches!(it.reason, Reason::ConsulUnreachable | Reason::ConsulError);
-        if self.fixed.is_none()
-            && outcome.as_ref().is_err_and(is_lost)
-            && let Some(other) = self.cluster.peer_of(&key)
-        {
-            self.cluster.note_in_touch(&key, false);
-            self.chosen().replace(other);
-        }
-        outcome
+        Ok((selector, Way { servers: self, key }))
     }
 
     fn key(&self) -> Result<RegistryKey, Problem> {
@@ -60,5 +56,28 @@ impl Servers {
 
     fn chosen(&self) -> MutexGuard<'_, Option<RegistryKey>> {
         self.chosen.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The address that one call has taken.
+pub struct Way<'a> {
+    servers: &'a Servers,
+    key: RegistryKey,
+}
+
+impl Way<'_> {
+    /// Passes the call's outcome on, and chooses another agent if this one has failed.
+    pub fn note<T>(self, outcome: Result<T, Problem>) -> Result<T, Problem> {
+        let Self { servers, key } = self;
+        let is_lost =
+            |it: &Problem| matches!(it.reason, Reason::ConsulUnreachable | Reason::ConsulError);
+        if servers.fixed.is_none()
+            && outcome.as_ref().is_err_and(is_lost)
+            && let Some(other) = servers.cluster.peer_of(&key)
+        {
+            servers.cluster.note_in_touch(&key, false);
+            servers.chosen().replace(other);
+        }
+        outcome
     }
 }

@@ -22,7 +22,7 @@ const LONGEST_STEP: Duration = Duration::from_secs(30);
 impl Controller {
     /// Runs until it is dropped, which stops every call in flight and deregisters nothing.
     pub async fn run(&self, elector: &mut Elector) -> Result<std::convert::Infallible, Fatal> {
-        let mut watches = Watches::start(&self.kubernetes, &self.settings.namespaces);
+        let mut watches = Watches::start(&self.kubernetes, &self.settings);
         let mut cache = Cache::default();
         while !watches.have_listed() {
             cache.apply(watches.next().await.ok_or(Fatal::WatchDied)?);

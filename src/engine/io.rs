@@ -11,6 +11,7 @@ use crate::{
         check_task::{CheckTask, Outcome, RunnerId},
         instance::ServiceId,
         key::Key,
+        network::{EndpointSlice, Ingress, KubeService},
         opinion::{Opinion, OpinionTask},
         origin::Origin,
         pod::{GateState, Node, Pod},
@@ -76,6 +77,20 @@ pub struct Gauges {
     pub unready: usize,
     /// Why each due pod waits.
     pub held: Vec<Reason>,
+    pub sync: SyncGauges,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SyncGauges {
+    /// Services.
+    pub synced: usize,
+    pub troubled: usize,
+    /// Instances.
+    pub passing: usize,
+    pub critical: usize,
+    pub unregistered: usize,
+    pub unmarked: usize,
+    pub abandoned: usize,
 }
 
 /// A call to Kubernetes. A write to a resource applies only to the version in its `Meta`.
@@ -86,6 +101,12 @@ pub enum Request {
         purpose: Purpose,
         origin: Arc<Origin>,
         dry_run: Option<Remedy>,
+    },
+    /// The same for a synced Service, with its slices, and with its namespace's Ingresses if asked.
+    LiveGetService {
+        purpose: Purpose,
+        service: Key,
+        with_ingresses: bool,
     },
     SetFinalizers(Meta, Vec<String>),
     SetRegistrationStatus(Meta, ServiceRegistrationStatus),
@@ -124,11 +145,15 @@ pub struct RestartId(pub(super) u64);
 pub struct OpinionId(pub(super) u64);
 
 /// An instance's objects as the API server has them now.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct LiveObjects {
     pub pod: Option<Pod>,
     pub node: Option<Node>,
     pub registration: Option<Registration>,
+    /// These three are for a synced instance.
+    pub service: Option<KubeService>,
+    pub slices: Vec<EndpointSlice>,
+    pub ingresses: Vec<Ingress>,
 }
 
 #[derive(Debug)]
@@ -158,11 +183,18 @@ pub enum SubjectKind {
     Pod,
     Registration,
     Policy,
+    Service,
 }
 
 impl From<&Pod> for Subject {
     fn from(pod: &Pod) -> Self {
         Self { kind: SubjectKind::Pod, key: pod.key.clone(), uid: pod.uid.clone() }
+    }
+}
+
+impl From<&KubeService> for Subject {
+    fn from(KubeService { key, uid, .. }: &KubeService) -> Self {
+        Self { kind: SubjectKind::Service, key: key.clone(), uid: uid.clone() }
     }
 }
 

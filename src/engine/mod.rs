@@ -21,6 +21,7 @@ mod deadline;
 mod desired;
 mod health;
 mod io;
+mod preview;
 mod queue;
 mod report;
 mod restarts;
@@ -29,10 +30,15 @@ mod sync;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
+pub use self::{
+    cache::{Cache, Change, Update},
+    io::{Effect, Event, Gauges, Input, LiveObjects, Purpose, Request, SaveError, SubjectKind},
+    preview::Expectation,
+};
 use self::{
-    cache::Replaced,
+    cache::{Replaced, Scope},
     context::Context,
     desired::{DesiredInstances, InstanceChange},
     health::{Finding, Health},
@@ -42,10 +48,6 @@ use self::{
     state::State,
     sync::Registries,
 };
-pub use self::{
-    cache::{Cache, Change, Update},
-    io::{Effect, Event, Gauges, Input, LiveObjects, Purpose, Request, SaveError, SubjectKind},
-};
 #[cfg(test)]
 pub use self::{
     desired::{Inputs, Planned, plan},
@@ -54,8 +56,11 @@ pub use self::{
 };
 use crate::model::{
     instance::ServiceId,
+    key::Key,
     origin::Origin,
     pod::{Node, Pod},
+    problem::Problem,
+    registry::Snapshot,
     registry_key::{RegistryKey, RegistryTemplates},
     resource::{Policy, Registration},
     settings::Settings,
@@ -95,10 +100,26 @@ impl Engine {
         };
         engine.on_policies(&policies);
         engine.on_registrations(&registrations);
+        engine.on_services(Some(&Scope::All), BTreeSet::new());
         let State { context, desired, registries, .. } = &mut engine.state;
         registries.presume_from_gates(context, desired);
         engine.follow_registries();
         engine
+    }
+
+    /// The registries that it would read.
+    pub fn registries(&self) -> Vec<RegistryKey> {
+        self.state.registries.keys().cloned().collect()
+    }
+
+    /// What it would have each registry hold, for `proconsul diff`.
+    pub fn expectations(&self) -> Vec<Expectation> {
+        preview::expectations(&self.state)
+    }
+
+    /// What is wrong with a registration or a Service as a whole, with the object's kind and key.
+    pub fn source_problems(&self) -> Vec<(String, Problem)> {
+        preview::source_problems(&self.state)
     }
 
     /// Ends the term, and gives the cache back for the time as a standby.
@@ -115,10 +136,7 @@ impl Engine {
                 let findings = health.on_outcome(context, desired, registries, runner, outcome);
                 self.on_findings(findings);
             }
-            Input::Read(registry, outcome) => {
-                registries.on_read(&registry, outcome, now);
-                self.on_poll(&registry);
-            }
+            Input::Read(registry, outcome) => self.on_read(&registry, outcome),
             Input::ReadCatalog(registry, outcome) => {
                 registries.on_catalog_read(&registry, outcome, now);
             }
@@ -126,7 +144,7 @@ impl Engine {
                 registries.on_written(&registry, &id, outcome, now);
             }
             Input::GotLive(Purpose::Orphan(registry, id), live) => {
-                registries.on_live_objects(&registry, &id, live, now);
+                registries.on_live_objects(context, &registry, &id, live);
             }
             Input::GotLive(Purpose::Restart(restart), live) => {
                 self.restarts.on_live_objects(context, restart, live, &mut self.effects);
@@ -142,7 +160,7 @@ impl Engine {
             Input::SavedRegistration(key, reply) => {
                 let saved =
                     self.report.on_registration_saved(context, &key, reply, &mut self.effects);
-                let replaced = context.cache.registrations.apply_reply(saved);
+                let replaced = context.cache.apply_saved(saved);
                 self.on_registrations(&replaced);
             }
             Input::SavedPolicy(key, reply) => {
@@ -159,6 +177,8 @@ impl Engine {
     /// Runs each component whose deadline has come, and hands over every effect decided so far.
     pub fn poll_effects(&mut self, now: Timestamp) -> Vec<Effect> {
         self.state.context.now = now;
+        let settled = self.state.desired.on_time(&self.state.context);
+        self.on_desired(settled);
         if self.state.registries.tidy_if_due(&self.state.context, &mut self.effects) {
             self.follow_refusals();
         }
@@ -173,11 +193,10 @@ impl Engine {
 
     /// When [`poll_effects`](Self::poll_effects) must be called, if no input comes sooner.
     pub fn poll_timeout(&self) -> Option<Timestamp> {
-        let registries = self.state.registries.poll_timeout();
-        [registries, self.restarts.poll_timeout(), self.report.poll_timeout()]
-            .into_iter()
-            .flatten()
-            .min()
+        let State { desired, registries, .. } = &self.state;
+        let earlier = [desired.poll_timeout(), registries.poll_timeout()];
+        let later = [self.restarts.poll_timeout(), self.report.poll_timeout()];
+        earlier.into_iter().chain(later).flatten().min()
     }
 
     fn on_update(&mut self, update: Update) {
@@ -196,19 +215,48 @@ impl Engine {
                 self.on_nodes(&replaced);
             }
             Update::Registration(change) => {
-                let replaced = cache.registrations.apply(*change);
+                let replaced = cache.apply_registration(*change);
                 self.on_registrations(&replaced);
             }
             Update::Policy(change) => {
                 let replaced = cache.policies.apply(*change);
                 self.on_policies(&replaced);
             }
+            Update::Service(change) => {
+                let scope = change.scope();
+                let (services, registrations) = cache.apply_service(*change);
+                self.on_registrations(&registrations);
+                self.on_services(
+                    scope.as_ref(),
+                    services.into_iter().map(|(key, _)| key).collect(),
+                );
+            }
+            Update::Slice(change) => {
+                let (scope, services) = (change.scope(), cache.apply_slice(change));
+                self.on_services(scope.as_ref(), services);
+            }
+            Update::Ingress(change) => {
+                let (scope, services) = (change.scope(), cache.apply_ingress(change));
+                self.on_services(scope.as_ref(), services);
+            }
+        }
+    }
+
+    /// Plans these Services for the catalog sync, and also all those in a scope that has been listed.
+    fn on_services(&mut self, scope: Option<&Scope>, mut keys: BTreeSet<Key>) {
+        let State { context, desired, .. } = &mut self.state;
+        if context.settings.sync_catalog.to_consul.is_some() {
+            let services = scope.iter().flat_map(|scope| context.cache.services.in_scope(scope));
+            keys.extend(services.map(|service| service.key.clone()));
+            let changes = desired.on_services(context, &keys);
+            self.on_desired(changes);
+            self.report.on_services();
         }
     }
 
     fn on_pods(&mut self, replaced: &[Replaced<Pod>]) {
         for (key, old) in replaced {
-            let changes = self.state.desired.on_pod(&self.state.context, key);
+            let changes = self.state.desired.on_pod(&self.state.context, key, old.as_deref());
             self.on_desired(changes);
             self.restarts.on_pod(&self.state.context, key, old.as_deref(), &mut self.effects);
             self.report.on_pod(&self.state.context, key);
@@ -253,13 +301,23 @@ impl Engine {
     /// Tells the later components that something about an instance has changed.
     fn on_instance(&mut self, id: &ServiceId, origin: &Origin) {
         let State { context, desired, registries, health } = &mut self.state;
-        let findings = health.on_instance(context, desired, registries, id, &mut self.effects);
+        let findings =
+            health.on_instance(context, desired, registries, (id, origin), &mut self.effects);
         self.on_findings(findings);
         self.restarts.on_instance(&self.state.context, origin);
         self.report.on_instance(&self.state.context, origin);
     }
 
-    fn on_poll(&mut self, registry: &RegistryKey) {
+    fn on_read(&mut self, registry: &RegistryKey, outcome: Result<Snapshot, Problem>) {
+        let State { context, desired, registries, .. } = &mut self.state;
+        if let Ok(Snapshot { inventory: Some(listed), .. }) = &outcome
+            && registry.node.is_some()
+            && registries.get(registry).is_some_and(|it| !it.has_been_listed())
+        {
+            let changes = desired.on_first_list(context, &listed.services);
+            self.on_desired(changes);
+        }
+        self.state.registries.on_read(registry, outcome, self.state.context.now);
         self.follow_refusals();
         self.follow_registries();
         let State { context, desired, registries, health } = &mut self.state;

@@ -1,12 +1,16 @@
 //! Connects to the API server. The other files of this module add their calls to [`KubeClient`].
 
-use std::{env, net::IpAddr, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, env, net::IpAddr, path::Path, sync::Arc, time::Duration};
 
 use k8s_openapi::{NamespaceResourceScope, api::core::v1::Namespace};
-use kube::{Api, Client, Config, Resource, config::AuthInfo};
+use kube::{
+    Api, Client, Config, Resource,
+    config::{AuthInfo, KubeConfigOptions, Kubeconfig},
+};
 use tokio::sync::Semaphore;
 
 use super::call::with_deadline;
+use crate::model::settings::Settings;
 
 /// The engine's requests that are under way at once. Each takes a connection.
 const CALLS_IN_FLIGHT: usize = 64;
@@ -16,6 +20,8 @@ const READ_TIMEOUT: Duration = Duration::from_mins(1);
 pub enum ConnectError {
     #[error("found no Kubernetes cluster; run in a pod, or set KUBECONFIG")]
     NoConfig(#[from] kube::config::InferConfigError),
+    #[error("cannot read the kubeconfig")]
+    BadFile(#[from] kube::config::KubeconfigError),
     #[error("cannot use the Kubernetes configuration")]
     BadConfig(#[from] kube::Error),
 }
@@ -49,7 +55,22 @@ impl Default for EventQueue {
 
 impl KubeClient {
     pub async fn connect() -> Result<Self, ConnectError> {
-        let mut config = Config::infer().await?;
+        Self::connect_to(None, None).await
+    }
+
+    /// With neither a file nor a context, the configuration is found as a controller finds its own.
+    pub async fn connect_to(
+        file: Option<&Path>,
+        context: Option<String>,
+    ) -> Result<Self, ConnectError> {
+        let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
+        let mut config = match file {
+            Some(file) => {
+                Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?
+            }
+            None if options.context.is_some() => Config::from_kubeconfig(&options).await?,
+            None => Config::infer().await?,
+        };
         config.default_retry = false;
         config.proxy_url.take_if(|proxy| is_exempt(&config.cluster_url, proxy));
         let (client, electing) = (config.clone().try_into()?, config.clone().try_into()?);
@@ -129,4 +150,24 @@ where
         Some(namespace) => Api::namespaced(client, namespace),
         None => Api::all(client),
     }
+}
+
+/// Each of these namespaces, or if there are none, the one scope that stands for all.
+pub(super) fn scopes(namespaces: &[String]) -> Vec<Option<String>> {
+    namespaces.iter().cloned().map(Some).chain(namespaces.is_empty().then_some(None)).collect()
+}
+
+/// The fewest scopes that hold every namespace of the catalog sync.
+pub(super) fn sync_scopes(settings: &Settings) -> Vec<Option<String>> {
+    let Some(sync) = &settings.sync_catalog.to_consul else { return Vec::new() };
+    let named = if settings.namespaces.is_empty() {
+        &sync.allowed_namespaces
+    } else {
+        &settings.namespaces
+    };
+    if named.iter().any(|name| name == "*") {
+        return vec![None];
+    }
+    let covered: BTreeSet<_> = named.iter().filter(|name| sync.covers(name)).cloned().collect();
+    covered.into_iter().map(Some).collect()
 }

@@ -5,7 +5,7 @@
 
 use k8s_openapi::{
     api::{
-        core::v1::{ObjectReference, Pod},
+        core::v1::{ObjectReference, Pod, Service},
         events::v1 as k8s,
     },
     apimachinery::pkg::apis::meta::v1::MicroTime,
@@ -35,6 +35,7 @@ impl KubeClient {
             SubjectKind::Pod => reference::<Pod>(),
             SubjectKind::Registration => reference::<ServiceRegistration>(),
             SubjectKind::Policy => reference::<CheckRestart>(),
+            SubjectKind::Service => reference::<Service>(),
         };
         let stem = head(&about.key.name, 200).trim_end_matches(['-', '.']);
         let event = k8s::Event {

@@ -24,11 +24,15 @@ struct Status {
 
 impl From<ApiNode> for Node {
     fn from(ApiNode { metadata, status }: ApiNode) -> Self {
-        let of_kind = |kind| status.addresses.iter().filter(move |address| address.type_ == kind);
-        let addresses = of_kind("InternalIP").chain(of_kind("ExternalIP"));
+        let of_kind = |kind| {
+            let addresses = status.addresses.iter().filter(move |address| address.type_ == kind);
+            addresses.filter_map(|address| address.address.parse().ok())
+        };
         Self {
             name: metadata.name.unwrap_or_default(),
-            ips: addresses.filter_map(|address| address.address.parse().ok()).collect(),
+            ips: of_kind("InternalIP").chain(of_kind("ExternalIP")).collect(),
+            internal_ip: of_kind("InternalIP").next(),
+            external_ip: of_kind("ExternalIP").next(),
             labels: metadata.labels.unwrap_or_default(),
             ready: status.conditions.iter().any(|c| c.kind == "Ready" && c.status == "True"),
         }

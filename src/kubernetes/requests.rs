@@ -13,6 +13,7 @@ use serde_json::json;
 use super::{
     call::{CallError, with_deadline},
     client::KubeClient,
+    network::ApiService,
     node::ApiNode,
     pod::ApiPod,
     stored::Stored,
@@ -21,8 +22,10 @@ use crate::{
     api::{Action, CheckRestart, GATE_CONDITION, ServiceRegistration},
     engine::{Input, LiveObjects, Purpose, Request, SaveError},
     model::{
+        binding::Lookup,
         key::Key,
-        origin::{Origin, Source},
+        network::KubeService,
+        origin::Origin,
         pod::{GateState, Pod},
         problem::{Problem, Reason},
         remedy::{InPlace, Remedy},
@@ -48,6 +51,11 @@ impl KubeClient {
             Request::LiveGet { purpose, origin, dry_run } => {
                 let live =
                     self.live_get(&origin, matches!(purpose, Purpose::Restart(_)), dry_run).await;
+                Input::GotLive(purpose, live.map(Box::new))
+            }
+            Request::LiveGetService { purpose, service, with_ingresses } => {
+                let live = self.live_service(&service, with_ingresses).await;
+                let live = live.map_err(|error| Reason::Unconfirmed.because(error.to_string()));
                 Input::GotLive(purpose, live.map(Box::new))
             }
             Request::SetFinalizers(meta, finalizers) => {
@@ -110,11 +118,26 @@ impl KubeClient {
         with_node: bool,
         dry_run: Option<Remedy>,
     ) -> Result<LiveObjects, Problem> {
-        let Source::Registration(key) = &origin.source;
+        let key = origin.source.key();
         let (pods, nodes) = (self.pods(key), Api::<ApiNode>::all(self.client.clone()));
         let registrations = self.stored::<ServiceRegistration>(key);
         let read = with_deadline(async {
-            let registration = registrations.get_opt(&key.name).await?.map(Registration::from);
+            let mut registration = registrations.get_opt(&key.name).await?.map(Registration::from);
+            if let Some(registration) = registration.as_mut().filter(|it| !it.meta.deleting)
+                && let Some(reference) = registration.service_ref()
+            {
+                let services = Api::<ApiService>::namespaced(self.client.clone(), &key.namespace);
+                let service = match services.get_opt(&reference.name).await {
+                    Ok(service) => Ok(service.map(KubeService::from)),
+                    // Without the right to the Service, a pod that has gone is still known to be gone.
+                    Err(kube::Error::Api(status)) if status.code == 403 => Err(status.message),
+                    Err(error) => return Err(error),
+                };
+                registration.bind(|_| match &service {
+                    Ok(service) => service.as_ref().map_or(Lookup::Missing, Lookup::Found),
+                    Err(why) => Lookup::Unknown(Reason::ServicesForbidden.because(why)),
+                });
+            }
             // Without a registration the pod does not matter, and its namespace may be gone, rights and all.
             let pod = match registration.as_ref().zip(origin.pod.as_ref()) {
                 Some((registration, pod)) if !registration.meta.deleting => {
@@ -126,7 +149,12 @@ impl KubeClient {
                 Some(pod) if with_node => nodes.get_opt(&pod.node).await?,
                 _ => None,
             };
-            Ok(LiveObjects { pod, node: node.map(Into::into), registration })
+            Ok(LiveObjects {
+                pod,
+                node: node.map(Into::into),
+                registration,
+                ..LiveObjects::default()
+            })
         });
         let live = read.await.map_err(|error| Reason::Unconfirmed.because(error.to_string()))?;
         if let Some((remedy, pod)) = dry_run.zip(origin.pod.as_ref()) {

@@ -1,5 +1,4 @@
-//! Watches pods, nodes, `ServiceRegistration`s and `CheckRestart`s. Each change becomes an update to
-//! the engine's cache.
+//! One watch. Each change becomes an update to the engine's cache.
 
 use std::{collections::BTreeSet, fmt::Debug, time::Duration};
 
@@ -9,17 +8,10 @@ use kube::{
     runtime::watcher::{self, Event},
 };
 use serde::de::DeserializeOwned;
-use tokio::{sync::mpsc, task::JoinSet};
+use tokio::sync::mpsc;
 
-use super::{
-    call::CallError,
-    client::{KubeClient, scoped},
-    node::ApiNode,
-    pod::ApiPod,
-    stored::Stored,
-};
+use super::call::CallError;
 use crate::{
-    api::{CheckRestart, ServiceRegistration},
     engine::{Change, Update},
     model::key::Key,
 };
@@ -30,104 +22,78 @@ const WATCH_SECONDS: u32 = 20;
 const PAGE: u32 = 100;
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 
-pub struct Watches {
-    tasks: JoinSet<()>,
-    news: mpsc::Receiver<News>,
-    /// How many watches have yet to complete their first list.
-    unlisted: usize,
+pub struct Watch<K, T> {
+    pub number: u64,
+    pub api: Api<K>,
+    pub config: watcher::Config,
+    pub on_refusal: OnRefusal,
+    pub wrap: fn(Change<T>) -> Update,
+    pub sender: mpsc::Sender<News>,
 }
 
-struct News {
-    update: Update,
-    is_first_list: bool,
+/// What a watch does while it lacks its rights. It keeps trying in either case.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OnRefusal {
+    /// Nothing can be done without these objects.
+    Wait,
+    /// The engine goes on without them, and says so.
+    Tell,
 }
 
-impl Watches {
-    /// With no `namespaces`, all are watched.
-    pub fn start(cluster: &KubeClient, namespaces: &[String]) -> Self {
-        let (sender, news) = mpsc::channel(64);
-        let mut tasks = JoinSet::new();
-        let client = || cluster.watching.clone();
-        tasks.spawn(watch(Api::<ApiNode>::all(client()), Update::Node, sender.clone()));
-        let everywhere = namespaces.is_empty().then_some(None);
-        for scope in namespaces.iter().map(|name| Some(name.as_str())).chain(everywhere) {
-            tasks.spawn(watch(scoped::<ApiPod>(client(), scope), Update::Pod, sender.clone()));
-            tasks.spawn(watch(
-                scoped::<Stored<ServiceRegistration>>(client(), scope),
-                |change| Update::Registration(Box::new(change)),
-                sender.clone(),
-            ));
-            let policies = scoped::<Stored<CheckRestart>>(client(), scope);
-            tasks.spawn(watch(policies, |change| Update::Policy(Box::new(change)), sender.clone()));
-        }
-        Self { unlisted: tasks.len(), tasks, news }
-    }
-
-    /// Whether the updates so far add up to the whole cluster.
-    pub fn have_listed(&self) -> bool {
-        self.unlisted == 0
-    }
-
-    /// Gives nothing only if a watch has died. It is safe to cancel.
-    pub async fn next(&mut self) -> Option<Update> {
-        let news = tokio::select! {
-            news = self.news.recv() => news?,
-            _ = self.tasks.join_next() => return None,
-        };
-        self.unlisted -= usize::from(news.is_first_list);
-        Some(news.update)
-    }
+pub struct News {
+    pub watch: u64,
+    pub update: Update,
+    /// It ends a list, or says that there can be none.
+    pub is_whole: bool,
 }
 
-async fn watch<K, T>(api: Api<K>, wrap: fn(Change<T>) -> Update, sender: mpsc::Sender<News>)
+impl<K, T> Watch<K, T>
 where
     K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
     T: From<K>,
 {
-    let (url, namespace) = (api.resource_url().to_owned(), api.namespace().map(str::to_owned));
-    let config = watcher::Config::default().timeout(WATCH_SECONDS).page_size(PAGE);
-    let open = || watcher::watcher(api.clone(), config.clone()).boxed();
-    let mut events = open();
-    // What a list lacks is passed on only when it is whole, or what it had yet to reach would seem gone.
-    let mut keys = BTreeSet::new();
-    let (mut has_listed, mut pause) = (false, Duration::ZERO);
-    while let Some(event) = events.next().await {
-        let change = match event {
-            Ok(Event::Init) => {
-                keys.clear();
-                continue;
-            }
-            Ok(Event::InitApply(object)) => {
-                keys.insert(Key::of(object.meta()));
-                Change::Found(object.into())
-            }
-            Ok(Event::InitDone) => {
-                Change::Listed { namespace: namespace.clone(), keys: std::mem::take(&mut keys) }
-            }
-            Ok(Event::Apply(object)) => Change::Applied(object.into()),
-            Ok(Event::Delete(object)) => Change::Deleted(Key::of(object.meta())),
-            Err(error) => {
-                let refusal = failure(&url, error).filter(|error| error.code() == Some(403));
-                pause = (pause * 2).clamp(LONGEST_PAUSE / 16, LONGEST_PAUSE);
-                tokio::time::sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
-                // A namespace that is deleted takes our right to its pods with it, and must not
-                // keep the others from being served.
-                let Some((namespace, why)) =
-                    namespace.clone().zip(refusal).filter(|_| url.ends_with("/pods"))
-                else {
+    pub async fn run(self) {
+        let Self { number, api, config, on_refusal, wrap, sender } = self;
+        let (url, namespace) = (api.resource_url().to_owned(), api.namespace().map(str::to_owned));
+        let config = config.timeout(WATCH_SECONDS).page_size(PAGE);
+        let open = || watcher::watcher(api.clone(), config.clone()).boxed();
+        let mut events = open();
+        // What a list lacks is passed on only when it is whole, or what it had yet to reach would seem gone.
+        let mut keys = BTreeSet::new();
+        let mut pause = Duration::ZERO;
+        while let Some(event) = events.next().await {
+            let change = match event {
+                Ok(Event::Init) => {
+                    keys.clear();
                     continue;
-                };
-                events = open();
-                Change::Forbidden { namespace, why: why.to_string() }
+                }
+                Ok(Event::InitApply(object)) => {
+                    keys.insert(Key::of(object.meta()));
+                    Change::Found(object.into())
+                }
+                Ok(Event::InitDone) => {
+                    Change::Listed { namespace: namespace.clone(), keys: std::mem::take(&mut keys) }
+                }
+                Ok(Event::Apply(object)) => Change::Applied(object.into()),
+                Ok(Event::Delete(object)) => Change::Deleted(Key::of(object.meta())),
+                Err(error) => {
+                    let refusal = failure(&url, error).filter(|error| error.code() == Some(403));
+                    pause = (pause * 2).clamp(LONGEST_PAUSE / 16, LONGEST_PAUSE);
+                    tokio::time::sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
+                    let Some(why) = refusal.filter(|_| on_refusal == OnRefusal::Tell) else {
+                        continue;
+                    };
+                    events = open();
+                    Change::Forbidden { namespace: namespace.clone(), why: why.to_string() }
+                }
+            };
+            if !matches!(change, Change::Forbidden { .. } | Change::Found(_)) {
+                pause = Duration::ZERO;
             }
-        };
-        if !matches!(change, Change::Forbidden { .. } | Change::Found(_)) {
-            pause = Duration::ZERO;
-        }
-        let is_whole = matches!(change, Change::Listed { .. } | Change::Forbidden { .. });
-        let is_first_list = is_whole && !std::mem::replace(&mut has_listed, true);
-        if sender.send(News { update: wrap(change), is_first_list }).await.is_err() {
-            return;
+            let is_whole = matches!(change, Change::Listed { .. } | Change::Forbidden { .. });
+            if sender.send(News { watch: number, update: wrap(change), is_whole }).await.is_err() {
+                return;
+            }
         }
     }
 }

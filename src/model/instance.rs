@@ -17,12 +17,17 @@ use crate::api::{ExecMode, OnUpdate, Weights};
 
 pub const OWNER_META: &str = "proconsul-owner";
 pub const HASH_META: &str = "proconsul-hash";
+/// Begins each key of our own meta.
+pub const OWN_META: &str = "proconsul-";
+/// Gives a service the Kubernetes badge in Consul's UI. It is in no hash, so that an instance from a
+/// release without it is not rewritten for its sake.
+pub const EXTERNAL_SOURCE: (&str, &str) = ("external-source", "kubernetes");
 /// Ends both the ID and the name of a sidecar, as in Consul.
 pub const SIDECAR_SUFFIX: &str = "-sidecar-proxy";
 /// What a default TTL adds to its check's period: enough to outlast a control plane's upgrade.
 pub const TTL_SLACK: Duration = Duration::from_mins(5);
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct ServiceId(Arc<str>);
 
 impl ServiceId {
@@ -30,7 +35,7 @@ impl ServiceId {
         Self([&self.0, SIDECAR_SUFFIX].concat().into())
     }
 
-    /// The service that this is the sidecar of. Any other ID of ours ends in a UID.
+    /// The service that this is the sidecar of. Any other ID of ours ends in hex digits.
     pub fn parent(&self) -> Option<Self> {
         self.0.strip_suffix(SIDECAR_SUFFIX).map(Self::from)
     }
@@ -66,7 +71,7 @@ pub struct Instance {
 }
 
 /// The part of an instance that a registry lists back.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct Service {
     pub id: ServiceId,
     pub name: String,
@@ -82,6 +87,15 @@ pub struct Service {
     pub tag_override: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub mesh: Mesh,
+    /// In place of `port`, on Consul 1.22 and later. The first is the default.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ports: Box<[NamedPort]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct NamedPort {
+    pub name: String,
+    pub port: u16,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -126,6 +140,9 @@ impl Service {
         if service.tag_override {
             service.tags.clear();
         }
+        if service.meta.get(EXTERNAL_SOURCE.0) == Some(EXTERNAL_SOURCE.1) {
+            service.meta = self.meta.iter().filter(|pair| *pair != EXTERNAL_SOURCE).collect();
+        }
         // The servers and the agent add these by themselves.
         service.tagged_addresses.retain(|name, _| !name.starts_with("consul-"));
         service.tagged_addresses.retain(|name, at| {
@@ -161,6 +178,9 @@ pub struct Check {
     /// Its registry runs nothing, so its status comes from us, whatever its probe.
     #[serde(skip)]
     pub falls_to_us: bool,
+    /// Set if `probe` goes to the advertised address. This is the same probe at the pod's own.
+    #[serde(skip)]
+    pub own_probe: Option<Box<Probe>>,
 }
 
 /// A check that sets tags on its instance, and not health. We always run it ourselves.
@@ -224,6 +244,23 @@ pub enum Kind {
 }
 
 impl Check {
+    /// A check that no spec defines.
+    pub fn built_in(name: &str, probe: Probe) -> Self {
+        Self {
+            name: name.into(),
+            probe,
+            interval: Duration::from_secs(10),
+            timeout: Duration::from_secs(5),
+            thresholds: Thresholds::default(),
+            notes: None,
+            initial: None,
+            on_update: OnUpdate::RequireHealthy,
+            container: String::new(),
+            falls_to_us: false,
+            own_probe: None,
+        }
+    }
+
     pub fn kind(&self) -> Kind {
         match self.probe {
             _ if self.falls_to_us => Kind::Ttl,
@@ -265,18 +302,7 @@ impl Instance {
 
     /// Stands for an instance that is known only by its ID and its checks. It is never registered.
     pub fn unbuilt(id: &ServiceId, checks: Vec<Check>) -> Self {
-        let service = Service {
-            id: id.clone(),
-            name: String::new(),
-            address: String::new(),
-            port: None,
-            tags: Vec::new(),
-            meta: Pairs::default(),
-            tagged_addresses: BTreeMap::new(),
-            weights: Weights::default(),
-            tag_override: false,
-            mesh: Mesh::Outside,
-        };
+        let service = Service { id: id.clone(), ..Service::default() };
         Self { service, checks, tag_checks: Vec::new() }
     }
 
@@ -293,8 +319,11 @@ impl Instance {
 
 /// The first 64 bits of SHA-256, in hex.
 pub fn short_digest(bytes: &[u8]) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
-    digest.as_ref().iter().take(8).fold(String::new(), |mut hex, byte| {
+    hex(&ring::digest::digest(&ring::digest::SHA256, bytes).as_ref()[..8])
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().fold(String::new(), |mut hex, byte| {
         let _ = write!(hex, "{byte:02x}");
         hex
     })

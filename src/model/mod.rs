@@ -1,11 +1,13 @@
 //! The values that the rest of the program passes around: pods, nodes, instances, check results and
 //! problems. Nothing here does I/O or reads a clock.
 
+pub mod binding;
 pub mod check_task;
 pub mod health;
 pub mod instance;
 pub mod interpolate;
 pub mod key;
+pub mod network;
 pub mod opinion;
 pub mod origin;
 pub mod pairs;

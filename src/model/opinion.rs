@@ -56,6 +56,8 @@ pub struct OpinionTask {
     /// The pod's localhost is its node's.
     pub host_network: bool,
     pub check: Check,
+    /// False under `secondOpinion: false`, where only an advertised check is repeated.
+    pub may_forward: bool,
 }
 
 /// What the pod did when it was asked on its localhost.

@@ -123,11 +123,14 @@ impl Pod {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
     pub name: String,
     /// The first is the kubelet's own choice of a pod's `hostIP`.
     pub ips: Vec<IpAddr>,
+    /// The first address of each type.
+    pub internal_ip: Option<IpAddr>,
+    pub external_ip: Option<IpAddr>,
     pub labels: BTreeMap<String, String>,
     pub ready: bool,
 }

@@ -15,13 +15,16 @@ use super::{
     problem::{Problem, Reason},
 };
 
-/// One registry: an agent or the catalog of a Consul cluster, or the pods' readiness gates.
+/// One registry: an agent, the catalog or one synthetic node of a Consul cluster, or the pods'
+/// readiness gates.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RegistryKey {
     pub cluster: Arc<str>,
     /// With no trailing slash.
     pub url: Arc<str>,
     pub kind: RegistryKind,
+    /// Set for [`RegistryKind::Node`], whose `url` may still hold `${node.…}`.
+    pub node: Option<Arc<str>>,
     /// The configuration no longer names it, so it gets no token.
     pub is_former: bool,
 }
@@ -45,6 +48,12 @@ impl RegistryKey {
         Self { is_former: true, ..self }
     }
 
+    /// The address that this key was made from, as that of a cluster's servers.
+    pub fn servers(&self) -> RegistryTemplate {
+        let (cluster, url) = (self.cluster.clone(), self.url.to_string());
+        RegistryTemplate { cluster, url, kind: RegistryKind::Catalog, node: None }
+    }
+
     /// Any agent answers for the catalog too.
     pub fn catalog(&self) -> Self {
         Self { kind: RegistryKind::Catalog, ..self.clone() }
@@ -57,6 +66,8 @@ impl RegistryKey {
 pub enum RegistryKind {
     Agent,
     Catalog,
+    /// One synthetic node with a name of its own, for instances that belong to no Kubernetes node.
+    Node,
     Gate,
 }
 
@@ -76,6 +87,11 @@ impl RegistryKind {
         self == Self::Catalog
     }
 
+    /// Whether only our own writes change it, so that a resync is all the reading that it needs.
+    pub fn needs_no_polls(self) -> bool {
+        self == Self::Node
+    }
+
     /// Whether the pod's readiness gate is all that clients see, and all that outlives a leader.
     pub fn routes_by_gate(self) -> bool {
         self == Self::Gate
@@ -84,7 +100,7 @@ impl RegistryKind {
 
 impl fmt::Display for RegistryKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.url)
+        write_place(f, &self.url, self.node.as_deref())
     }
 }
 
@@ -96,6 +112,8 @@ pub struct RegistryTemplate {
     pub url: String,
     #[serde(rename = "mode")]
     pub kind: RegistryKind,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<Arc<str>>,
 }
 
 /// The registries that hold an installation's instances. They are stored on its Lease.
@@ -103,8 +121,13 @@ pub type RegistryTemplates = BTreeSet<RegistryTemplate>;
 
 impl fmt::Display for RegistryTemplate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.url)
+        write_place(f, &self.url, self.node.as_deref())
     }
+}
+
+fn write_place(f: &mut fmt::Formatter<'_>, url: &str, node: Option<&str>) -> fmt::Result {
+    f.write_str(url)?;
+    node.map_or(Ok(()), |node| write!(f, " (node {node})"))
 }
 
 impl RegistryTemplate {
@@ -124,9 +147,10 @@ impl RegistryTemplate {
             cluster: cluster.into(),
             url: format!("{scheme}://{}", rest.trim_end_matches('/')),
             kind: RegistryKind::Agent,
+            node: None,
         };
         let ips = vec![Ipv4Addr::LOCALHOST.into()];
-        let sample = Node { name: "node".into(), ips, labels: [].into(), ready: true };
+        let sample = Node { name: "node".into(), ips, ..Node::default() };
         match template.of(&sample) {
             Err(problem) if problem.reason != Reason::MissingValue => Err(problem.message),
             _ => Ok(template),
@@ -135,7 +159,7 @@ impl RegistryTemplate {
 
     /// Where `provider: Kubernetes` leads. No Consul cluster can have its name.
     pub fn gate() -> Self {
-        Self { cluster: "".into(), url: "kubernetes".into(), kind: RegistryKind::Gate }
+        Self { cluster: "".into(), url: "kubernetes".into(), kind: RegistryKind::Gate, node: None }
     }
 
     /// The catalog behind this address, unless the address depends on the node.
@@ -143,14 +167,23 @@ impl RegistryTemplate {
         self.fixed().map(|_| Self { kind: RegistryKind::Catalog, ..self })
     }
 
+    /// One synthetic node of the cluster at this address.
+    pub fn on_node(&self, node: &str) -> Self {
+        Self { kind: RegistryKind::Node, node: Some(node.into()), ..self.clone() }
+    }
+
     /// Whether the two lead to the same places, under whatever clusters' names.
     pub fn leads_as(&self, other: &Self) -> bool {
-        (&self.url, self.kind) == (&other.url, other.kind)
+        (&self.url, self.kind, &self.node) == (&other.url, other.kind, &other.node)
     }
 
     /// The one address that serves every node, if it is such.
     pub fn fixed(&self) -> Option<RegistryKey> {
-        (!self.url.contains("${")).then(|| self.at(&self.url))
+        (self.node.is_some() || !self.depends_on_node()).then(|| self.at(&self.url))
+    }
+
+    pub fn depends_on_node(&self) -> bool {
+        self.url.contains("${")
     }
 
     fn at(&self, url: &str) -> RegistryKey {
@@ -158,6 +191,7 @@ impl RegistryTemplate {
             cluster: self.cluster.clone(),
             url: url.into(),
             kind: self.kind,
+            node: self.node.clone(),
             is_former: false,
         }
     }

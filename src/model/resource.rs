@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, value::RawValue};
 
 use super::{
+    binding::{Binding, Lookup},
     key::Key,
     pod::{Pod, PodPhase},
     problem::{Problem, Reason},
@@ -14,7 +15,7 @@ use super::{
 };
 use crate::api::{
     CheckRestartSpec, CheckRestartStatus, FINALIZER, GoDuration, PAUSE_ANNOTATION, PodSelector,
-    RestartInProgress, ServiceRegistrationSpec, ServiceRegistrationStatus,
+    RestartInProgress, ServiceRef, ServiceRegistrationSpec, ServiceRegistrationStatus,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -60,8 +61,10 @@ impl Meta {
 pub struct Registration {
     pub meta: Meta,
     pub finalizers: Vec<String>,
-    /// Read by itself, so that pods still come and go while the rest of the spec is broken.
+    /// Its own, or that of its Service. It is read by itself, so that pods still come and go while the
+    /// rest of the spec is broken.
     pub selector: Option<PodSelector>,
+    pub binding: Binding,
     pub spec: Result<ServiceRegistrationSpec, Problem>,
     pub status: ServiceRegistrationStatus,
 }
@@ -73,7 +76,28 @@ impl Registration {
 
     /// Whether the pod's labels qualify. With no readable selector, no pod can be ruled out.
     pub fn selects(&self, pod: &Pod) -> bool {
-        self.selector.as_ref().is_none_or(|selector| pod.is_selected_by(selector))
+        !matches!(self.binding, Binding::Closed(_))
+            && self.selector.as_ref().is_none_or(|selector| pod.is_selected_by(selector))
+    }
+
+    pub fn service_ref(&self) -> Option<&ServiceRef> {
+        self.spec.as_ref().ok()?.service_ref.as_ref()
+    }
+
+    /// Takes the selector and the ports from the Service that it names, if it names one.
+    pub fn bind<'a>(&mut self, look_up: impl FnOnce(&Key) -> Lookup<'a>) {
+        if let Ok(spec) = &self.spec
+            && let Some(reference) = &spec.service_ref
+        {
+            let service = look_up(&self.meta.key.sibling(&reference.name));
+            (self.binding, self.selector) = Binding::of(reference, spec.address_mode, service);
+        }
+    }
+
+    /// The spec, unless something keeps every instance from being built.
+    pub fn usable_spec(&self) -> Result<&ServiceRegistrationSpec, Problem> {
+        let spec = self.spec.as_ref().map_err(Problem::clone)?;
+        self.binding.problem().cloned().map_or(Ok(spec), Err)
     }
 
     /// Whether the pod belongs in Consul under this registration.
@@ -94,14 +118,21 @@ pub struct Document {
 impl From<Document> for Registration {
     fn from(Document { metadata, spec, status }: Document) -> Self {
         let selector = field(spec.as_deref(), "selector").filter(|s: &PodSelector| !s.is_empty());
-        let spec = parse("spec", spec.as_deref()).and_then(|spec| match selector {
-            Some(_) => Ok(spec),
-            None => Err("spec.selector: must not be empty".into()),
-        });
+        let spec =
+            parse::<ServiceRegistrationSpec>("spec", spec.as_deref()).and_then(|spec| {
+                match (&selector, &spec.service_ref) {
+                    (None, None) => Err("spec.selector: must not be empty".into()),
+                    (_, None) if spec.address_mode.is_assigned() => {
+                        Err("spec.serviceRef: must be set with this addressMode".into())
+                    }
+                    _ => Ok(spec),
+                }
+            });
         Self {
             meta: (&metadata).into(),
             finalizers: metadata.finalizers.unwrap_or_default(),
             selector,
+            binding: Binding::None,
             spec: spec.map_err(|why| Reason::InvalidSpec.because(why)),
             // It only reports, so one that cannot be read is simply written anew.
             status: parse("status", status.as_deref()).unwrap_or_default(),

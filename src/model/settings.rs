@@ -2,10 +2,13 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    net::SocketAddr,
+    ops::RangeInclusive,
     sync::LazyLock,
     time::Duration,
 };
 
+use ipnet::IpNet;
 use wildmatch::WildMatch;
 
 use super::{
@@ -20,7 +23,7 @@ use crate::api::{Provider, ServiceRegistrationSpec};
 static GATE: LazyLock<Destination> =
     LazyLock::new(|| Destination { address: RegistryTemplate::gate(), allow: None });
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub owner: String,
     /// Empty for all.
@@ -33,6 +36,8 @@ pub struct Settings {
     /// For the whole installation. 0 sets no limit.
     pub max_restarts_per_minute: usize,
     pub sync_catalog: SyncCatalog,
+    /// Where checks with `target: Advertised` may probe.
+    pub advertised_checks: Vec<ProbeAllowance>,
 }
 
 /// Where a registration's instances go.
@@ -50,6 +55,22 @@ pub struct Allowance {
     pub services: Vec<WildMatch>,
 }
 
+/// Lets the checks of these namespaces probe these addresses on these ports.
+#[derive(Clone, Debug)]
+pub struct ProbeAllowance {
+    pub namespaces: Vec<WildMatch>,
+    pub addresses: Vec<IpNet>,
+    pub ports: Vec<RangeInclusive<u16>>,
+}
+
+impl ProbeAllowance {
+    pub fn covers(&self, namespace: &str, address: SocketAddr) -> bool {
+        self.namespaces.iter().any(|glob| glob.matches(namespace))
+            && self.addresses.iter().any(|range| range.contains(&address.ip().to_canonical()))
+            && self.ports.iter().any(|range| range.contains(&address.port()))
+    }
+}
+
 impl Destination {
     pub fn permit(&self, namespace: &str, service: &str) -> Result<(), Problem> {
         let any = |globs: &[WildMatch], name| globs.iter().any(|glob| glob.matches(name));
@@ -58,7 +79,9 @@ impl Destination {
         if self.allow.as_ref().is_none_or(|rules| rules.iter().any(covers)) {
             return Ok(());
         }
-        Err(Reason::NameNotAllowed.because(format!("spec.name: this cluster's allow list does not let namespace {namespace} register {service}")))
+        Err(Reason::NameNotAllowed.because(format!(
+            "this cluster's allow list does not let namespace {namespace} register {service}"
+        )))
     }
 }
 
@@ -84,11 +107,32 @@ impl Settings {
         })
     }
 
+    /// Where the catalog sync registers, while it is on.
+    pub fn sync_node(&self) -> Option<RegistryTemplate> {
+        let sync = self.sync_catalog.to_consul.as_ref()?;
+        Some(self.clusters.get(&sync.cluster)?.address.on_node(&sync.node))
+    }
+
+    /// Where a cluster has the instances that stand for load balancers.
+    pub fn balancer_node(&self, address: &RegistryTemplate) -> RegistryTemplate {
+        address.on_node(&format!("proconsul-balancers-{}", self.owner))
+    }
+
+    /// Every place in Consul that the configuration leads to.
+    pub fn registries(&self) -> Vec<RegistryTemplate> {
+        let of_clusters = self.clusters.values();
+        let of_clusters =
+            of_clusters.flat_map(|it| [it.address.clone(), self.balancer_node(&it.address)]);
+        of_clusters.chain(self.sync_node()).collect()
+    }
+
+    pub fn watches(&self, namespace: &str) -> bool {
+        self.namespaces.is_empty() || self.namespaces.iter().any(|it| it == namespace)
+    }
+
     /// Only services with our owner, from a watched namespace, are ours to change.
     pub fn origin_if_ours(&self, service: &Service) -> Option<Origin> {
         service.meta.get(OWNER_META).filter(|owner| *owner == self.owner)?;
-        Origin::from_meta(&service.meta).filter(|origin| {
-            self.namespaces.is_empty() || self.namespaces.iter().any(|it| it == origin.namespace())
-        })
+        Origin::from_meta(&service.meta).filter(|origin| self.watches(origin.namespace()))
     }
 }

@@ -78,6 +78,11 @@ impl Purge<'_> {
             let idle_nodes = nodes.iter().map(|node| node.name.clone()).collect();
             catalog.remove_empty_nodes(&InUse { idle_nodes, ..InUse::default() }).await?;
         }
+        let servers = contact.servers();
+        let balancers = self.settings.balancer_node(&servers).node;
+        for node in self.named_nodes_in(&contact.cluster).into_iter().chain(balancers.as_deref()) {
+            scan.remove_node_if_empty(node).await?;
+        }
         scan.log_out_all().await
     }
 
@@ -118,7 +123,7 @@ impl Purge<'_> {
                 self.seen.insert(origin.source.key().clone());
                 let removal = registry.write(&id, &origin, Write::Deregister).map_ok(drop);
                 self.remove(
-                    format!("instance {id} of pod {} at {address}", origin.subject()),
+                    format!("instance {id} of {} at {address}", origin.describe()),
                     removal,
                 )
                 .await;
@@ -146,7 +151,7 @@ impl Purge<'_> {
         let elsewhere = entries.iter().filter_map(|entry| match &entry.host {
             Host::Agent(_) if handled.contains(&entry.id) => None,
             Host::Agent(host) => contact.agent_on(host),
-            Host::Nobody => Some(contact.catalog()),
+            Host::Nobody => entry.origin.pod.is_some().then(|| contact.catalog()),
         });
         let elsewhere = elsewhere.filter(|address| !visited.contains(address)).collect();
         for problem in self.purge_at(&elsewhere, handled).await.1 {
@@ -155,9 +160,9 @@ impl Purge<'_> {
         for entry in &entries {
             self.seen.insert(entry.origin.source.key().clone());
             if entry.host == Host::Nobody && !handled.contains(&entry.id) {
-                let (id, pod, node) = (&entry.id, entry.origin.subject(), &entry.node);
-                let what =
-                    format!("instance {id} of pod {pod} on node {node}, whose agent has failed");
+                let (id, source, node) = (&entry.id, entry.origin.describe(), &entry.node);
+                let why = if entry.origin.pod.is_some() { ", whose agent has failed" } else { "" };
+                let what = format!("instance {id} of {source} on node {node}{why}");
                 self.remove(what, scan.remove(entry)).await;
             }
         }

@@ -82,9 +82,14 @@ impl Leases {
             return Vec::new();
         };
         let is_visited = |used: &RegistryTemplate| {
+            // A synthetic node with a name of its own is found by any way into its cluster.
+            let is_elsewhere = |it: &RegistryTemplate| match (&it.node, &used.node) {
+                (None, None) => !it.leads_as(used),
+                _ => it.url != used.url,
+            };
             let is_alone =
-                own.registries.iter().filter(|it| it.cluster == used.cluster).count() == 1;
-            settings.clusters.values().any(|cluster| cluster.address.leads_as(used))
+                !own.registries.iter().any(|it| it.cluster == used.cluster && is_elsewhere(it));
+            settings.clusters.values().any(|cluster| !is_elsewhere(&cluster.address))
                 || (is_alone && settings.clusters.contains_key(&*used.cluster))
         };
         own.registries.iter().filter(|used| !is_visited(used)).collect()
@@ -96,7 +101,13 @@ impl Leases {
         let is_given = |used: &&RegistryTemplate| {
             settings.clusters.values().any(|it| it.address.leads_as(used))
         };
-        used.filter(|used| !is_given(used)).cloned().collect()
+        used.filter(|used| used.node.is_none() && !is_given(used)).cloned().collect()
+    }
+
+    /// The nodes of the catalog sync and of the load balancers that hold instances.
+    pub fn named_nodes(&self) -> impl Iterator<Item = RegistryTemplate> {
+        let used = self.own.first().into_iter().flat_map(|own| &own.registries);
+        used.filter(|used| used.node.is_some()).cloned()
     }
 
     /// Whether the purge covers every namespace of the installation that has this Lease.

@@ -10,6 +10,7 @@ impl Purge<'_> {
             nodes =
                 cluster.list_nodes().await.map_err(|why| format!("cannot list nodes: {why}"))?;
             self.other_addresses = leases.other_addresses(self.settings);
+            self.named_nodes.extend(leases.named_nodes());
             self.registrations = Some(self.find_registrations(cluster, leases).await);
         }
         for (name, destination) in &self.settings.clusters {

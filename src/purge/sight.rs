@@ -37,6 +37,11 @@ impl Purge<'_> {
         if needs_catalog && !scan.may(Right::ReadNode(&node)).await? {
             return blind(&format!("the node {node}"));
         }
+        for node in self.named_nodes_in(&template.cluster) {
+            if !scan.may(Right::ReadNode(node)).await? {
+                return blind(&format!("the node {node}"));
+            }
+        }
         let mut expected =
             self.registrations.iter().flatten().filter(|it| has_instances_in(it, template));
         if let Some(used) =

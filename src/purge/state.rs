@@ -22,6 +22,8 @@ pub struct Purge<'a> {
     pub(super) seen: BTreeSet<Key>,
     /// The addresses that the controller used in place of those that were given.
     pub(super) other_addresses: Vec<RegistryTemplate>,
+    /// The synthetic nodes that have names of their own, and may hold instances.
+    pub(super) named_nodes: BTreeSet<RegistryTemplate>,
     /// A token may read only some services.
     pub(super) has_blind_spots: bool,
     pub(super) found: usize,
@@ -45,11 +47,17 @@ impl<'a> Purge<'a> {
             registrations: None,
             seen: BTreeSet::new(),
             other_addresses: Vec::new(),
+            named_nodes: settings.sync_node().into_iter().collect(),
             has_blind_spots: false,
             found: 0,
             failures: 0,
             print: &print,
         }
+    }
+
+    pub(super) fn named_nodes_in(&self, cluster: &str) -> BTreeSet<&str> {
+        let nodes = self.named_nodes.iter().filter(|it| *it.cluster == *cluster);
+        nodes.filter_map(|it| it.node.as_deref()).collect()
     }
 
     /// Removes one thing if this is for real, and says how it went.

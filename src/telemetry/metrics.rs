@@ -49,6 +49,8 @@ pub struct Metrics {
     pub max_held_shells: Gauge,
     instances: Family<Labels<1>, Gauge>,
     registrations: Family<Labels<1>, Gauge>,
+    synced_services: Family<Labels<1>, Gauge>,
+    synced_instances: Family<Labels<1>, Gauge>,
     runs: Family<Labels<2>, Counter>,
     durations: Times,
     lateness: Times,
@@ -69,6 +71,8 @@ impl Default for Metrics {
             max_held_shells: Gauge::default(),
             instances: Family::default(),
             registrations: Family::default(),
+            synced_services: Family::default(),
+            synced_instances: Family::default(),
             runs: Family::default(),
             durations: times(),
             lateness: times(),
@@ -93,6 +97,12 @@ impl Metrics {
         all.register("tasks", "Calls and check runners in hand", self.tasks.clone());
         all.register("instances", "Matched pods, by their worst check", self.instances.clone());
         all.register("registrations", "ServiceRegistrations", self.registrations.clone());
+        all.register("sync_services", "Services of the catalog sync", self.synced_services.clone());
+        all.register(
+            "sync_instances",
+            "Instances on the sync's node",
+            self.synced_instances.clone(),
+        );
         all.register("check_runs", "Runs of the checks that run here", self.runs.clone());
         for (name, help, times) in [
             ("check_duration", "How long a run takes", &self.durations),
@@ -156,6 +166,18 @@ impl Metrics {
         }
         for (ready, count) in [("true", gauges.ready), ("false", gauges.unready)] {
             set(&self.registrations.get_or_create(&[("ready", ready)]), count);
+        }
+        let sync = gauges.sync;
+        for (family, state, count) in [
+            (&self.synced_services, "synced", sync.synced),
+            (&self.synced_services, "troubled", sync.troubled),
+            (&self.synced_instances, "passing", sync.passing),
+            (&self.synced_instances, "critical", sync.critical),
+            (&self.synced_instances, "unregistered", sync.unregistered),
+            (&self.synced_instances, "unmarked", sync.unmarked),
+            (&self.synced_instances, "abandoned", sync.abandoned),
+        ] {
+            set(&family.get_or_create(&[("state", state)]), count);
         }
         for reason in HOLDS {
             let count = gauges.held.iter().filter(|&&held| held == reason).count();

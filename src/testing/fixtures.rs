@@ -45,7 +45,15 @@ pub fn status(letter: char) -> Status {
 
 pub fn node(name: &str) -> Node {
     let labels = [("zone".into(), "a".into())].into();
-    Node { name: name.into(), ips: vec!["127.0.0.1".parse().unwrap()], labels, ready: true }
+    let ip = "127.0.0.1".parse().unwrap();
+    Node {
+        name: name.into(),
+        ips: vec![ip],
+        internal_ip: Some(ip),
+        external_ip: None,
+        labels,
+        ready: true,
+    }
 }
 
 pub fn pod(name: &str) -> Pod {
@@ -112,7 +120,15 @@ pub fn origin(pod: &Pod) -> Origin {
 
 pub fn planned(pod: &Pod, fields: Value) -> Result<Planned, Problem> {
     let (origin, spec) = (&origin(pod), &registration(fields).spec?);
-    plan(&Inputs { owner: OWNER, origin, spec, pod, node: &node("node-1") })
+    plan(&Inputs {
+        owner: OWNER,
+        origin,
+        spec,
+        pod,
+        node: &node("node-1"),
+        service: None,
+        may_probe: &[],
+    })
 }
 
 pub fn instance(pod: &Pod, fields: Value) -> Result<Instance, Problem> {
@@ -140,6 +156,7 @@ pub fn settings(clusters: &[(&str, &str)]) -> (Arc<Settings>, RegistryKey) {
             resync_interval,
             max_restarts_per_minute: 60,
             sync_catalog: SyncCatalog::default(),
+            advertised_checks: Vec::new(),
         }),
         first,
     )

@@ -14,7 +14,7 @@ use syn::{
 /// A module may import only from the lines below its own.
 const CRATE: &[&[&str]] = &[
     &["cli"],
-    &["controller", "purge", "convert"],
+    &["controller", "purge", "diff", "convert"],
     &["consul", "checks"],
     &["kubernetes", "registry", "telemetry", "open_files"],
     &["engine"],
@@ -22,7 +22,7 @@ const CRATE: &[&[&str]] = &[
     &["api"],
 ];
 const ENGINE: &[&[&str]] = &[
-    &["report"],
+    &["report", "preview"],
     &["restarts"],
     &["state"],
     &["health"],
@@ -37,7 +37,7 @@ const CONVERT: &[&[&str]] = &[&["emit"], &["job"], &["hcl"], &["work"], &["sourc
 const PURE: &str = "crate::api crate::model crate::engine std::cmp std::collections std::error \
     std::fmt std::hash std::iter std::mem std::ops std::cell std::sync::Arc std::sync::LazyLock \
     std::time::Duration std::net::IpAddr std::net::Ipv4Addr std::net::Ipv6Addr std::net::SocketAddr \
-    backon http::Uri http::uri k8s_openapi litemap ring::digest serde thiserror tracing wildmatch";
+    backon http::Uri http::uri ipnet k8s_openapi litemap ring::digest serde thiserror tracing wildmatch";
 
 type Name = Vec<String>;
 

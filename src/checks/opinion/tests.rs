@@ -40,7 +40,7 @@ fn task(probe: Probe) -> OpinionTask {
     let checks = json!({"checks": [{"name": "up", "tcp": {}}]});
     let mut check = instance(&pod, checks).unwrap().checks.remove(0);
     (check.probe, check.timeout) = (probe, TIMEOUT);
-    OpinionTask { pod: pod.key, pod_uid: pod.uid, host_network: false, check }
+    OpinionTask { pod: pod.key, pod_uid: pod.uid, host_network: false, check, may_forward: true }
 }
 
 /// A busy machine can make this process stand still too, which rightly gives no opinion.

@@ -1,6 +1,8 @@
 //! The file that `--config` names.
 
+mod advertised_checks;
 mod checked;
+mod globs;
 mod sync_catalog;
 
 use std::{
@@ -10,13 +12,17 @@ use std::{
 
 use rustls::pki_types::ServerName;
 use serde::{Deserialize, Deserializer};
-use wildmatch::WildMatch;
 
 pub use self::checked::{Check, Checked};
+use self::globs::Globs;
 use super::yaml;
 use crate::{
     api::DEFAULT_CLUSTER,
-    model::{registry_key::RegistryTemplate, settings::Allowance, sync_catalog::SyncCatalog},
+    model::{
+        registry_key::RegistryTemplate,
+        settings::{Allowance, ProbeAllowance},
+        sync_catalog::SyncCatalog,
+    },
 };
 
 #[derive(Deserialize)]
@@ -28,12 +34,14 @@ use crate::{
 struct File {
     clusters: Option<BTreeMap<Checked<Name>, Option<ClusterEntry>>>,
     sync_catalog: Option<sync_catalog::Section>,
+    advertised_checks: Option<advertised_checks::Section>,
 }
 
 #[derive(Debug, Default)]
 pub struct Config {
     pub clusters: BTreeMap<String, ClusterEntry>,
     pub sync_catalog: SyncCatalog,
+    pub advertised_checks: Vec<ProbeAllowance>,
 }
 
 /// How to reach one cluster. The flags fill one in too.
@@ -109,7 +117,11 @@ fn parse(text: &str, folder: &Path) -> Result<Config, String> {
         paths.into_iter().flatten().for_each(|path| *path = folder.join(&path));
         clusters.insert(name, entry);
     }
-    Ok(Config { clusters, sync_catalog: file.sync_catalog.unwrap_or_default().into() })
+    Ok(Config {
+        clusters,
+        sync_catalog: file.sync_catalog.unwrap_or_default().into(),
+        advertised_checks: file.advertised_checks.unwrap_or_default().into(),
+    })
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -150,23 +162,13 @@ fn allowances<'de, D: Deserializer<'de>>(
         namespaces: Globs,
         services: Globs,
     }
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "write a glob such as \"shop-*\", or a list of them")]
-    enum Globs {
-        One(String),
-        Many(Vec<String>),
-    }
-    let globs = |globs| match globs {
-        Globs::One(glob) => vec![WildMatch::new(&glob)],
-        Globs::Many(globs) => globs.iter().map(|glob| WildMatch::new(glob)).collect(),
-    };
     let rules = Option::<Vec<Rule>>::deserialize(deserializer)?.unwrap_or_default();
     Ok(Some(
         rules
             .into_iter()
             .map(|rule| Allowance {
-                namespaces: globs(rule.namespaces),
-                services: globs(rule.services),
+                namespaces: rule.namespaces.into(),
+                services: rule.services.into(),
             })
             .collect(),
     ))

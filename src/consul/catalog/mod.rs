@@ -3,6 +3,7 @@
 //! Instances sit on synthetic nodes, one for each Kubernetes node and owner. The catalog only
 //! stores: nothing in it probes, expires or follows an alias.
 
+mod named_node;
 mod nodes;
 mod pace;
 mod reads;
@@ -11,8 +12,12 @@ mod writes;
 
 use futures::{FutureExt, future::BoxFuture};
 
-pub use self::state::{Catalog, node_prefix};
 use self::writes::InstanceWriter;
+pub use self::{
+    named_node::NamedNode,
+    nodes::remove_if_provably_empty,
+    state::{Catalog, node_prefix},
+};
 use crate::{
     model::{
         instance::ServiceId,

@@ -97,6 +97,17 @@ impl Catalog {
     }
 }
 
+/// A node is empty only to a token that reads every service.
+pub async fn remove_if_provably_empty(
+    client: &ConsulClient<'_>,
+    node: &str,
+) -> Result<(), Problem> {
+    if may(client, Right::ReadService(ANY_SERVICE)).await? {
+        remove_if_empty(client, node).await?;
+    }
+    Ok(())
+}
+
 async fn remove_if_empty(client: &ConsulClient<'_>, node: &str) -> Result<(), Error> {
     if let Found::Synthetic { on_it, is_filtered: false } = look(client, node, None).await?
         && on_it.is_empty()

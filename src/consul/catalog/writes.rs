@@ -15,6 +15,7 @@ use crate::{
                 rows::AGENT_CHECK,
             },
         },
+        selector::TokenSelector,
         translate,
     },
     model::{
@@ -91,8 +92,6 @@ impl InstanceWriter<'_> {
         }
     }
 
-    /// Tries the controller's token, and then each that could be the pod's, so that no revoked
-    /// token or deleted account keeps a dead pod in Consul.
     pub async fn deregister(&self) -> Result<Written, Problem> {
         let selector = &self.catalog.selector;
         let controller = selector.as_controller().await?;
@@ -101,23 +100,7 @@ impl InstanceWriter<'_> {
             return Ok(Written::Missing);
         }
         self.catalog.memory().maybe_empty.insert(self.node.into());
-        let id = self.id.to_string();
-        let removal = catalog::deregister_service(self.node, non_empty("ServiceID", &id)?);
-        let is_forbidden = |outcome: &Result<_, Error>| {
-            outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Forbidden)
-        };
-        let mut outcome = controller.put(&removal).await;
-        let Some(logins) = selector.workload_logins() else { return Ok(outcome?.into()) };
-        let held = logins.workload_tokens().remove(self.origin.namespace());
-        for token in held.into_iter().flatten() {
-            if is_forbidden(&outcome) {
-                outcome = controller.with_token(Some(token)).put(&removal).await;
-            }
-        }
-        if is_forbidden(&outcome) && self.origin.service_account().is_some() {
-            return self.put_as_owner(&removal).await;
-        }
-        Ok(outcome?.into())
+        remove_service(selector, self.node, self.id, self.origin).await
     }
 
     /// A check is replaced as a whole, so its notes are read first.
@@ -169,6 +152,7 @@ impl InstanceWriter<'_> {
             service_id: self.id.to_string(),
             id: self.id.check(name),
             name,
+            kind: None,
             notes: notes.unwrap_or_default(),
             status: result.status.into(),
             output: &result.output,
@@ -176,8 +160,39 @@ impl InstanceWriter<'_> {
     }
 }
 
+/// Tries the controller's token, and then each that could be the pod's, so that no revoked token or
+/// deleted account keeps a dead pod in Consul.
+pub async fn remove_service(
+    selector: &TokenSelector,
+    node: &str,
+    id: &ServiceId,
+    origin: &Origin,
+) -> Result<Written, Problem> {
+    let controller = selector.as_controller().await?;
+    let id = id.to_string();
+    let removal = catalog::deregister_service(node, non_empty("ServiceID", &id)?);
+    let is_forbidden = |outcome: &Result<_, Error>| {
+        outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Forbidden)
+    };
+    let mut outcome = controller.put(&removal).await;
+    let Some(logins) = selector.workload_logins() else { return Ok(outcome?.into()) };
+    let held = logins.workload_tokens().remove(origin.namespace());
+    for token in held.into_iter().flatten() {
+        if is_forbidden(&outcome) {
+            outcome = controller.with_token(Some(token)).put(&removal).await;
+        }
+    }
+    if is_forbidden(&outcome) && origin.service_account().is_some() {
+        let removal = &removal;
+        return selector
+            .attempt(Some(origin), |client| async move { Ok(client.put(removal).await?.into()) })
+            .await;
+    }
+    Ok(outcome?.into())
+}
+
 /// Refuses to remove something by an empty ID, because Consul would remove the whole node.
-fn non_empty<'a>(field: &str, id: &'a str) -> Result<&'a str, Problem> {
+pub fn non_empty<'a>(field: &str, id: &'a str) -> Result<&'a str, Problem> {
     if id.is_empty() {
         return Err(Reason::ConsulError.because(format!("Consul lists an empty {field}")));
     }

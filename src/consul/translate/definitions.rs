@@ -6,14 +6,17 @@ use crate::{
     api::GoDuration,
     consul::client::endpoints::{
         definitions::{
-            CheckDefinition, CheckKind, CheckTls, ConnectDefinition, ProxyDefinition, Schedule,
-            ServiceDefinition, ServiceWeights, TaggedAddress, UpstreamDefinition, UpstreamType,
+            CheckDefinition, CheckKind, CheckTls, ConnectDefinition, PortDefinition,
+            ProxyDefinition, Schedule, ServiceDefinition, ServiceWeights, TaggedAddress,
+            UpstreamDefinition, UpstreamType,
         },
         rows::{CONNECT_PROXY, CheckStatus},
     },
     model::{
         health::Status,
-        instance::{Check, Mesh, Probe, Proxy, Service, ServiceId, TlsOptions, Upstream},
+        instance::{
+            Check, EXTERNAL_SOURCE, Mesh, Probe, Proxy, Service, ServiceId, TlsOptions, Upstream,
+        },
     },
 };
 
@@ -29,6 +32,7 @@ pub fn service_definition(service: &Service) -> ServiceDefinition<'_> {
         weights,
         tag_override,
         mesh,
+        ports,
     } = service;
     let tagged_addresses = tagged_addresses
         .iter()
@@ -43,7 +47,11 @@ pub fn service_definition(service: &Service) -> ServiceDefinition<'_> {
         address,
         port: *port,
         tags,
-        meta: meta.iter().collect(),
+        ports: (ports.iter().enumerate())
+            .map(|(n, it)| PortDefinition { name: &it.name, port: it.port, default: n == 0 })
+            .collect(),
+        // A pair of the user's own comes later, and so wins.
+        meta: [EXTERNAL_SOURCE].into_iter().chain(meta.iter()).collect(),
         tagged_addresses: tagged_addresses.collect(),
         weights: ServiceWeights { passing: weights.passing, warning: weights.warning },
         enable_tag_override: *tag_override,

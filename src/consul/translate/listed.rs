@@ -8,7 +8,7 @@ use crate::{
     },
     model::{
         health::Status,
-        instance::{Endpoint, Kind, Mesh, Proxy, Service, ServiceId, Upstream},
+        instance::{Endpoint, Kind, Mesh, NamedPort, Proxy, Service, ServiceId, Upstream},
         registry::{ListedCheck, ObservedCheck, Snapshot},
     },
 };
@@ -39,7 +39,8 @@ impl From<AgentService> for Service {
             id: listed.id.as_str().into(),
             name: listed.service,
             address: listed.address,
-            port: port(listed.port),
+            // Consul may repeat the default one of several ports here.
+            port: port(listed.port).filter(|_| listed.ports.as_ref().is_none_or(Vec::is_empty)),
             tags: listed.tags.unwrap_or_default(),
             meta: listed.meta.into_iter().flatten().collect(),
             tagged_addresses: listed
@@ -57,6 +58,9 @@ impl From<AgentService> for Service {
                 .unwrap_or_default(),
             tag_override: listed.enable_tag_override,
             mesh,
+            ports: (listed.ports.into_iter().flatten())
+                .map(|it| NamedPort { name: it.name, port: port(it.port).unwrap_or(0) })
+                .collect(),
         }
     }
 }

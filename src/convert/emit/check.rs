@@ -122,6 +122,7 @@ fn spec(
     let threshold = |count| field::count(cx, count).map(|it| it.map_or(0, |count| count.value));
     let failures_before_critical = threshold(&check.failures_before_critical)?;
     let mut spec = api::Check {
+        target: api::CheckTarget::Pod,
         name,
         interval: period(cx, check.at, &check.interval, GoDuration::seconds(10))?,
         timeout: period(cx, check.at, &check.timeout, GoDuration::seconds(5))?,

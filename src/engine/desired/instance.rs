@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::plan::Salvage;
 use crate::model::{
+    health::{CheckResult, Status},
     instance::{Instance, ServiceId},
     origin::Origin,
     pod::Pod,
@@ -19,8 +20,48 @@ pub struct DesiredInstance {
     /// Unset if its source does not lead to any registry.
     pub registry: Option<RegistryKey>,
     pub plan: Plan,
-    /// What its `pod-ready` check shows.
-    pub is_ready: bool,
+    pub path: Path,
+    /// What its `pod-ready` check shows, if it can have one.
+    pub readiness: Option<Readiness>,
+}
+
+/// How a client gets from the advertised address to the pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Path {
+    Direct,
+    /// The spec advertises a port on the node that is not the pod's own, which is taken for a node port.
+    TypedNodePort,
+    NodePort,
+    Balancer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readiness {
+    Pod(bool),
+    /// The pod has only just turned Ready, and its path goes through kube-proxy.
+    Settling,
+    /// That of a synced Service's endpoint.
+    Endpoint(bool),
+}
+
+impl Path {
+    /// Whether only a pod that is Ready gets traffic, and gets it whatever Consul says.
+    pub fn is_proxied(self) -> bool {
+        self != Self::Direct
+    }
+}
+
+impl Readiness {
+    /// An endpoint's has the words of consul-k8s, so that adopting its check changes nothing.
+    pub fn result(self) -> CheckResult {
+        match self {
+            Self::Pod(true) => Status::Passing.saying("the pod is Ready"),
+            Self::Pod(false) => Status::Critical.saying("the pod is not Ready"),
+            Self::Settling => Status::Critical.saying("the pod is waiting for kube-proxy"),
+            Self::Endpoint(true) => Status::Passing.saying("Kubernetes health checks passing"),
+            Self::Endpoint(false) => Status::Critical.saying("Kubernetes health checks failing"),
+        }
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -28,6 +69,7 @@ pub enum Plan {
     Built(Arc<Instance>),
     /// It cannot be built, so whatever the registry has stays there.
     Broken(Problem, Arc<Salvage>),
+    /// It has no address yet, so whatever the registry has stays there.
     AwaitingIp,
     /// A restart has taken its pod out of service.
     Withdrawn,
@@ -44,6 +86,15 @@ pub struct InstanceChange {
 impl DesiredInstance {
     pub fn built(&self) -> Option<&Arc<Instance>> {
         if let Plan::Built(instance) = &self.plan { Some(instance) } else { None }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        matches!(self.readiness, Some(Readiness::Pod(true) | Readiness::Endpoint(true)))
+    }
+
+    /// Whether only the gate can take the pod out of service, so that it must shut on a failure.
+    pub fn gate_follows_checks(&self) -> bool {
+        self.routes_by_gate() || self.path == Path::NodePort
     }
 
     pub fn routes_by_gate(&self) -> bool {

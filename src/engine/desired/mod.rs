@@ -1,16 +1,19 @@
 //! Works out which instances should exist, and in which registry.
 //!
 //! ```text
-//! a source, such as a registration ─▶ plan ─▶ store ─▶ InstanceChange
+//! a registration, its balancer or a Service ─▶ plan ─▶ store ─▶ InstanceChange
 //! ```
 //!
 //! Each kind of source has a file, which says what that kind asks for. The store, and the components
 //! that read it, do not know one kind from another.
 
+mod balancer;
 mod instance;
 mod plan;
 mod registration;
+mod settling;
 mod store;
+mod synced;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -20,8 +23,9 @@ use std::{
 #[cfg(test)]
 pub use self::plan::{Inputs, Planned, plan};
 pub use self::{
-    instance::{DesiredInstance, InstanceChange, Plan},
+    instance::{DesiredInstance, InstanceChange, Path, Plan, Readiness},
     plan::Salvage,
+    synced::SyncedServices,
 };
 use self::{
     registration::{Constraints, Match},
@@ -29,18 +33,20 @@ use self::{
 };
 use super::{cache::Replaced, context::Context, io::LiveObjects};
 use crate::model::{
-    instance::ServiceId,
+    instance::{Service, ServiceId},
     key::Key,
     origin::{Origin, Source},
     pod::{Node, Pod, PodPhase},
     problem::Problem,
     registry_key::RegistryKey,
+    time::Timestamp,
 };
 
 #[derive(Default)]
 pub struct DesiredInstances {
     store: Store,
     constraints: Constraints,
+    synced: SyncedServices,
 }
 
 /// Takes a pod out of service for a restart, or puts it back.
@@ -97,14 +103,67 @@ impl DesiredInstances {
         origin.pod_uid().is_some_and(|uid| self.constraints.withdrawn.contains(uid))
     }
 
-    pub fn on_pod(&mut self, context: &Context, pod: &Key) -> Vec<InstanceChange> {
-        self.plan_pods(context, [pod])
+    pub fn synced(&self) -> &SyncedServices {
+        &self.synced
+    }
+
+    /// When [`Self::on_time`] is next needed.
+    pub fn poll_timeout(&self) -> Option<Timestamp> {
+        self.constraints.settling.poll_timeout()
+    }
+
+    pub fn on_time(&mut self, context: &Context) -> Vec<InstanceChange> {
+        let settled = self.constraints.settling.take_settled(context.now);
+        self.plan_pods(context, &settled)
+    }
+
+    pub fn on_pod(
+        &mut self,
+        context: &Context,
+        key: &Key,
+        old: Option<&Pod>,
+    ) -> Vec<InstanceChange> {
+        let pod = old.and_then(|old| context.cache.pod(key, &old.uid));
+        if !pod.is_some_and(|pod| pod.ready) {
+            self.constraints.settling.forget(key);
+        } else if old.is_some_and(|old| !old.ready) {
+            self.constraints.settling.begin(key, context.now);
+        }
+        let changes = self.plan_pods(context, [key]);
+        let is_proxied =
+            |it: &InstanceChange| self.get(&it.id).is_some_and(|it| it.path.is_proxied());
+        if !changes.iter().any(is_proxied) {
+            self.constraints.settling.forget(key);
+        }
+        changes
     }
 
     pub fn on_nodes(&mut self, context: &Context, nodes: &[Replaced<Node>]) -> Vec<InstanceChange> {
         let names: BTreeSet<_> = nodes.iter().map(|(key, _)| &key.name).collect();
         let pods = context.cache.pods.all().filter(|pod| names.contains(&pod.node));
-        self.plan_pods(context, pods.map(|pod| &pod.key))
+        let mut changes = self.plan_pods(context, pods.map(|pod| &pod.key));
+        changes.extend(self.on_services(context, synced::on_nodes(&context.cache)));
+        changes
+    }
+
+    /// Plans these Services anew, for the catalog sync.
+    pub fn on_services<'a>(
+        &mut self,
+        context: &Context,
+        keys: impl IntoIterator<Item = &'a Key>,
+    ) -> Vec<InstanceChange> {
+        let mut changes = Vec::new();
+        for key in keys {
+            self.synced.on_service(context, key, &mut self.store, &mut changes);
+        }
+        changes
+    }
+
+    /// Takes in the first list of a synthetic node, before anything is written to it.
+    pub fn on_first_list(&mut self, context: &Context, listed: &[Service]) -> Vec<InstanceChange> {
+        let mut changes = Vec::new();
+        self.synced.recall(context, listed, &mut self.store, &mut changes);
+        changes
     }
 
     pub fn on_registration(&mut self, context: &Context, key: &Key) -> Vec<InstanceChange> {
@@ -128,6 +187,7 @@ impl DesiredInstances {
                 changes.push(InstanceChange { id: origin.service_id(), origin, was_in });
             }
         }
+        balancer::plan(context, key, &mut self.store, &mut changes);
         changes
     }
 
@@ -138,7 +198,7 @@ impl DesiredInstances {
         } else {
             self.constraints.withdrawn.remove(&uid);
         }
-        self.on_pod(context, &pod)
+        self.plan_pods(context, [&pod])
     }
 
     /// Sets the registries to which no instance may move yet, each with its reason.
@@ -186,7 +246,11 @@ impl DesiredInstances {
         let mut changes = Vec::new();
         for pod in pods {
             for registration in context.cache.registrations.within(&pod.namespace) {
-                self.plan_pod(context, &registration.meta.key, pod, &mut changes);
+                let (key, before) = (&registration.meta.key, changes.len());
+                self.plan_pod(context, key, pod, &mut changes);
+                if changes.len() > before && registration.service_ref().is_some() {
+                    balancer::plan(context, key, &mut self.store, &mut changes);
+                }
             }
         }
         changes
@@ -209,54 +273,15 @@ impl DesiredInstances {
 }
 
 /// Whether the API server's own objects still ask for an instance that the cache does not.
-pub fn is_still_wanted(id: &ServiceId, origin: &Origin, live: &LiveObjects) -> bool {
+pub fn is_still_wanted(
+    context: &Context,
+    id: &ServiceId,
+    origin: &Origin,
+    live: &LiveObjects,
+) -> bool {
     match origin.source {
         Source::Registration(_) => registration::is_still_wanted(id, origin, live),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::{store::Wanted, *};
-    use crate::{
-        engine::{
-            cache::Cache,
-            io::{Effect, Effects},
-            sync::Registries,
-        },
-        model::registry::{Inventory, Snapshot, Write},
-        testing::fixtures::{at, instance, pod, settings},
-    };
-
-    #[test]
-    fn an_instance_with_no_pod_is_registered_like_any_other() {
-        let (settings, key) = settings(&[("default", "agent")]);
-        let context = Context { settings, cache: Cache::default(), pause: None, now: at(0.0) };
-        let origin = Origin { source: Source::Registration(Key::new("shop", "db")), pod: None };
-        let mut built = instance(&pod("any"), json!({})).unwrap();
-        built.service.id = origin.service_id();
-        let service = DesiredInstance {
-            origin: origin.clone().into(),
-            pod: None,
-            registry: Some(key.clone()),
-            plan: Plan::Built(built.into()),
-            is_ready: true,
-        };
-        let (mut desired, mut changes) = (DesiredInstances::default(), Vec::new());
-        let wanted = Wanted { id: origin.service_id(), service, sidecar: None };
-        desired.store.put(&origin.source, "db", Some(wanted), &mut changes);
-
-        let (mut registries, mut effects) =
-            (Registries::new(&context, [].into()), Effects::default());
-        registries.on_desired(&context, &desired, &changes[0]);
-        registries.call(&context, &mut effects);
-        let empty = Snapshot { inventory: Some(Inventory::default()), ..Snapshot::default() };
-        registries.on_read(&key, Ok(empty), context.now);
-        registries.call(&context, &mut effects);
-
-        let is_registration = |effect: &Effect| matches!(effect, Effect::Write(_, id, _, Write::Register(_)) if *id == "db".into());
-        assert!(effects.take().iter().any(is_registration));
+        Source::Balancer(_) => balancer::is_still_wanted(id, live),
+        Source::Service(_) => synced::is_still_wanted(context, id, live),
     }
 }

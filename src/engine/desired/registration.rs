@@ -6,18 +6,20 @@ use std::{
 };
 
 use super::{
-    instance::{DesiredInstance, Plan},
+    instance::{DesiredInstance, Path, Plan, Readiness},
     plan::{Inputs, Planned, Salvage, plan, salvage},
+    settling::Settling,
     store::{Store, Wanted},
 };
 use crate::{
+    api::{AddressMode, ServiceRegistrationSpec},
     engine::{context::Context, io::LiveObjects},
     model::{
-        instance::ServiceId,
+        instance::{Service, ServiceId},
         origin::Origin,
-        pod::{Node, Pod},
+        pod::{ContainerPort, Node, Pod},
         problem::{Problem, Reason},
-        registry_key::RegistryKey,
+        registry_key::{RegistryKey, RegistryTemplate},
         resource::Registration,
     },
 };
@@ -30,6 +32,7 @@ pub struct Constraints {
     /// Newly configured registries that have yet to answer. Until one does, its instances are
     /// looked after at their former address.
     pub refusals: BTreeMap<RegistryKey, Problem>,
+    pub settling: Settling,
 }
 
 /// One pod under one registration that matches it.
@@ -73,12 +76,20 @@ impl Match<'_> {
                 }
             }
         };
+        let path = self.path(&service, store.get(&id));
+        let is_ready = self.pod.is_ready(self.node().ok());
+        let readiness = match (is_ready, self.pod.ready) {
+            _ if !path.is_proxied() => Readiness::Pod(is_ready),
+            (true, true) if constraints.settling.contains(&self.pod.key) => Readiness::Settling,
+            (is_ready, gates_are_open) => Readiness::Pod(is_ready && gates_are_open),
+        };
         let desired = |plan| DesiredInstance {
             origin: origin.clone(),
             pod: Some(self.pod.clone()),
             registry: registry.clone(),
             plan,
-            is_ready: self.pod.is_ready(self.node().ok()),
+            path,
+            readiness: Some(readiness),
         };
         Wanted { id, service: desired(service), sidecar: sidecar.map(desired) }
     }
@@ -86,7 +97,10 @@ impl Match<'_> {
     /// The registry that the spec leads to.
     pub fn registry(&self) -> Result<RegistryKey, Problem> {
         let spec = self.registration.spec.as_ref().map_err(Problem::clone)?;
-        let template = &self.context.settings.destination(spec)?.address;
+        let template = match &self.context.settings.destination(spec)?.address {
+            _ if spec.address_mode == AddressMode::LoadBalancer => &RegistryTemplate::gate(),
+            address => address,
+        };
         if let Some(registry) = template.fixed() {
             return Ok(registry);
         }
@@ -102,7 +116,7 @@ impl Match<'_> {
         constraints: &Constraints,
     ) -> Result<(RegistryKey, Planned), Problem> {
         let (settings, pod) = (&self.context.settings, self.pod);
-        let spec = self.registration.spec.as_ref().map_err(Problem::clone)?;
+        let spec = self.registration.usable_spec()?;
         if !self.registration.has_finalizer() {
             return Err(Reason::Registering.because("waiting for the registration's finalizer"));
         }
@@ -110,19 +124,60 @@ impl Match<'_> {
         if let Some(problem) = constraints.refusals.get(&registry) {
             return Err(problem.clone());
         }
-        let Planned { instance, sidecar } =
-            plan(&Inputs { owner: &settings.owner, origin, spec, pod, node: self.node()? })?;
-        settings.destination(spec)?.permit(&pod.key.namespace, &instance.service.name)?;
+        let Planned { instance, sidecar } = plan(&self.inputs(origin, spec)?)?;
+        let permitted =
+            settings.destination(spec)?.permit(&pod.key.namespace, &instance.service.name);
+        permitted.map_err(|problem| problem.at("spec.name"))?;
         let instance = instance.bound_for(registry.kind);
         let sidecar = sidecar.map(|sidecar| sidecar.bound_for(registry.kind));
         Ok((registry, Planned { instance, sidecar }))
     }
 
     fn salvage(&self, origin: &Origin, id: &ServiceId, registry: &RegistryKey) -> Option<Salvage> {
-        let (spec, node) = (self.registration.spec.as_ref().ok()?, self.node().ok()?);
-        let inputs =
-            Inputs { owner: &self.context.settings.owner, origin, spec, pod: self.pod, node };
+        let inputs = self.inputs(origin, self.registration.spec.as_ref().ok()?).ok()?;
         Some(salvage(&inputs, id, registry.kind))
+    }
+
+    fn inputs<'a>(
+        &'a self,
+        origin: &'a Origin,
+        spec: &'a ServiceRegistrationSpec,
+    ) -> Result<Inputs<'a>, Problem> {
+        let settings = &self.context.settings;
+        Ok(Inputs {
+            owner: &settings.owner,
+            origin,
+            spec,
+            pod: self.pod,
+            node: self.node()?,
+            service: self.registration.binding.bound(),
+            may_probe: &settings.advertised_checks,
+        })
+    }
+
+    /// An instance that cannot be built keeps the path that it had.
+    fn path(&self, plan: &Plan, old: Option<&DesiredInstance>) -> Path {
+        let spec = self.registration.spec.as_ref().ok();
+        match (spec.map(|spec| (spec.address_mode, spec.advertised_port)), plan, old) {
+            (_, Plan::Broken(..) | Plan::Withdrawn, Some(old)) => old.path,
+            (Some((AddressMode::NodePort, _)), ..) => Path::NodePort,
+            (Some((AddressMode::LoadBalancer, _)), ..) => Path::Balancer,
+            (Some((_, Some(_))), Plan::Built(built), _) if self.is_on_node_port(&built.service) => {
+                Path::TypedNodePort
+            }
+            _ => Path::Direct,
+        }
+    }
+
+    fn is_on_node_port(&self, Service { address, port, .. }: &Service) -> bool {
+        let is_its_node = |node: &Node| {
+            *address == node.name || address.parse().is_ok_and(|ip| node.ips.contains(&ip))
+        };
+        let pod = self.pod;
+        let is_the_pods = |it: &ContainerPort| {
+            it.on_host == *port || (pod.host_network && Some(it.number) == *port)
+        };
+        self.node().is_ok_and(is_its_node) && !pod.ports().any(is_the_pods)
     }
 
     fn node(&self) -> Result<&Node, Problem> {

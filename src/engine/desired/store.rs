@@ -79,7 +79,8 @@ impl Store {
         id
     }
 
-    fn set(
+    /// Replaces one instance, for a source that keeps its own list of them.
+    pub fn set(
         &mut self,
         id: ServiceId,
         new: Option<DesiredInstance>,

@@ -59,6 +59,8 @@ pub struct Poll<'a> {
     /// The result on show, if the agent is known to have got it by running the check.
     pub result: Option<&'a CheckResult>,
     pub is_node_ready: bool,
+    /// `pod-ready` fails only for our own gate, or while it waits for kube-proxy.
+    pub is_held_back: bool,
 }
 
 impl CheckState {
@@ -136,9 +138,10 @@ impl CheckState {
             Silence::Since(since) if now <= since + check.period() => Silence::Since(since),
             Silence::Since(_) | Silence::Overdue => Silence::Overdue,
         };
-        // A node that is not ready makes its pods unready, whatever their health.
-        let is_nodes_fault = check.probe == Probe::PodReady && !poll.is_node_ready;
-        let is_excused = is_nodes_fault || !is_up(pod, check);
+        // A node that is not ready makes its pods unready, whatever their health. So can we.
+        let is_anothers_doing =
+            check.probe == Probe::PodReady && (!poll.is_node_ready || poll.is_held_back);
+        let is_excused = is_anothers_doing || !is_up(pod, check);
         let is_passing = poll.shown.is_some_and(|shown| shown.result.status == Status::Passing);
         self.leftover = match self.leftover {
             _ if is_passing => Leftover::No,
@@ -151,7 +154,7 @@ impl CheckState {
             Leftover::Until(end) if now < end => Leftover::Until(end),
             Leftover::Until(_) | Leftover::No => Leftover::No,
         };
-        if is_nodes_fault {
+        if is_anothers_doing {
             return self.tell(Observation::Reset);
         }
         let counts = !is_excused && matches!(self.leftover, Leftover::No);

@@ -4,6 +4,7 @@
 //! It follows the checks of the instance that the registry has accepted, and not those of the spec. So
 //! no script runs before its check exists, and none stops for an edit that Consul refused.
 
+mod balancers;
 mod check_state;
 mod finding;
 mod passes;
@@ -16,12 +17,12 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use litemap::LiteMap;
 
+use self::{balancers::Balancers, check_state::Poll, runners::Runners, tag_checks::TagChecks};
 pub use self::{
     check_state::CheckState,
     finding::{Evidence, Finding, Observation},
     thresholds::ThresholdState,
 };
-use self::{check_state::Poll, runners::Runners, tag_checks::TagChecks};
 use super::{
     context::Context,
     desired::{DesiredInstance, DesiredInstances, Plan},
@@ -32,6 +33,7 @@ use crate::model::{
     check_task::{Outcome, RunnerId},
     health::{CheckResult, Status},
     instance::{Check, Instance, Probe, ServiceId},
+    origin::Origin,
     pod::Run,
     problem::Problem,
     registry::StatusSource,
@@ -43,6 +45,7 @@ use crate::model::{
 pub struct Health {
     instances: BTreeMap<ServiceId, Followed>,
     tag_checks: TagChecks,
+    balancers: Balancers,
     runners: Runners,
     states_begun: u64,
 }
@@ -86,10 +89,11 @@ impl Health {
         context: &Context,
         desired: &DesiredInstances,
         registries: &Registries,
-        id: &ServiceId,
+        (id, origin): (&ServiceId, &Origin),
         effects: &mut Effects,
     ) -> Vec<Finding> {
-        let (desired, mut findings) = (desired.get(id), Vec::new());
+        let mut findings = self.balancers.follow(desired, registries, id, origin);
+        let desired = desired.get(id).filter(|it| it.pod.is_some());
         let (old_instance, mut old_checks) = self
             .instances
             .remove(id)
@@ -214,6 +218,8 @@ impl Health {
                     shown: entry.reading(&check.name),
                     result: registry.evidence(entry, check),
                     is_node_ready: pod.is_some_and(|pod| context.cache.is_node_ready(&pod.node)),
+                    is_held_back: !desired.is_ready()
+                        && pod.is_some_and(|pod| pod.is_ready(context.cache.node(&pod.node))),
                 };
                 let was_silent = state.is_silent();
                 let observation = state.on_poll(check, pod, &poll, context.now);

@@ -12,7 +12,6 @@ use crate::{
         health::Status,
         instance::{Check, Kind, Probe, ServiceId},
         key::Key,
-        origin::Source,
         problem::{Problem, Reason},
         time::Timestamp,
     },
@@ -30,7 +29,13 @@ pub struct Assessment {
 /// `before` is what the last assessment accepted. Gives nothing while one of the pod's registries has
 /// yet to be heard from.
 pub fn assess(state: &State, pod: &Key, before: &Accepted) -> Option<Assessment> {
-    let mut instances = state.desired.of_pod(&state.context, pod).peekable();
+    // A registration that cannot say which pods it selects must not hold the gates of them all.
+    let is_selected = |(id, instance): &(&ServiceId, &DesiredInstance)| {
+        let registration = state.context.cache.registrations.get(instance.origin.source.key());
+        registration.is_some_and(|it| it.selector.is_some())
+            || state.registries.entry_of(id, instance).is_some_and(|(_, entry)| entry.is_listed())
+    };
+    let mut instances = state.desired.of_pod(&state.context, pod).filter(is_selected).peekable();
     let mut assessment = Assessment::default();
     if instances.peek().is_none() {
         let what = "waiting for a ServiceRegistration that selects this pod";
@@ -58,7 +63,7 @@ impl Assessment {
     ) {
         let obstacle = match (&instance.plan, place) {
             (Plan::Broken(problem, _), _) => Some(problem.message.clone()),
-            (Plan::Withdrawn, _) if instance.routes_by_gate() => {
+            (Plan::Withdrawn, _) if instance.gate_follows_checks() => {
                 return self.waits.push(Wait::Restart);
             }
             (Plan::Withdrawn, _) => Some("the pod is being restarted".into()),
@@ -74,7 +79,7 @@ impl Assessment {
                 Some(entry.problem().map_or("being registered".into(), |problem| problem.message))
             }
         };
-        let Source::Registration(Key { name, .. }) = &instance.origin.source;
+        let name = &instance.origin.source.key().name;
         self.waits.extend(obstacle.map(|why| {
             Wait::Registration(format!("waiting for ServiceRegistration {name}: {why}"))
         }));
@@ -97,14 +102,19 @@ impl Assessment {
         if !registry.is_readable(context.now) || !entry.is_listed() {
             return;
         }
-        let Source::Registration(key) = &instance.origin.source;
+        let key = instance.origin.source.key();
         let spec = context.cache.registrations.get(key).and_then(|it| it.spec.as_ref().ok());
         let ReadinessGate { mode, min_healthy_time } =
             spec.map(|spec| spec.readiness_gate).unwrap_or_default();
-        let mode = if instance.routes_by_gate() { GateMode::Always } else { mode };
+        let mode = if instance.gate_follows_checks() { GateMode::Always } else { mode };
 
-        let mut checks: Vec<_> =
-            built.checks.iter().filter(|it| !matches!(it.probe, Probe::Alias { .. })).collect();
+        // Behind kube-proxy, `pod-ready` and the advertised address both wait for the gate.
+        let is_awaited = |check: &&Check| match check.probe {
+            Probe::Alias { .. } => false,
+            Probe::PodReady => !instance.path.is_proxied(),
+            _ => check.own_probe.is_none(),
+        };
+        let mut checks: Vec<_> = built.checks.iter().filter(is_awaited).collect();
         checks.sort_by_key(|check| &check.name);
         for check in checks {
             let objection = objection(registry, entry, check).or_else(|| {

@@ -11,6 +11,7 @@ mod gates;
 mod policies;
 mod registrations;
 mod remarks;
+mod services;
 mod shared_names;
 mod summary;
 mod write_queue;
@@ -18,8 +19,8 @@ mod write_queue;
 use std::{collections::BTreeMap, time::Duration};
 
 use self::{
-    conditions::Troubles, gates::Gates, registrations::Registrations, shared_names::SharedNames,
-    write_queue::WriteQueue,
+    conditions::Troubles, gates::Gates, registrations::Registrations, services::Services,
+    shared_names::SharedNames, write_queue::WriteQueue,
 };
 use super::{
     context::Context,
@@ -30,7 +31,7 @@ use super::{
 };
 use crate::model::{
     key::Key,
-    origin::{Origin, Source},
+    origin::Origin,
     problem::Reason,
     registry_key::RegistryKey,
     resource::{Policy, Registration},
@@ -44,6 +45,7 @@ pub struct Report {
     queue: WriteQueue,
     gates: Gates,
     registrations: Registrations,
+    services: Services,
     shared_names: SharedNames,
     troubles: Troubles,
     /// Why each policy's due pods wait, for the gauges.
@@ -59,6 +61,7 @@ impl Report {
             queue: WriteQueue::default(),
             gates,
             registrations: Registrations::default(),
+            services: Services::default(),
             shared_names: SharedNames::default(),
             troubles: Troubles::inherited(&context.cache),
             holds: BTreeMap::new(),
@@ -96,20 +99,28 @@ impl Report {
         self.forget_if_gone(context, SubjectKind::Policy, key);
     }
 
+    pub fn on_services(&mut self) {
+        self.services.note();
+    }
+
     pub fn on_desired(&mut self) {
         self.shared_names.on_desired();
     }
 
     pub fn on_instance(&mut self, context: &Context, origin: &Origin) {
-        let Source::Registration(registration) = &origin.source;
-        self.registrations.note(registration);
+        match origin.source.registration() {
+            Some(registration) => self.registrations.note(registration),
+            None => self.services.note(),
+        }
         if let Some(pod) = &origin.pod {
             self.gates.note(context, &pod.key);
         }
     }
 
     pub fn on_poll(&mut self, state: &State, registry: &RegistryKey) {
-        if let Some(registry) = state.registries.get(registry) {
+        if registry.node.is_some() {
+            self.services.note();
+        } else if let Some(registry) = state.registries.get(registry) {
             self.gates.on_poll(registry);
         }
     }
@@ -195,11 +206,12 @@ impl Report {
         if self.tick.take_if_due(state.context.now) {
             self.registrations.write(state, &mut self.queue, effects);
             self.shared_names.warn(state, effects);
+            self.services.write(state, effects);
             self.gates.on_tick();
             effects.push(Effect::Show(self.gauges(&state.context)));
         }
         self.gates.write(state, &mut self.queue, effects);
-        if self.registrations.has_stale() || self.gates.has_waiting() {
+        if self.registrations.has_stale() || self.gates.has_waiting() || self.services.has_news() {
             self.tick.set_by_next_tick(state.context.now);
         }
     }
@@ -221,7 +233,7 @@ impl Report {
     /// The totals of what the registrations' and the policies' statuses say.
     fn gauges(&self, context: &Context) -> Gauges {
         let held = self.holds.values().flatten().copied().collect();
-        let mut gauges = Gauges { held, ..Gauges::default() };
+        let mut gauges = Gauges { held, sync: self.services.gauges(), ..Gauges::default() };
         for Registration { status, .. } in context.cache.registrations.all().map(|it| &**it) {
             gauges.passing += status.passing;
             gauges.warning += status.warning;
@@ -239,6 +251,7 @@ impl Report {
             SubjectKind::Pod => cache.pods.get(key).is_some(),
             SubjectKind::Registration => cache.registrations.get(key).is_some(),
             SubjectKind::Policy => cache.policies.get(key).is_some(),
+            SubjectKind::Service => cache.services.get(key).is_some(),
         };
         if !exists {
             self.queue.forget(kind, key);

@@ -20,7 +20,6 @@ use crate::{
     },
     model::{
         key::Key,
-        origin::Source,
         problem::{Problem, Reason},
         resource::Registration,
         time::Timestamp,
@@ -87,8 +86,7 @@ impl Registrations {
             if !queue.is_open(KIND, &key, now) {
                 continue;
             }
-            let leftovers =
-                leftovers.remove(&Source::Registration(key.clone())).unwrap_or_default();
+            let leftovers = leftovers.remove(&key).unwrap_or_default();
             // After a write of the finalizer has failed, the status gets a turn to say so.
             if !queue.urgent_write_failed(KIND, &key)
                 && let Some(finalizers) = self.finalizers(state, registration, &leftovers, effects)
@@ -125,7 +123,7 @@ impl Registrations {
         registration: &Registration,
     ) -> bool {
         let key = &registration.meta.key;
-        let leftovers = || leftovers(state).remove(&Source::Registration(key.clone()));
+        let leftovers = || leftovers(state).remove(key);
         !self.stale.contains(key)
             && summarise(state, queue, registration).is_some_and(|summary| {
                 let leftovers = leftovers().unwrap_or_default();
@@ -181,7 +179,7 @@ fn status(
     remarks.sort_by_key(|(_, problem)| problem.reason);
 
     let unready = |reason: Reason, message| (false, reason.to_string(), message);
-    let ready = match (&registration.spec, blockers.first()) {
+    let ready = match (registration.usable_spec(), blockers.first()) {
         _ if meta.deleting => unready(
             Reason::Deregistering,
             format!("{remaining} instances have yet to leave Consul"),
@@ -192,10 +190,11 @@ fn status(
         _ if let Some(why) = context.cache.pods.forbidden(&meta.key.namespace) => {
             unready(Reason::PodsForbidden, why.into())
         }
-        (Err(problem), _) => unready(problem.reason, problem.message.clone()),
+        (Err(problem), _) => unready(problem.reason, problem.message),
         (Ok(spec), _) if let Err(problem) = context.settings.destination(spec) => {
             unready(problem.reason, problem.message)
         }
+        (_, Some((pod, problem))) if pod.is_empty() => unready(problem.reason, problem.to_string()),
         (_, Some((pod, problem))) => unready(problem.reason, format!("pod {pod}: {problem}")),
         _ if status.matched_pods == 0 => {
             (true, "NoMatchingPods".into(), "the selector matches no running pod".into())

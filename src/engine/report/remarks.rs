@@ -2,9 +2,9 @@
 
 use super::write_queue::WriteQueue;
 use crate::{
-    api::{GATE_CONDITION, POD_READY, SIDECAR_ALIAS},
+    api::{Check, CheckTarget, GATE_CONDITION, GateMode, POD_READY, SIDECAR_ALIAS},
     engine::{
-        desired::DesiredInstance,
+        desired::{DesiredInstance, Path, Readiness},
         health::Health,
         io::SubjectKind,
         state::State,
@@ -13,6 +13,7 @@ use crate::{
     model::{
         health::Status,
         instance::ServiceId,
+        pod::Pod,
         problem::{Problem, Reason},
         registry::StatusSource,
     },
@@ -27,7 +28,7 @@ pub fn remarks(
 ) -> Vec<Problem> {
     let mut remarks = about_registry(registry, entry);
     if let Some(built) = instance.built()
-        && !instance.routes_by_gate()
+        && (!instance.routes_by_gate() || instance.path == Path::Balancer)
         && id.parent().is_none()
         && built.service.name.contains('.')
     {
@@ -37,11 +38,7 @@ pub fn remarks(
         )));
     }
     if let Some(pod) = &instance.pod {
-        if instance.routes_by_gate() && pod.gate.is_none() {
-            remarks.push(Reason::GateMissing.because(format!(
-                "its checks cannot take it out of a Service; add readinessGates: [{{conditionType: {GATE_CONDITION}}}] to the pod template"
-            )));
-        }
+        remarks.extend(about_traffic(state, instance, pod));
         if let Some(why) = queue.failure(SubjectKind::Pod, &pod.key) {
             remarks.push(
                 Reason::GateNotWritten.because(format!("cannot set its readiness gate: {why}")),
@@ -50,6 +47,34 @@ pub fn remarks(
     }
     remarks.extend(about_checks(&state.health, id, instance, entry));
     remarks
+}
+
+/// Why a pod whose check fails would go on getting traffic.
+fn about_traffic(state: &State, instance: &DesiredInstance, pod: &Pod) -> Option<Problem> {
+    let registration = state.context.cache.registrations.get(instance.origin.source.key())?;
+    let spec = registration.spec.as_ref().ok();
+    let sets_health = |check: &Check| check.tags.is_none() && check.target == CheckTarget::Pod;
+    let has_checks = spec.is_some_and(|spec| spec.checks.iter().any(sets_health));
+    let needs_gate =
+        if instance.path.is_proxied() { has_checks } else { instance.routes_by_gate() };
+    if needs_gate && pod.gate.is_none() {
+        return Some(Reason::GateMissing.because(format!(
+            "its checks cannot take it out of a Service; add readinessGates: [{{conditionType: {GATE_CONDITION}}}] to the pod template"
+        )));
+    }
+    let (spec, is_typed) =
+        (spec.filter(|_| instance.path.is_proxied())?, instance.path == Path::TypedNodePort);
+    let why = if registration.binding.bound().is_some_and(|service| service.serves_unready) {
+        "its Service sends traffic to pods that are not Ready; remove publishNotReadyAddresses"
+    } else if is_typed && has_checks && spec.readiness_gate.mode != GateMode::Always {
+        "it keeps its share of the node port's traffic while a check fails; set readinessGate.mode: \
+         Always, or use serviceRef with addressMode: NodePort"
+    } else if is_typed && !spec.mirror_readiness {
+        "it can pass before its node port leads to it; set mirrorReadiness: true"
+    } else {
+        return None;
+    };
+    Some(Reason::TrafficNotGated.because(why))
 }
 
 fn about_registry(registry: &RegistryState, entry: &Entry) -> Vec<Problem> {
@@ -88,7 +113,8 @@ fn about_checks(
         let is_silent = health.check(id, name).is_some_and(|(_, state)| state.is_silent());
         remarks.push(match reading.source {
             _ if name == SIDECAR_ALIAS => continue,
-            _ if name == POD_READY && !instance.is_ready => failing("the pod is not Ready"),
+            _ if name == POD_READY && instance.readiness == Some(Readiness::Settling) => continue,
+            _ if name == POD_READY && !instance.is_ready() => failing("the pod is not Ready"),
             StatusSource::Result | StatusSource::Expired => failing(&reading.result.output),
             StatusSource::Initial if name != POD_READY && is_silent => Reason::CheckSilent.because(format!(
                 "check {name} is {status} with no output, which restarts nothing; is discard_check_output set in Consul?"

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     engine::{io::Effects, state::State},
-    model::{key::Key, origin::Source},
+    model::key::Key,
 };
 
 #[derive(Default)]
@@ -33,8 +33,8 @@ impl SharedNames {
             if let Some((built, registry)) = instance.built().zip(instance.registry.as_ref())
                 && id.parent().is_none()
                 && !instance.routes_by_gate()
+                && let Some(key) = instance.origin.source.registration()
             {
-                let Source::Registration(key) = &instance.origin.source;
                 users.entry((&registry.cluster, &built.service.name)).or_default().insert(key);
             }
         }

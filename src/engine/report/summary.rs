@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{remarks::remarks, write_queue::WriteQueue};
 use crate::{
-    api::ServiceRegistrationStatus,
+    api::{AddressMode, ServiceRegistrationSpec, ServiceRegistrationStatus},
     engine::{
         desired::{DesiredInstance, Plan},
         state::State,
@@ -12,6 +12,7 @@ use crate::{
     },
     model::{
         health::Status,
+        key::Key,
         origin::Source,
         problem::{Problem, Reason},
         resource::Registration,
@@ -38,6 +39,7 @@ pub fn summarise(
     registration: &Registration,
 ) -> Option<Summary> {
     let mut summary = Summary::default();
+    let is_advertised = summary.add_balancer(state, registration)?;
     for (pod, id) in state.desired.of_source(&Source::Registration(registration.meta.key.clone())) {
         let parts: Vec<_> = (state.desired.parts(id))
             .map(|(id, instance)| (id, instance, state.registries.entry_of(id, instance)))
@@ -52,7 +54,7 @@ pub fn summarise(
         if registration.selector.is_none() && status.is_none() {
             continue;
         }
-        summary.count(status);
+        summary.count(status.filter(|_| is_advertised));
         let blockers = parts.iter().filter_map(|(_, instance, place)| blocker(instance, *place));
         let blocker = blockers.min_by_key(|problem| problem.reason);
         summary.blockers.extend(blocker.map(|problem| (pod.clone(), problem)));
@@ -69,18 +71,51 @@ pub fn summarise(
     Some(summary)
 }
 
-pub fn leftovers(state: &State) -> BTreeMap<&Source, Leftovers> {
+/// By the registration.
+pub fn leftovers(state: &State) -> BTreeMap<&Key, Leftovers> {
     let mut leftovers = BTreeMap::<_, Leftovers>::new();
     for registry in state.registries.all() {
         for (_, entry) in registry.entries().filter(|(_, it)| !it.is_wanted() && !it.has_left()) {
-            let (pod, trouble) = (entry.origin.subject(), trouble(registry, entry));
-            leftovers.entry(&entry.origin.source).or_default().push((pod.name.clone(), trouble));
+            let Some(registration) = entry.origin.source.registration() else { continue };
+            let pod = entry.origin.pod.as_ref().map(|pod| pod.key.name.clone()).unwrap_or_default();
+            leftovers.entry(registration).or_default().push((pod, trouble(registry, entry)));
         }
     }
     leftovers
 }
 
 impl Summary {
+    /// Answers whether clients can find the pods, which behind a load balancer takes an instance for it.
+    fn add_balancer(&mut self, state: &State, registration: &Registration) -> Option<bool> {
+        let is_balanced =
+            |spec: &ServiceRegistrationSpec| spec.address_mode == AddressMode::LoadBalancer;
+        if !registration.spec.as_ref().is_ok_and(is_balanced) {
+            return Some(true);
+        }
+        let mut is_listed = false;
+        for (address, id) in
+            state.desired.of_source(&Source::Balancer(registration.meta.key.clone()))
+        {
+            let instance = state.desired.get(id)?;
+            let place = state.registries.entry_of(id, instance);
+            if place.is_some_and(|(registry, _)| registry.is_starting()) {
+                return None;
+            }
+            is_listed |= place.is_some_and(|(_, entry)| entry.is_listed());
+            let problem =
+                blocker(instance, place).map(|it| it.at(format!("load balancer {address}")));
+            self.blockers.extend(problem.map(|problem| (String::new(), problem)));
+        }
+        if let Some(bound) =
+            registration.binding.bound().filter(|it| it.balancer_addresses.is_empty())
+        {
+            let why =
+                format!("the load balancer of the Service {} has no address yet", bound.service);
+            self.blockers.push((String::new(), Reason::AddressNotFound.because(why)));
+        }
+        Some(is_listed)
+    }
+
     fn count(&mut self, status: Option<Status>) {
         self.counts.matched_pods += 1;
         self.counts.registered += usize::from(status.is_some());

@@ -82,6 +82,10 @@ fn why_blocked(
     let (check, prober) = (&candidate.check, candidate.prober);
     match &candidate.verdict {
         Verdict::Confirmed | Verdict::Awaited => None,
+        Verdict::OnlyAdvertised => Some(format!(
+            "check {check} fails at the advertised address, and the pod is not seen to fail at its own; \
+             look at the way from the advertised address to the pod"
+        )),
         Verdict::Blocked if has_reachable_neighbour() => Some(format!(
             "check {check} gets no answer, but the pod answers through port-forward, and other pods on \
              its node are reachable; look at this pod's network, or at whether its server listens only \

@@ -46,7 +46,11 @@ pub struct FailingCheck {
 
 impl FailingCheck {
     /// How far the latest probe came, if it got no answer and that calls for a second opinion.
+    /// A failure at the advertised address says nothing of the pod, whatever the answer was.
     pub fn unanswered(&self, check: &Check) -> Option<NoAnswer> {
+        if check.own_probe.is_some() {
+            return Some(NoAnswer::Unreached);
+        }
         self.wants_opinion.then(|| NoAnswer::of(check, &self.output))?
     }
 }
@@ -161,7 +165,7 @@ fn rule<'a>(
     id: &ServiceId,
     name: &str,
 ) -> Option<(&'a Key, Rule)> {
-    let Source::Registration(registration) = &desired.get(id)?.origin.source;
+    let Source::Registration(registration) = &desired.get(id)?.origin.source else { return None };
     let policy = coverage.get(registration)?.policies.get(name)?;
     let spec = context.cache.policies.get(policy)?.spec.as_ref().ok()?;
     let (check, state) = health.check(id, name)?;
@@ -178,7 +182,7 @@ fn rule<'a>(
     ))
 }
 
-fn wants_opinion(state: &State, policy: &Key) -> bool {
+pub fn wants_opinion(state: &State, policy: &Key) -> bool {
     let spec =
         state.context.cache.policies.get(policy).and_then(|policy| policy.spec.as_ref().ok());
     spec.is_some_and(|spec| spec.second_opinion && spec.may_restart())

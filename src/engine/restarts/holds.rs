@@ -65,7 +65,9 @@ pub fn why_unconfirmed(
 ) -> Option<Problem> {
     let is_same_registration = live.registration.as_ref().is_some_and(|live| {
         let cached = context.cache.registrations.get(&live.meta.key);
-        cached.is_some_and(|cached| cached.meta.has_terms_of(&live.meta))
+        cached.is_some_and(|cached| {
+            cached.meta.has_terms_of(&live.meta) && cached.selector == live.selector
+        })
     });
     let is_same_pod = context.cache.pod(pod, uid).is_some_and(|pod| live.pod.as_ref() == Some(pod));
     let is_node_ready = live.node.as_ref().is_some_and(|node| node.ready);

@@ -137,7 +137,7 @@ impl Restarts {
     }
 
     pub fn on_instance(&mut self, context: &Context, origin: &Origin) {
-        let Source::Registration(registration) = &origin.source;
+        let Source::Registration(registration) = &origin.source else { return };
         self.activate_policies_of(context, registration);
         if let Some(pod) = &origin.pod
             && (self.under_way.stage(&pod.uid).is_some()

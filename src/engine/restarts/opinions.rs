@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::countdowns::{Countdowns, FailingCheck};
+use super::countdowns::{Countdowns, FailingCheck, wants_opinion};
 use crate::{
     engine::{
         io::{Effect, Effects, OpinionId},
@@ -39,6 +39,8 @@ pub enum Verdict {
     Awaited,
     /// The pod answers on its localhost.
     Blocked,
+    /// The check probes the advertised address, and the pod is not known to fail at its own.
+    OnlyAdvertised,
     /// No opinion could be had, for this reason.
     Unavailable(String),
 }
@@ -79,6 +81,9 @@ impl Opinions {
         };
         match judge(first, &heard.opinion) {
             // Keeping a pod does no harm, so that verdict stands until the next one.
+            Verdict::Blocked | Verdict::Unavailable(_) if check.own_probe.is_some() => {
+                Verdict::OnlyAdvertised
+            }
             Verdict::Blocked => Verdict::Blocked,
             _ if now > heard.at + LEAD * 2 + check.period() => Verdict::Awaited,
             verdict => verdict,
@@ -147,6 +152,7 @@ impl Opinions {
             pod_uid: pod.uid.clone(),
             host_network: pod.host_network,
             check: check.clone(),
+            may_forward: wants_opinion(state, policy),
         };
         effects.push(Effect::AskPod(OpinionId(self.asked), task.into()));
         let (check, policy, asked_at) =

@@ -43,9 +43,18 @@ pub struct Record {
 
 impl Record {
     pub fn new(context: &Context, inherited: RegistryTemplates) -> Self {
-        let is_former = |old: &&RegistryTemplate| {
-            !context.settings.clusters.values().any(|cluster| cluster.address.leads_as(old))
-        };
+        let configured = context.settings.registries();
+        let is_former = |old: &&RegistryTemplate| !configured.iter().any(|it| it.leads_as(old));
+        // An address that depends on the node is reached through whatever the cluster has now.
+        let at_present_address =
+            |old: RegistryTemplate| match (&old.node, context.settings.clusters.get(&*old.cluster))
+            {
+                (Some(node), Some(cluster)) if old.depends_on_node() => {
+                    cluster.address.on_node(node)
+                }
+                _ => old,
+            };
+        let inherited: RegistryTemplates = inherited.into_iter().map(at_present_address).collect();
         Self {
             term_began: context.now,
             former: inherited.iter().filter(is_former).cloned().collect(),
@@ -57,6 +66,10 @@ impl Record {
 
     pub fn former(&self) -> &RegistryTemplates {
         &self.former
+    }
+
+    pub fn current(&self) -> &RegistryTemplates {
+        &self.current
     }
 
     pub fn problems(&self) -> &[Problem] {
@@ -72,8 +85,8 @@ impl Record {
         let mut former = self.former.clone();
         former
             .retain(|old| may_hold(context, states, old) && !self.is_renamed(context, states, old));
-        let configured = context.settings.clusters.values().map(|cluster| &cluster.address);
-        let in_use = configured.filter(|template| {
+        let configured = context.settings.registries();
+        let in_use = configured.iter().filter(|template| {
             let was_recorded = self.current.iter().any(|old| old.leads_as(template));
             // An address that has never answered, such as a mistyped one, holds nothing.
             states.of(template).any(|state| state.reachability().is_reached() && !state.is_empty())
@@ -96,22 +109,23 @@ impl Record {
         if former != self.former {
             for old in self.former.difference(&former) {
                 tracing::info!(address = %old, "no instance is left at the former address alone");
-                let emptied = old.fixed().filter(|_| !may_hold(context, states, old));
+                let emptied =
+                    old.fixed().filter(|_| old.node.is_none() && !may_hold(context, states, old));
                 if let Some(key) = emptied.map(RegistryKey::former) {
                     effects.push(Effect::Retain(key, nothing_in_use(context)));
                 }
             }
             self.former = former;
-            states.open_all(context, &self.former);
+            states.open_all(context, &self.former, &self.current);
         }
     }
 
     /// Whether the cluster's new address had our instances before we ever wrote to it. It then leads
     /// where the old one did, as when TLS is switched on.
     fn is_renamed(&self, context: &Context, states: &States, old: &RegistryTemplate) -> bool {
-        let Some(new) = context.settings.clusters.get(&*old.cluster).map(|it| &it.address) else {
-            return false;
-        };
+        let Some(cluster) = context.settings.clusters.get(&*old.cluster) else { return false };
+        let address = &cluster.address;
+        let new = &old.node.as_ref().map_or_else(|| address.clone(), |node| address.on_node(node));
         new.kind == old.kind
             // One agent may be one of many, and then says nothing of the rest.
             && (old.fixed().is_some() || new.fixed().is_none())
@@ -125,6 +139,9 @@ impl Record {
         states: &States,
         old: &RegistryTemplate,
     ) -> Option<Problem> {
+        if let Some(problem) = left_by_the_sync(context, states, old) {
+            return Some(problem);
+        }
         let is_late = context.now >= self.term_began + MOVE_PATIENCE;
         let stuck =
             "copies there are no longer updated, and the new place has yet to take them over";
@@ -147,6 +164,20 @@ impl Record {
              Add it to clusters, with its mode and token, until it is empty"
         )))
     }
+}
+
+fn left_by_the_sync(context: &Context, states: &States, old: &RegistryTemplate) -> Option<Problem> {
+    let sync = &context.settings.sync_catalog;
+    let mut entries = states.of(old).flat_map(RegistryState::entries);
+    let is_left = sync.to_consul.is_none()
+        && !sync.cleans_up
+        && entries.any(|(_, entry)| entry.origin.source.registration().is_none());
+    is_left.then(|| {
+        Reason::FormerRegistry.because(format!(
+            "the catalog sync is off, so dead pods stay passing at {old}. Let consul-k8s take them \
+             back, or set syncCatalog.cleanupNodeOnRemoval"
+        ))
+    })
 }
 
 /// Whether instances of ours may be left in any registry that the template leads to.

@@ -61,11 +61,12 @@ fn in_use<'a>(
     if states().any(|(_, state)| matches!(state.reachability(), Reachability::NotYet)) {
         return None;
     }
-    let (key, _) =
-        states().find(|(key, state)| !key.is_former && state.reachability().is_reached())?;
+    let (key, _) = states().find(|(key, state)| {
+        !key.is_former && key.node.is_none() && state.reachability().is_reached()
+    })?;
     let (mut accounts, mut nodes) = (BTreeSet::new(), BTreeSet::new());
     for (_, entry) in states().flat_map(|(_, state)| state.entries()) {
-        if !entry.has_left() {
+        if !entry.has_left() && entry.origin.source.registration().is_some() {
             accounts.insert((entry.origin.namespace(), entry.origin.service_account()));
             nodes.extend(entry.origin.node());
         }

@@ -12,7 +12,7 @@ mod states;
 
 use std::{collections::BTreeMap, mem::discriminant, sync::Arc, time::Duration};
 
-pub use self::registry::{Choice, Entry, Reachability, RegistryState, Standing};
+pub use self::registry::{Choice, Entry, Reachability, RegistryState, Standing, Unmarked};
 use self::{
     catalog_turns::CatalogTurns, former::Record, in_use::Usage, orphans::Orphans, states::States,
 };
@@ -68,7 +68,7 @@ pub struct CheckTags {
 impl Registries {
     pub fn new(context: &Context, recorded: RegistryTemplates) -> Self {
         let (mut states, record) = (States::default(), Record::new(context, recorded));
-        states.open_all(context, record.former());
+        states.open_all(context, record.former(), record.current());
         let (orphans, usage) = (Orphans::default(), Usage::default());
         Self {
             states,
@@ -82,6 +82,10 @@ impl Registries {
 
     pub fn get(&self, key: &RegistryKey) -> Option<&RegistryState> {
         self.states.get(key)
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &RegistryKey> {
+        self.states.all().map(|(key, _)| key)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &RegistryState> {
@@ -110,7 +114,7 @@ impl Registries {
 
     /// While a former registry may hold instances, those that have yet to answer once.
     pub fn refusals(&self) -> BTreeMap<RegistryKey, Problem> {
-        if self.record.former().is_empty() {
+        if self.record.former().iter().all(|old| old.node.is_some()) {
             return BTreeMap::new();
         }
         let refusals = self.states.all().filter_map(|(key, it)| Some((key, it.first_refusal()?)));
@@ -128,7 +132,7 @@ impl Registries {
     }
 
     pub fn on_nodes(&mut self, context: &Context) {
-        self.states.open_all(context, self.record.former());
+        self.states.open_all(context, self.record.former(), self.record.current());
         self.tidy.set_by_next_tick(context.now);
     }
 
@@ -160,12 +164,9 @@ impl Registries {
                 Plan::AwaitingIp => state.keep(id, origin, Arc::default(), now),
                 Plan::Withdrawn => state.remove(id, origin, now),
             }
-            let readiness = if instance.is_ready {
-                Status::Passing.saying("the pod is Ready")
-            } else {
-                Status::Critical.saying("the pod is not Ready")
-            };
-            state.mirror(id, POD_READY, readiness, now);
+            if let Some(readiness) = instance.readiness {
+                state.mirror(id, POD_READY, readiness.result(), now);
+            }
         });
     }
 
@@ -211,8 +212,16 @@ impl Registries {
             }
             let is_resync = outcome.as_ref().is_ok_and(|snapshot| snapshot.inventory.is_some());
             let outline = |it: &RegistryState| (discriminant(it.reachability()), it.entries().len());
-            let before = outline(state);
+            let (before, unmarked) = (outline(state), state.unmarked().len());
             state.finish_read(outcome, now);
+            if let Some(first) = state.unmarked().first().filter(|_| state.unmarked().len() != unmarked) {
+                let (count, id) = (state.unmarked().len(), &first.id);
+                tracing::warn!(
+                    address = %key,
+                    "{count} instances, such as {id}, are not proconsul's, and nothing here updates or \
+                     removes them; proconsul diff lists them"
+                );
+            }
             if outline(state) != before {
                 self.tidy.set_by_next_tick(now);
             }
@@ -258,12 +267,12 @@ impl Registries {
 
     pub fn on_live_objects(
         &mut self,
+        context: &Context,
         key: &RegistryKey,
         id: &ServiceId,
         live: Result<Box<LiveObjects>, Problem>,
-        now: Timestamp,
     ) {
-        self.orphans.on_live_objects(&mut self.states, key, id, live, now);
+        self.orphans.on_live_objects(context, &mut self.states, key, id, live);
     }
 
     /// Deals with the services that nobody has claimed. If it gives one back, that instance must be
@@ -274,7 +283,7 @@ impl Registries {
         desired: &DesiredInstances,
         effects: &mut Effects,
     ) -> Option<(RegistryKey, ServiceId)> {
-        self.orphans.settle(&mut self.states, desired, context.now, effects)
+        self.orphans.settle(context, &mut self.states, desired, effects)
     }
 
     /// Gives up the registries, tokens and nodes that are no longer needed. Answers whether it ran.
@@ -324,8 +333,9 @@ impl Registries {
     ) {
         let mut keys: Vec<_> = registry.into_iter().cloned().collect();
         if !self.record.former().is_empty() {
-            let copies =
-                self.states.all().filter(|(key, it)| key.is_former && it.entry(id).is_some());
+            let copies = self.states.all().filter(|(key, it)| {
+                (key.is_former || key.node.is_some()) && it.entry(id).is_some()
+            });
             keys.extend(copies.map(|(key, _)| key.clone()));
         }
         for key in keys {

@@ -11,11 +11,15 @@ use super::{
 };
 use crate::{
     engine::{
+        context::Context,
         desired::{DesiredInstances, Plan, is_still_wanted},
         io::{Effects, LiveObjects, Purpose, Request},
     },
     model::{
-        instance::ServiceId, origin::Origin, problem::Problem, registry_key::RegistryKey,
+        instance::ServiceId,
+        origin::{Origin, Source},
+        problem::Problem,
+        registry_key::RegistryKey,
         time::Timestamp,
     },
 };
@@ -39,11 +43,12 @@ impl Orphans {
     /// was found, because it cannot be built for the registry that its source leads to.
     pub fn settle(
         &mut self,
+        context: &Context,
         states: &mut States,
         desired: &DesiredInstances,
-        now: Timestamp,
         effects: &mut Effects,
     ) -> Option<(RegistryKey, ServiceId)> {
+        let now = context.now;
         while self.in_flight < LIVE_GETS_IN_FLIGHT {
             let (key, id) = self.waiting.pop_first()?;
             let Some(origin) = unclaimed_origin(states, &key, &id) else { continue };
@@ -55,9 +60,14 @@ impl Orphans {
                 }
                 return Some((key, id));
             } else {
-                self.in_flight += 1;
-                let purpose = Purpose::Orphan(key, id);
-                effects.request(Request::LiveGet { purpose, origin, dry_run: None });
+                match fate(context, &origin, Purpose::Orphan(key.clone(), id.clone())) {
+                    Fate::Ask(request) => {
+                        self.in_flight += 1;
+                        effects.request(*request);
+                    }
+                    Fate::Remove => remove(states, &key, &id, &origin, now),
+                    Fate::Leave => {}
+                }
             }
         }
         None
@@ -65,21 +75,45 @@ impl Orphans {
 
     pub fn on_live_objects(
         &mut self,
+        context: &Context,
         states: &mut States,
         key: &RegistryKey,
         id: &ServiceId,
         live: Result<Box<LiveObjects>, Problem>,
-        now: Timestamp,
     ) {
         self.in_flight = self.in_flight.saturating_sub(1);
         let Some(origin) = unclaimed_origin(states, key, id) else { return };
         match live {
-            Ok(live) if is_still_wanted(id, &origin, &live) => {}
-            Ok(_) => remove(states, key, id, &origin, now),
+            Ok(live) if is_still_wanted(context, id, &origin, &live) => {}
+            Ok(_) => remove(states, key, id, &origin, context.now),
             Err(problem) => {
                 tracing::warn!(%id, "cannot tell whether this is an orphan, so it stays: {problem}");
             }
         }
+    }
+}
+
+enum Fate {
+    Ask(Box<Request>),
+    Remove,
+    Leave,
+}
+
+/// A sync that is switched off leaves its instances, so that consul-k8s can take them back with no gap.
+fn fate(context: &Context, origin: &Arc<Origin>, purpose: Purpose) -> Fate {
+    let Source::Service(service) = &origin.source else {
+        return Fate::Ask(
+            Request::LiveGet { purpose, origin: origin.clone(), dry_run: None }.into(),
+        );
+    };
+    let sync = &context.settings.sync_catalog;
+    match &sync.to_consul {
+        Some(sync) if sync.covers(&service.namespace) => {
+            let (service, with_ingresses) = (service.clone(), sync.ingress.is_some());
+            Fate::Ask(Request::LiveGetService { purpose, service, with_ingresses }.into())
+        }
+        None if !sync.cleans_up => Fate::Leave,
+        Some(_) | None => Fate::Remove,
     }
 }
 
@@ -106,8 +140,8 @@ fn is_old_copy(
 ) -> bool {
     let Some(home_key) = desired.get(id).and_then(|it| it.registry.as_ref()) else { return false };
     let Some((here, home)) = states.get(key).zip(states.get(home_key)) else { return false };
-    let is_another = if key.kind != home_key.kind {
-        // A synthetic node is never an agent's.
+    let is_another = if (key.kind, &key.node) != (home_key.kind, &home_key.node) {
+        // A synthetic node is never an agent's, nor one of another name.
         true
     } else if here.identity().is_known() && home.identity().is_known() {
         here.identity().differs_from(home.identity())

@@ -88,14 +88,24 @@ impl States {
         }
     }
 
-    /// Opens the registry of every node. One without pods of ours may still hold orphans.
-    pub fn open_all(&mut self, context: &Context, former: &RegistryTemplates) {
+    /// Opens the registry of every node. One without pods of ours may still hold orphans. The node of
+    /// a cluster's load balancers is opened only if the Lease has `recorded` it, or once it is needed.
+    pub fn open_all(
+        &mut self,
+        context: &Context,
+        former: &RegistryTemplates,
+        recorded: &RegistryTemplates,
+    ) {
         self.served.clear();
-        let clusters = &context.settings.clusters;
-        let configured = clusters.values().map(|cluster| (&cluster.address, false));
-        let former = former.iter().filter(|old| clusters.contains_key(&*old.cluster));
-        for (template, is_former) in configured.chain(former.map(|old| (old, true))) {
-            let of_nodes = context.cache.nodes.all().filter_map(|node| template.of(node).ok());
+        let (settings, configured) = (&context.settings, context.settings.registries());
+        let former = former.iter().filter_map(|old| {
+            let address = &settings.clusters.get(&*old.cluster)?.address;
+            // A node that has only lost its name is still at an address that may have the token.
+            Some((old, old.node.is_none() || old.url != address.url))
+        });
+        for (template, is_former) in configured.iter().map(|it| (it, false)).chain(former) {
+            let nodes = context.cache.nodes.all().filter(|_| template.node.is_none());
+            let of_nodes = nodes.filter_map(|node| template.of(node).ok());
             let shared = Arc::new(template.clone());
             for key in template.fixed().into_iter().chain(of_nodes) {
                 // Two templates may lead to one agent, which needs only one state.
@@ -104,7 +114,14 @@ impl States {
                 }
             }
         }
-        for key in self.served.keys().cloned().collect::<Vec<_>>() {
+        let sync_node = settings.sync_node();
+        let is_needed = |template: &RegistryTemplate| {
+            template.node.is_none()
+                || sync_node.as_ref() == Some(template)
+                || recorded.iter().any(|it| it.node == template.node)
+        };
+        let needed = self.served.iter().filter(|(_, template)| is_needed(template));
+        for key in needed.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
             self.open(context, &key);
         }
     }

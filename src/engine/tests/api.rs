@@ -6,7 +6,9 @@ use crate::{
     api::{Action, CheckRestartStatus, RestartInProgress},
     engine::{Change, Event, Input, LiveObjects, Request, SaveError, Update, cache::Cached},
     model::{
+        binding::Lookup,
         key::Key,
+        network::{EndpointSlice, KubeService},
         pod::{Node, Pod, PodPhase, Run},
         problem::{Problem, Reason},
         remedy::Remedy,
@@ -21,6 +23,8 @@ pub struct Api {
     pub nodes: BTreeMap<String, Node>,
     pub registrations: BTreeMap<Key, Registration>,
     pub policies: BTreeMap<Key, Policy>,
+    pub services: BTreeMap<Key, KubeService>,
+    pub slices: BTreeMap<Key, EndpointSlice>,
     pub refuses_removal: bool,
     pub refuses_status: bool,
     pub events: Vec<Event>,
@@ -44,6 +48,26 @@ impl Api {
     pub fn put_pod(&mut self, pod: Pod) {
         self.changes.push(Update::Pod(Change::Applied(pod.clone())));
         self.pods.insert(pod.key.clone(), pod);
+    }
+
+    pub fn put_service(&mut self, service: KubeService) {
+        self.changes.push(Update::Service(Change::Applied(service.clone()).into()));
+        self.services.insert(service.key.clone(), service);
+    }
+
+    pub fn drop_service(&mut self, key: &Key) {
+        self.services.remove(key);
+        self.changes.push(Update::Service(Change::Deleted(key.clone()).into()));
+    }
+
+    pub fn put_slice(&mut self, slice: EndpointSlice) {
+        self.changes.push(Update::Slice(Change::Applied(slice.clone())));
+        self.slices.insert(slice.key.clone(), slice);
+    }
+
+    pub fn drop_slice(&mut self, key: &Key) {
+        self.slices.remove(key);
+        self.changes.push(Update::Slice(Change::Deleted(key.clone())));
     }
 
     pub fn edit_pod(&mut self, name: &str, edit: impl FnOnce(&mut Pod)) {
@@ -114,6 +138,8 @@ impl Api {
         self.changes.extend(list(&self.nodes).map(Update::Node));
         self.changes.extend(list(&self.registrations).map(|it| Update::Registration(it.into())));
         self.changes.extend(list(&self.policies).map(|it| Update::Policy(it.into())));
+        self.changes.extend(list(&self.services).map(|it| Update::Service(it.into())));
+        self.changes.extend(list(&self.slices).map(Update::Slice));
     }
 
     pub fn registration(&self) -> &Registration {
@@ -134,12 +160,24 @@ impl Api {
             Request::LiveGet { purpose, origin, dry_run } => {
                 let pod = self.pods.get(origin.subject()).cloned();
                 let node = pod.as_ref().and_then(|pod| self.nodes.get(&pod.node)).cloned();
-                let live = Box::new(LiveObjects {
-                    pod,
-                    node,
-                    registration: self.registrations.get(origin.source.key()).cloned(),
-                });
+                let mut registration = self.registrations.get(origin.source.key()).cloned();
+                if let Some(registration) = &mut registration {
+                    registration
+                        .bind(|key| self.services.get(key).map_or(Lookup::Missing, Lookup::Found));
+                }
+                let live =
+                    Box::new(LiveObjects { pod, node, registration, ..LiveObjects::default() });
                 Input::GotLive(purpose, dry_run.map_or(Ok(()), |_| self.admit()).map(|()| live))
+            }
+            Request::LiveGetService { purpose, service, .. } => {
+                let slices =
+                    self.slices.values().filter(|it| it.key.sibling(&it.service) == service);
+                let (service, slices) =
+                    (self.services.get(&service).cloned(), slices.cloned().collect());
+                Input::GotLive(
+                    purpose,
+                    Ok(LiveObjects { service, slices, ..LiveObjects::default() }.into()),
+                )
             }
             Request::SetFinalizers(meta, finalizers) => {
                 self.save_registration(meta, |r| r.finalizers = finalizers)

@@ -4,6 +4,7 @@ mod agent;
 mod api;
 mod backoff;
 mod catalog;
+mod effects;
 mod fleet;
 mod former;
 mod gates;

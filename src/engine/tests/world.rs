@@ -8,19 +8,23 @@ use std::{
     time::Duration,
 };
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{agent::Agent, api::Api};
+use super::{
+    agent::Agent,
+    api::Api,
+    effects::{hash_target, timed_out},
+};
 use crate::{
     api::{Action, CheckRestartStatus, RestartInProgress},
-    engine::{Cache, Effect, Engine, Input, Request, SaveError, Update},
+    engine::{Cache, Effect, Engine, Input, Request, Update},
     model::{
         check_task::{CheckTask, Outcome, RunnerId},
         health::Status,
         instance::ServiceId,
         key::Key,
         opinion::Opinion,
-        problem::{Problem, Reason},
+        problem::Problem,
         registry::{ReadKind, Write},
         registry_key::{RegistryKey, RegistryTemplate, RegistryTemplates},
         remedy::Remedy,
@@ -37,6 +41,8 @@ pub struct World {
     pub now: Timestamp,
     pub api: Api,
     pub agents: BTreeMap<RegistryKey, Agent>,
+    /// The synthetic nodes that have names of their own.
+    pub nodes: BTreeMap<String, Agent>,
     /// Those of both replicas. The lowest bit of an ID says whose it is.
     pub runners: BTreeMap<RunnerId, Runner>,
     /// The share of calls that are lost, and of those that are late.
@@ -94,7 +100,7 @@ struct Replica {
     engine: Option<Engine>,
     term: u32,
     /// When the latest event of each kind's watch arrives. A watch lags, but keeps its order.
-    watch_clocks: [Timestamp; 4],
+    watch_clocks: [Timestamp; 7],
     writing: BTreeSet<(RegistryKey, ServiceId)>,
     /// Removals that the engine has heard of, and has yet to count for the metrics.
     uncounted: usize,
@@ -143,6 +149,7 @@ impl World {
             now: at(0.0),
             api,
             agents,
+            nodes: BTreeMap::new(),
             runners: BTreeMap::new(),
             trouble: 0.0,
             was_never_troubled: true,
@@ -312,6 +319,9 @@ impl World {
                 Update::Node(_) => 1,
                 Update::Registration(_) => 2,
                 Update::Policy(_) => 3,
+                Update::Service(_) => 4,
+                Update::Slice(_) => 5,
+                Update::Ingress(_) => 6,
             };
             for who in [0, 1] {
                 // The rival's watches go on, so that it may know of pods that the leader does not.
@@ -373,7 +383,7 @@ impl World {
             }
             Effect::Read(address, kind) => self.reads.push((self.now, address.clone(), *kind)),
             Effect::ReadCatalog(address) => self.catalog_reads.push((self.now, address.clone())),
-            Effect::Kubernetes(Request::LiveGet { .. })
+            Effect::Kubernetes(Request::LiveGet { .. } | Request::LiveGetService { .. })
             | Effect::AskPod(..)
             | Effect::Retain(..)
             | Effect::Disconnect(_) => {}
@@ -459,6 +469,10 @@ impl World {
         if address.kind.routes_by_gate() {
             return Some(self.agent_on(MEMORIES[who]));
         }
+        if let Some(node) = &address.node {
+            let new = || Agent { name: node.to_string(), is_catalog: true, ..Agent::default() };
+            return Some(self.nodes.entry(node.to_string()).or_insert_with(new));
+        }
         let mut agents = self.agents.iter_mut();
         agents.find(|(other, _)| other.url == address.url).map(|(_, agent)| agent)
     }
@@ -479,50 +493,4 @@ fn shared(id: RunnerId, who: usize) -> RunnerId {
 
 fn owner(shared: RunnerId) -> usize {
     usize::from(shared.0 % 2 == 1)
-}
-
-fn hash_target(effect: &Effect, digest: &mut DefaultHasher) {
-    match effect {
-        Effect::Read(address, _) | Effect::ReadCatalog(address) => address.url.hash(digest),
-        Effect::Write(address, id, _, write) => {
-            (&address.url, id, discriminant(write)).hash(digest);
-        }
-        Effect::StartRunner(_, task) => (&task.pod_uid, &task.check.name, task.delay).hash(digest),
-        Effect::StopRunner(id) => id.hash(digest),
-        Effect::Kubernetes(request) => match request {
-            Request::LiveGet { origin, .. } => origin.pod_uid().hash(digest),
-            Request::SetFinalizers(meta, finalizers) => (&meta.uid, finalizers).hash(digest),
-            Request::SetRegistrationStatus(_, status) => json!(status).hash(digest),
-            Request::SetPolicyStatus(_, status) => json!(status).hash(digest),
-            Request::SetPolicyConditions(_, conditions) => json!(conditions).hash(digest),
-            Request::Restart { uid, .. } => uid.hash(digest),
-            Request::SetGate { uid, state, .. } => (uid, state.open, &state.message).hash(digest),
-            Request::Emit(event) => event.note.hash(digest),
-        },
-        _ => {}
-    }
-}
-
-fn timed_out(call: &Effect) -> Option<Input> {
-    let (problem, failed) =
-        (Reason::ConsulUnreachable.because("timed out"), SaveError::Failed("timed out".into()));
-    Some(match call {
-        Effect::Read(address, _) => Input::Read(address.clone(), Err(problem)),
-        Effect::ReadCatalog(address) => Input::ReadCatalog(address.clone(), Err(problem)),
-        Effect::AskPod(id, _) => Input::Heard(*id, Err(problem)),
-        Effect::Write(address, id, ..) => Input::Written(address.clone(), id.clone(), Err(problem)),
-        Effect::Kubernetes(request) => match request {
-            Request::LiveGet { purpose, .. } => Input::GotLive(purpose.clone(), Err(problem)),
-            Request::SetFinalizers(meta, _) | Request::SetRegistrationStatus(meta, _) => {
-                Input::SavedRegistration(meta.key.clone(), Err(failed))
-            }
-            Request::SetPolicyStatus(meta, _) | Request::SetPolicyConditions(meta, _) => {
-                Input::SavedPolicy(meta.key.clone(), Err(failed))
-            }
-            Request::Restart { restart, .. } => Input::Restarted(*restart, Err(problem)),
-            Request::SetGate { pod, .. } => Input::SavedGate(pod.clone(), Err(failed)),
-            Request::Emit(_) => return None,
-        },
-        _ => return None,
-    })
 }

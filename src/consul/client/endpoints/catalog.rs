@@ -50,6 +50,8 @@ pub struct Registration<'a> {
     pub address: &'a str,
     /// Leaves the node itself as it is, if it exists.
     pub skip_node_update: bool,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub node_meta: BTreeMap<&'a str, &'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub service: Option<CatalogService<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -76,6 +78,8 @@ pub struct CatalogCheck<'a> {
     #[serde(rename = "CheckID")]
     pub id: String,
     pub name: &'a str,
+    #[serde(rename = "Type", skip_serializing_if = "Option::is_none")]
+    pub kind: Option<&'a str>,
     pub notes: &'a str,
     pub status: CheckStatus,
     pub output: &'a str,

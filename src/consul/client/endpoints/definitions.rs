@@ -23,6 +23,9 @@ pub struct ServiceDefinition<'a> {
     pub address: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub port: Option<u16>,
+    /// In place of `port`, from Consul 1.22 on.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ports: Vec<PortDefinition<'a>>,
     pub tags: &'a [String],
     pub meta: BTreeMap<&'a str, &'a str>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -36,6 +39,14 @@ pub struct ServiceDefinition<'a> {
     pub proxy: Option<ProxyDefinition<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub connect: Option<ConnectDefinition>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct PortDefinition<'a> {
+    pub name: &'a str,
+    pub port: u16,
+    pub default: bool,
 }
 
 #[derive(Serialize)]

@@ -28,6 +28,7 @@ pub struct AgentService {
     pub address: String,
     #[serde(default)]
     pub port: i64,
+    pub ports: Option<Vec<AgentPort>>,
     pub tags: Option<Vec<String>>,
     pub meta: Option<BTreeMap<String, String>>,
     pub tagged_addresses: Option<BTreeMap<String, AgentAddress>>,
@@ -37,6 +38,13 @@ pub struct AgentService {
     pub kind: Option<String>,
     pub proxy: Option<AgentProxy>,
     pub connect: Option<AgentConnect>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct AgentPort {
+    pub name: String,
+    pub port: i64,
 }
 
 #[derive(Default, Deserialize)]

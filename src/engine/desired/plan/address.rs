@@ -5,7 +5,7 @@ use std::{
     net::{IpAddr, SocketAddr},
 };
 
-use super::planner::Planner;
+use super::planner::{Inputs, Planner};
 use crate::{
     api::{AddressMode, Port},
     model::{
@@ -26,17 +26,51 @@ impl Planner<'_> {
             }
             None => self.own_host()?,
         };
-        let port = match (spec.advertised_port, &spec.port) {
-            (None, Some(port)) => Some(self.own_port("spec.port", port)?),
-            (advertised, _) => advertised,
+        let assigned = self.inputs.service_port();
+        let port = match (spec.address_mode, spec.advertised_port, self.port) {
+            (AddressMode::NodePort, ..) => assigned.and_then(|port| port.node_port),
+            (AddressMode::LoadBalancer, ..) => assigned.map(|port| port.port),
+            (_, None, Some(port)) => Some(self.own_port("spec.port", port)?),
+            (_, advertised, _) => advertised,
         };
         Ok(Endpoint { host, port })
+    }
+
+    /// Where a check with `target: Advertised` probes. Gives nothing while a load balancer has no address.
+    pub(super) fn advertised_target(&self) -> Result<Option<SocketAddr>, Problem> {
+        let Inputs { spec, pod, service, may_probe, .. } = self.inputs;
+        let Endpoint { mut host, port } = self.advertised()?;
+        let refuse = |why: String| Reason::TargetNotAllowed.because(why).at("target");
+        if spec.address_mode == AddressMode::LoadBalancer {
+            match service.map_or(&[][..], |service| &service.balancer_addresses) {
+                [] => return Ok(None),
+                [only] => host.clone_from(only),
+                _ => {
+                    return Err(refuse(
+                        "Advertised needs a balancer with one address; use Pod".into(),
+                    ));
+                }
+            }
+        }
+        let address = host.parse().ok().zip(port).map(|(ip, port)| SocketAddr::new(ip, port));
+        let address = address.ok_or_else(|| {
+            refuse(format!("Advertised needs an IP and a port, and {host} has not both; use Pod"))
+        })?;
+        let namespace = &pod.key.namespace;
+        if !may_probe.iter().any(|allowance| allowance.covers(namespace, address)) {
+            return Err(refuse(format!(
+                "the namespace {namespace} may not probe {address}; have it added to the \
+                 controller's advertisedChecks.allow, or use Pod"
+            )));
+        }
+        Ok(Some(address))
     }
 
     /// The IP that `addressMode` chooses.
     pub(super) fn own_host(&self) -> Result<String, Problem> {
         let (spec, node) = (self.inputs.spec, self.inputs.node);
-        if spec.address_mode == AddressMode::Pod {
+        // A balancer's own instances have its addresses, and no client sees this one.
+        if matches!(spec.address_mode, AddressMode::Pod | AddressMode::LoadBalancer) {
             return Ok(self.ip.to_string());
         }
         // A host port is open in the families that the pod has.

@@ -1,4 +1,5 @@
-//! An instance's checks. They probe the pod's own IP and container port, whatever is advertised.
+//! An instance's checks. They probe the pod's own IP and container port, unless their target is the
+//! advertised address.
 
 use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 
@@ -6,7 +7,7 @@ use http::uri::Authority;
 
 use super::planner::{Planner, container};
 use crate::{
-    api::{self, OnUpdate, POD_READY, Port, Provider, SIDECAR_ALIAS, SIDECAR_LISTENING, Scheme},
+    api::{self, CheckTarget, POD_READY, Port, Provider, SIDECAR_ALIAS, SIDECAR_LISTENING, Scheme},
     model::{
         health::Thresholds,
         instance::{Check, Probe, TTL_SLACK, TlsOptions},
@@ -43,17 +44,12 @@ impl Planner<'_> {
                 return Err(Reason::InvalidSpec.because("must be at least 1s").at(field));
             }
         }
-        let probe = match (&check.script, &check.http, &check.tcp, &check.grpc) {
-            (Some(script), None, None, None) => self.script(check, script)?,
-            (None, Some(http), None, None) => self.http(http)?,
-            (None, None, Some(tcp), None) => {
-                Probe::Tcp { address: self.target("tcp", tcp.port.as_ref())? }
-            }
-            (None, None, None, Some(grpc)) => self.grpc(grpc)?,
-            _ => {
-                return Err(Reason::InvalidSpec.because("script, http, tcp, grpc: set exactly one"));
-            }
+        let advertised = match check.target {
+            CheckTarget::Pod => None,
+            CheckTarget::Advertised => self.advertised_target()?,
         };
+        let own_probe = advertised.map(|_| self.probe(check, None)).transpose()?;
+        let probe = self.probe(check, advertised)?;
         let container = match check.script.as_ref().and_then(|script| script.container.as_ref()) {
             Some(name) => container(self.inputs.pod, name).map_err(|p| p.at("script.container"))?,
             None => self.container,
@@ -74,7 +70,22 @@ impl Planner<'_> {
             on_update: check.on_update,
             container: container.name.clone(),
             falls_to_us: false,
+            own_probe: own_probe.map(Box::new),
         })
+    }
+
+    /// With no `address`, it goes to the pod.
+    fn probe(&self, check: &api::Check, address: Option<SocketAddr>) -> Result<Probe, Problem> {
+        let target = |kind, port: &Option<Port>| {
+            address.map_or_else(|| self.target(kind, port.as_ref()), Ok)
+        };
+        match (&check.script, &check.http, &check.tcp, &check.grpc) {
+            (Some(script), None, None, None) => self.script(check, script),
+            (None, Some(http), None, None) => self.http(http, target("http", &http.port)?),
+            (None, None, Some(tcp), None) => Ok(Probe::Tcp { address: target("tcp", &tcp.port)? }),
+            (None, None, None, Some(grpc)) => self.grpc(grpc, target("grpc", &grpc.port)?),
+            _ => Err(Reason::InvalidSpec.because("script, http, tcp, grpc: set exactly one")),
+        }
     }
 
     pub(super) fn pod_ready(&self) -> Check {
@@ -83,18 +94,7 @@ impl Planner<'_> {
     }
 
     pub(super) fn built_in(&self, name: &str, probe: Probe) -> Check {
-        Check {
-            name: name.into(),
-            probe,
-            interval: Duration::from_secs(10),
-            timeout: Duration::from_secs(5),
-            thresholds: Thresholds::default(),
-            notes: None,
-            initial: None,
-            on_update: OnUpdate::RequireHealthy,
-            container: self.container.name.clone(),
-            falls_to_us: false,
-        }
+        Check { container: self.container.name.clone(), ..Check::built_in(name, probe) }
     }
 
     fn script(&self, check: &api::Check, script: &api::Script) -> Result<Probe, Problem> {
@@ -112,7 +112,7 @@ impl Planner<'_> {
         Ok(Probe::Script { ttl: ttl(check), command, mode: script.exec })
     }
 
-    fn http(&self, http: &api::Http) -> Result<Probe, Problem> {
+    fn http(&self, http: &api::Http, address: SocketAddr) -> Result<Probe, Problem> {
         let path = self.text("http.path", &http.path)?;
         // Without its slash, a path such as `@elsewhere` would aim Consul at another host.
         if !path.starts_with('/') || path.contains(char::is_control) {
@@ -150,7 +150,7 @@ impl Planner<'_> {
             Scheme::Https => "https",
         };
         Ok(Probe::Http {
-            url: format!("{scheme}://{}{path}", self.target("http", http.port.as_ref())?),
+            url: format!("{scheme}://{address}{path}"),
             method: http.method.clone(),
             headers,
             body: self.optional("http.body", http.body.as_deref())?,
@@ -162,9 +162,9 @@ impl Planner<'_> {
         })
     }
 
-    fn grpc(&self, grpc: &api::Grpc) -> Result<Probe, Problem> {
+    fn grpc(&self, grpc: &api::Grpc, address: SocketAddr) -> Result<Probe, Problem> {
         Ok(Probe::Grpc {
-            address: self.target("grpc", grpc.port.as_ref())?,
+            address,
             service: self.optional("grpc.service", grpc.service.as_deref())?,
             use_tls: grpc.tls,
             tls: TlsOptions {

@@ -5,10 +5,13 @@ use std::net::IpAddr;
 use crate::{
     api::{IpFamily, Port, ServiceRegistrationSpec},
     model::{
+        binding::Bound,
         interpolate::{Context, Room, Scope},
+        network::ServicePort,
         origin::Origin,
         pod::{Container, Node, Pod},
         problem::{Problem, Reason},
+        settings::ProbeAllowance,
     },
 };
 
@@ -18,6 +21,15 @@ pub struct Inputs<'a> {
     pub spec: &'a ServiceRegistrationSpec,
     pub pod: &'a Pod,
     pub node: &'a Node,
+    /// What `serviceRef` is bound to.
+    pub service: Option<&'a Bound>,
+    pub may_probe: &'a [ProbeAllowance],
+}
+
+impl Inputs<'_> {
+    pub fn service_port(&self) -> Option<&ServicePort> {
+        self.service?.port.as_ref()
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -41,7 +53,8 @@ impl<'a> Planner<'a> {
         };
         let container = container.map_err(|p| p.at("spec.container"))?;
         let ip = pod_ip(pod, spec.ip_family)?;
-        Ok(Self { inputs, ip, main: container, container, port: spec.port.as_ref(), room })
+        let port = spec.port.as_ref().or(inputs.service_port().map(|port| &port.target));
+        Ok(Self { inputs, ip, main: container, container, port, room })
     }
 
     pub fn port(&self, field: &str, port: &Port) -> Result<u16, Problem> {

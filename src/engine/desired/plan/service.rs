@@ -47,6 +47,7 @@ impl Planner<'_> {
             weights: spec.weights,
             tag_override: spec.enable_tag_override,
             mesh: if is_native { Mesh::Native } else { Mesh::Outside },
+            ports: Box::default(),
         })
     }
 

@@ -52,6 +52,7 @@ impl<'a> Planner<'a> {
             weights: service.weights,
             tag_override: service.tag_override,
             mesh: Mesh::Proxy(Box::new(self.proxy(sidecar, service)?)),
+            ports: Box::default(),
         };
         Ok(Instance::sealed(proxy, checks))
     }

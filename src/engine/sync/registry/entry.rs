@@ -18,7 +18,7 @@ use crate::{
     model::{
         health::{CheckResult, Status},
         instance::{Check, Instance, Kind, Service},
-        origin::Origin,
+        origin::{Origin, Source},
         problem::{Problem, Reason},
         registry::{ObservedCheck, StatusSource, Write},
         registry_key::RegistryKind,
@@ -389,8 +389,12 @@ impl Entry {
     /// Why the last write failed, if it is still wanted.
     pub fn problem(&self) -> Option<Problem> {
         if let Actual::Foreign { owner } = &self.actual {
+            let own = match self.origin.source {
+                Source::Service(_) => "syncCatalog.consulNodeName",
+                Source::Registration(_) | Source::Balancer(_) => "namespaces",
+            };
             return Some(Reason::OwnedByAnother.because(format!(
-                "its ID is taken by the owner {owner}; give each installation its own namespaces"
+                "its ID is taken by the owner {owner}; give each installation its own {own}"
             )));
         }
         let retry =

@@ -21,6 +21,7 @@ mod publication;
 mod retag;
 mod retry;
 mod tags;
+mod unmarked;
 mod work_queue;
 mod writes;
 
@@ -43,6 +44,7 @@ pub use self::{
     identity::Identity,
     polls::Reachability,
     tags::{Choice, Standing},
+    unmarked::Unmarked,
 };
 use crate::{
     engine::desired::Salvage,
@@ -84,6 +86,7 @@ pub struct RegistryState {
     identity: Identity,
     is_catalog_hidden: bool,
     node_in_maintenance: bool,
+    unmarked: Vec<Unmarked>,
     /// See [`Self::take_changed`].
     digest: u64,
 }
@@ -105,6 +108,7 @@ impl RegistryState {
             identity: Identity::default(),
             is_catalog_hidden: false,
             node_in_maintenance: false,
+            unmarked: Vec::new(),
             digest: 0,
         }
     }
@@ -344,6 +348,9 @@ impl RegistryState {
     }
 
     fn next_read_at(&self) -> Option<Timestamp> {
+        if self.kind.needs_no_polls() {
+            return self.polls.next_at(&self.settings, false).map(|at| at.max(self.resync_at));
+        }
         self.polls.next_at(&self.settings, self.is_empty())
     }
 
@@ -371,6 +378,9 @@ impl RegistryState {
         self.began_with_instances.get_or_insert_with(|| {
             list.services.iter().any(|service| self.settings.origin_if_ours(service).is_some())
         });
+        if self.kind.needs_no_polls() {
+            self.unmarked = unmarked::among(&list.services, |id| self.entry(id).is_some());
+        }
         self.entries.take_in_services(list.services, read, &self.settings);
     }
 }
@@ -437,6 +447,19 @@ impl RegistryState {
     /// Whether the registry had instances of ours before this leader wrote to it.
     pub fn began_with_instances(&self) -> bool {
         self.began_with_instances == Some(true)
+    }
+
+    pub fn kind(&self) -> RegistryKind {
+        self.kind
+    }
+
+    /// Whether its services have been listed once in this term.
+    pub fn has_been_listed(&self) -> bool {
+        self.began_with_instances.is_some()
+    }
+
+    pub fn unmarked(&self) -> &[Unmarked] {
+        &self.unmarked
     }
 
     pub fn identity(&self) -> &Identity {

@@ -179,6 +179,7 @@ fn instances(world: &World, app: &App, pod: &Pod) -> impl Iterator<Item = Instan
     let spec = world.api.registrations[&app.key].spec.as_ref().unwrap();
     let (origin, node) = (&Origin::of(&app.key, pod), &world.api.nodes[&pod.node]);
     let Planned { instance, sidecar } =
-        plan(&Inputs { owner: OWNER, origin, spec, pod, node }).unwrap();
+        plan(&Inputs { service: None, may_probe: &[], owner: OWNER, origin, spec, pod, node })
+            .unwrap();
     sidecar.into_iter().chain([instance])
 }

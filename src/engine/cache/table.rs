@@ -1,43 +1,19 @@
-//! The watched objects, as the watches last showed them. A standby keeps its cache current too.
+//! The objects of one kind, and what is known of how complete they are.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
-use crate::{
-    api::CheckRestartSpec,
-    model::{
-        key::Key,
-        pod::{Node, Pod},
-        resource::{Meta, Policy, Registration},
-    },
-};
-
-#[derive(Debug, Default)]
-pub struct Cache {
-    pub pods: Table<Pod>,
-    pub nodes: Table<Node>,
-    pub registrations: Table<Registration>,
-    pub policies: Table<Policy>,
-}
-
-/// News from one watch.
-#[derive(Clone, Debug)]
-pub enum Update {
-    Pod(Change<Pod>),
-    Node(Change<Node>),
-    Registration(Box<Change<Registration>>),
-    Policy(Box<Change<Policy>>),
-}
+use crate::model::{key::Key, resource::Meta};
 
 #[derive(Clone, Debug)]
 pub enum Change<T> {
     Applied(T),
     Deleted(Key),
-    /// We have no right to list this namespace, until a list of it comes.
+    /// We have no right to list this namespace, or to list all, until such a list comes.
     Forbidden {
-        namespace: String,
+        namespace: Option<String>,
         why: String,
     },
     /// One object of a list, which is the truth whatever its version.
@@ -47,12 +23,38 @@ pub enum Change<T> {
         namespace: Option<String>,
         keys: BTreeSet<Key>,
     },
+    /// This namespace is no longer watched, so nothing is known of it.
+    Unwatched(String),
+}
+
+pub enum Scope {
+    All,
+    Namespace(String),
 }
 
 impl<T> Change<T> {
     /// Whether it may grant or deny our right to list a namespace.
     pub fn affects_rights(&self) -> bool {
         matches!(self, Self::Forbidden { .. } | Self::Listed { .. })
+    }
+
+    /// Changes the object, if there is one.
+    pub fn edit(mut self, edit: impl FnOnce(&mut T)) -> Self {
+        if let Self::Applied(object) | Self::Found(object) = &mut self {
+            edit(object);
+        }
+        self
+    }
+
+    /// Where objects have become known or unknown as a whole.
+    pub fn scope(&self) -> Option<Scope> {
+        match self {
+            Self::Forbidden { namespace, .. } | Self::Listed { namespace, .. } => {
+                Some(namespace.clone().map_or(Scope::All, Scope::Namespace))
+            }
+            Self::Unwatched(namespace) => Some(Scope::Namespace(namespace.clone())),
+            Self::Applied(_) | Self::Found(_) | Self::Deleted(_) => None,
+        }
     }
 }
 
@@ -76,12 +78,14 @@ pub trait Cached: PartialEq {
 #[derive(Debug)]
 pub struct Table<T> {
     objects: BTreeMap<Key, Arc<T>>,
+    /// These two are by namespace, where an empty name stands for all.
     forbidden: BTreeMap<String, String>,
+    listed: BTreeSet<String>,
 }
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { objects: BTreeMap::new(), forbidden: BTreeMap::new() }
+        Self { objects: BTreeMap::new(), forbidden: BTreeMap::new(), listed: BTreeSet::new() }
     }
 }
 
@@ -95,7 +99,12 @@ impl<T: Cached> Table<T> {
 
     /// Why what is known of a namespace is incomplete, if it is.
     pub fn forbidden(&self, namespace: &str) -> Option<&str> {
-        self.forbidden.get(namespace).map(String::as_str)
+        self.forbidden.get(namespace).or(self.forbidden.get("")).map(String::as_str)
+    }
+
+    /// Whether a namespace has been listed whole, so that what it lacks does not exist.
+    pub fn has_listed(&self, namespace: &str) -> bool {
+        self.listed.contains(namespace) || self.listed.contains("")
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Arc<T>> {
@@ -105,6 +114,13 @@ impl<T: Cached> Table<T> {
     pub fn within(&self, namespace: &str) -> impl Iterator<Item = &Arc<T>> {
         let from = self.objects.range(Key::new(namespace, "")..);
         from.take_while(move |(key, _)| key.namespace == namespace).map(|(_, object)| object)
+    }
+
+    pub fn in_scope(&self, scope: &Scope) -> Vec<&Arc<T>> {
+        match scope {
+            Scope::All => self.all().collect(),
+            Scope::Namespace(namespace) => self.within(namespace).collect(),
+        }
     }
 
     /// Every object, as if it had just been created.
@@ -131,17 +147,25 @@ impl<T: Cached> Table<T> {
             }
             Change::Deleted(key) => vec![(key.clone(), self.objects.remove(&key))],
             Change::Forbidden { namespace, why } => {
-                self.forbidden.insert(namespace, why);
+                self.forbidden.insert(namespace.unwrap_or_default(), why);
                 Vec::new()
             }
             Change::Found(object) => self.put(object).into_iter().collect(),
             Change::Listed { namespace, keys } => {
-                self.forbidden.retain(|forbidden, _| namespace.as_ref() != Some(forbidden));
+                let scope = namespace.clone().unwrap_or_default();
+                self.forbidden.remove(&scope);
+                self.listed.insert(scope);
                 let gone = self.objects.extract_if(.., |key, _| {
                     namespace.as_ref().is_none_or(|namespace| key.namespace == *namespace)
                         && !keys.contains(key)
                 });
                 gone.map(|(key, old)| (key, Some(old))).collect()
+            }
+            Change::Unwatched(namespace) => {
+                let (name, keys) = (Some(namespace.clone()), BTreeSet::new());
+                let gone = self.apply(Change::Listed { namespace: name, keys });
+                self.listed.remove(&namespace);
+                gone
             }
         }
     }
@@ -168,99 +192,15 @@ impl<T: Cached> Table<T> {
     }
 }
 
-impl Cache {
-    /// Takes in an update on a standby, which has no use for what changed.
-    pub fn apply(&mut self, update: Update) {
-        match update {
-            Update::Pod(change) => drop(self.pods.apply(change)),
-            Update::Node(change) => drop(self.nodes.apply(change)),
-            Update::Registration(change) => drop(self.registrations.apply(*change)),
-            Update::Policy(change) => drop(self.policies.apply(*change)),
-        }
-    }
-
-    pub fn node(&self, name: &str) -> Option<&Node> {
-        self.nodes.get(&Key::new("", name)).map(Arc::as_ref)
-    }
-
-    /// The policies that name this registration, with their specs.
-    pub fn policies_of(
-        &self,
-        registration: &Key,
-    ) -> impl Iterator<Item = (&Policy, &CheckRestartSpec)> {
-        let policies = self.policies.within(&registration.namespace);
-        let specs = policies.filter_map(|policy| Some((&**policy, policy.spec.as_ref().ok()?)));
-        specs.filter(|(_, spec)| spec.service_registration == registration.name)
-    }
-
-    pub fn is_node_ready(&self, name: &str) -> bool {
-        self.node(name).is_some_and(|node| node.ready)
-    }
-
-    /// The pod of this name, unless another has taken the name since.
-    pub fn pod(&self, key: &Key, uid: &str) -> Option<&Arc<Pod>> {
-        self.pods.get(key).filter(|pod| pod.uid == uid)
-    }
-}
-
-impl Cached for Pod {
-    fn key(&self) -> Key {
-        self.key.clone()
-    }
-
-    /// The pods of one template have names that sort together.
-    fn share(&mut self, neighbour: &Self) {
-        self.labels.share(&neighbour.labels);
-        self.annotations.share(&neighbour.annotations);
-        for (own, theirs) in self.containers.iter_mut().zip(&neighbour.containers) {
-            own.env.share(&theirs.env);
-            if own.image == theirs.image {
-                own.image = theirs.image.clone();
-            }
-        }
-    }
-}
-
-impl Cached for Node {
-    fn key(&self) -> Key {
-        Key::new("", &self.name)
-    }
-}
-
-impl Cached for Registration {
-    fn key(&self) -> Key {
-        self.meta.key.clone()
-    }
-
-    fn meta(&self) -> Option<&Meta> {
-        Some(&self.meta)
-    }
-
-    fn has_terms_of(&self, other: &Self) -> bool {
-        self.meta.has_terms_of(&other.meta) && self.has_finalizer() == other.has_finalizer()
-    }
-}
-
-impl Cached for Policy {
-    fn key(&self) -> Key {
-        self.meta.key.clone()
-    }
-
-    fn meta(&self) -> Option<&Meta> {
-        Some(&self.meta)
-    }
-
-    fn has_terms_of(&self, other: &Self) -> bool {
-        self.meta.has_terms_of(&other.meta)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::testing::fixtures::{pod, registration};
+    use crate::{
+        model::pod::Pod,
+        testing::fixtures::{pod, registration},
+    };
 
     #[test]
     fn a_list_replaces_its_own_namespace_only() {

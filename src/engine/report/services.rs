@@ -1,0 +1,137 @@
+//! Tells of trouble with the catalog sync. A Service has no status of ours, so it gets Events.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use crate::{
+    engine::{
+        io::{Effects, SyncGauges},
+        state::State,
+        sync::{RegistryState, Unmarked},
+    },
+    model::{
+        health::Status,
+        key::Key,
+        origin::Source,
+        problem::{Problem, Reason},
+        time::Timestamp,
+    },
+};
+
+/// The API server keeps an Event for an hour, so a trouble that lasts is told again.
+const REPEAT: Duration = Duration::from_mins(30);
+
+#[derive(Default)]
+pub struct Services {
+    has_news: bool,
+    /// When each trouble was last told. Its words count only if they come of the Service's own text.
+    told: BTreeMap<(Key, Reason, Option<String>), Timestamp>,
+    gauges: SyncGauges,
+}
+
+impl Services {
+    pub fn note(&mut self) {
+        self.has_news = true;
+    }
+
+    pub fn has_news(&self) -> bool {
+        self.has_news
+    }
+
+    pub fn gauges(&self) -> SyncGauges {
+        self.gauges
+    }
+
+    pub fn write(&mut self, state: &State, effects: &mut Effects) {
+        if !std::mem::take(&mut self.has_news) {
+            return;
+        }
+        let (now, mut troubles) = (state.context.now, Vec::new());
+        self.gauges = SyncGauges::default();
+        for registry in state.registries.all().filter(|it| it.kind().needs_no_polls()) {
+            self.count(state, registry, &mut troubles);
+            troubles.extend(unmarked_troubles(state, registry.unmarked()));
+        }
+        let synced = state.desired.synced();
+        for key in synced.all() {
+            troubles.extend(synced.remarks(key).iter().map(|remark| (key, remark.clone())));
+        }
+        troubles.extend(forbidden(state));
+
+        let affected: BTreeSet<_> = troubles.iter().map(|(key, _)| *key).collect();
+        self.gauges.troubled = affected.len();
+        self.gauges.synced = synced.all().filter(|key| !affected.contains(key)).count();
+        let before = std::mem::take(&mut self.told);
+        for (key, Problem { reason, message }) in troubles {
+            let words = (reason == Reason::InvalidAnnotation).then(|| message.clone());
+            let trouble = (key.clone(), reason, words);
+            let told = before.get(&trouble).filter(|at| now < **at + REPEAT);
+            if !self.told.contains_key(&trouble)
+                && told.is_none()
+                && let Some(service) = state.context.cache.services.get(key)
+            {
+                tracing::warn!(service = %key, %reason, "{message}");
+                effects.warn(&**service, reason.to_string(), message);
+            }
+            self.told.insert(trouble, told.copied().unwrap_or(now));
+        }
+    }
+
+    fn count<'a>(
+        &mut self,
+        state: &State,
+        registry: &'a RegistryState,
+        troubles: &mut Vec<(&'a Key, Problem)>,
+    ) {
+        let is_on = state.context.settings.sync_catalog.to_consul.is_some();
+        self.gauges.unmarked += registry.unmarked().len();
+        for (_, entry) in registry.entries() {
+            let Source::Service(key) = &entry.origin.source else { continue };
+            let is_behind =
+                if entry.is_wanted() { !entry.is_in_sync() } else { entry.is_leaving() };
+            let outage = registry.reachability().problem().filter(|_| is_behind);
+            troubles.extend(entry.problem().or(outage.cloned()).map(|problem| (key, problem)));
+            *match entry.status() {
+                _ if !is_on => &mut self.gauges.abandoned,
+                _ if !entry.is_wanted() => continue,
+                Some(Status::Critical) => &mut self.gauges.critical,
+                Some(_) => &mut self.gauges.passing,
+                None => &mut self.gauges.unregistered,
+            } += 1;
+        }
+    }
+}
+
+/// An instance that consul-k8s left under a synced Service's name may be a dead pod's.
+fn unmarked_troubles<'a>(state: &'a State, unmarked: &[Unmarked]) -> Vec<(&'a Key, Problem)> {
+    let synced = state.desired.synced();
+    let mut by_name = BTreeMap::<_, Vec<_>>::new();
+    for instance in unmarked {
+        by_name.entry(&*instance.name).or_default().push(&instance.id);
+    }
+    let trouble = |key: &'a Key| {
+        let ids = by_name.get(synced.name_of(key)?)?;
+        let message = format!(
+            "the sync's node has {} more instances of this name, such as {}, which proconsul did not \
+             register and does not update; proconsul diff lists them, so that you can remove the dead",
+            ids.len(),
+            ids.first()?
+        );
+        Some((key, Reason::UnmarkedInstances.because(message)))
+    };
+    synced.all().filter_map(trouble).collect()
+}
+
+fn forbidden(state: &State) -> impl Iterator<Item = (&Key, Problem)> {
+    let (cache, sync) = (&state.context.cache, &state.context.settings.sync_catalog.to_consul);
+    let is_covered = |key: &&Key| sync.as_ref().is_some_and(|sync| sync.covers(&key.namespace));
+    cache.services.all().map(|service| &service.key).filter(is_covered).filter_map(|key| {
+        let namespace = &key.namespace;
+        let why = (cache.services.forbidden(namespace))
+            .or(cache.slices.forbidden(namespace))
+            .or(cache.ingresses.forbidden(namespace))?;
+        Some((key, Reason::ServicesForbidden.because(format!("the sync stands still: {why}"))))
+    })
+}
