@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     hash::Hasher,
+    sync::Arc,
     time::Duration,
 };
 
@@ -12,6 +13,7 @@ use super::{
     services::Services,
 };
 use crate::{
+    api::RestartInProgress,
     engine::tests::{agent::show, opinions::no_answer, world::World},
     model::{
         health::{CheckResult, Status},
@@ -57,6 +59,10 @@ pub struct History {
     pub runs: BTreeMap<(String, String), Vec<(Timestamp, Status)>>,
     /// When each life of a pod's container began, by the pod's UID.
     pub starts: BTreeMap<String, Vec<Timestamp>>,
+    /// By the pod's UID.
+    pub namespaces: BTreeMap<String, String>,
+    /// Each policy's latest restart of one pod among many that were failing.
+    pub trials: BTreeMap<Key, RestartInProgress>,
     /// The UIDs of the pods that have had a run that passed.
     pub has_passed: BTreeSet<String>,
     pub obstacles: guards::Obstacles,
@@ -79,6 +85,8 @@ impl History {
             is_exec_hung: false,
             runs: BTreeMap::new(),
             starts: BTreeMap::new(),
+            namespaces: BTreeMap::new(),
+            trials: BTreeMap::new(),
             has_passed: BTreeSet::new(),
             obstacles: guards::Obstacles::default(),
             is_calm: false,
@@ -109,6 +117,8 @@ impl History {
             }
         }
         self.replace_pods();
+        Arc::make_mut(&mut self.world.settings).max_restarts_per_minute =
+            self.world.rng.choice([2, 60, 60, 60]).unwrap();
         self.world.change_leader();
         self.world.trouble = self.world.rng.choice([0.0, 0.0, 0.05, 0.2]).unwrap();
     }
@@ -325,6 +335,7 @@ impl History {
                 world.opinions.insert(uid.clone(), Ok(Opinion::Passes));
                 self.blocked.insert(uid.clone());
             }
+            self.namespaces.insert(uid.clone(), pod.key.namespace.clone());
             self.starts.insert(uid, vec![now]);
             world.api.put_pod(pod);
         }
