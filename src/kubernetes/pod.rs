@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use k8s_openapi::{
     api::core::v1::{self as k8s, PodIP, PodReadinessGate},
-    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+    apimachinery::pkg::{apis::meta::v1::ObjectMeta, util::intstr::IntOrString},
 };
 use serde::{Deserialize, de::IgnoredAny};
 
@@ -54,6 +54,22 @@ struct ContainerSpec {
     ports: Vec<k8s::ContainerPort>,
     env: Vec<Variable>,
     startup_probe: Option<IgnoredAny>,
+    readiness_probe: Option<KubeletProbe>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct KubeletProbe {
+    http_get: Option<ProbeTarget>,
+    tcp_socket: Option<ProbeTarget>,
+    grpc: Option<ProbeTarget>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct ProbeTarget {
+    host: String,
+    port: IntOrString,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -185,7 +201,21 @@ fn container(spec: &ContainerSpec, status: Option<&ContainerStatus>) -> Containe
         run,
         ready: status.is_some_and(|status| status.ready),
         started: status.and_then(|s| s.started).unwrap_or(spec.startup_probe.is_none()),
+        readiness_port: readiness_port(spec),
     }
+}
+
+fn readiness_port(spec: &ContainerSpec) -> Option<u16> {
+    let KubeletProbe { http_get, tcp_socket, grpc } = spec.readiness_probe.as_ref()?;
+    let target =
+        [http_get, tcp_socket, grpc].into_iter().flatten().find(|it| it.host.is_empty())?;
+    let number = match &target.port {
+        IntOrString::Int(number) => *number,
+        IntOrString::String(name) => {
+            spec.ports.iter().find(|port| port.name.as_ref() == Some(name))?.container_port
+        }
+    };
+    number.try_into().ok()
 }
 
 #[cfg(test)]
@@ -196,6 +226,22 @@ mod tests {
 
     fn pod(json: serde_json::Value) -> Pod {
         serde_json::from_value::<ApiPod>(json).unwrap().into()
+    }
+
+    #[test]
+    fn a_readiness_probe_has_a_port_only_if_it_connects_to_the_pods_ip() {
+        for (probe, port) in [
+            (json!({"httpGet": {"port": "http"}}), Some(80)),
+            (json!({"tcpSocket": {"port": 81}}), Some(81)),
+            (json!({"grpc": {"port": 82}}), Some(82)),
+            (json!({"httpGet": {"port": 80, "host": "127.0.0.1"}}), None),
+            (json!({"exec": {"command": ["true"]}}), None),
+        ] {
+            let ports = json!([{"name": "http", "containerPort": 80}]);
+            let app = json!({"name": "app", "ports": ports, "readinessProbe": probe});
+            let pod = pod(json!({"spec": {"containers": [app]}}));
+            assert_eq!(pod.containers[0].readiness_port, port, "{probe}");
+        }
     }
 
     #[test]

@@ -56,6 +56,8 @@ pub struct Container {
     /// Whether it has passed its startup probe, if it has one.
     pub started: bool,
     pub ready: bool,
+    /// The port of the pod's IP to which its readiness probe connects.
+    pub readiness_port: Option<u16>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

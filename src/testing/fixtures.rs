@@ -75,6 +75,7 @@ pub fn pod(name: &str) -> Pod {
             run: Some(Run { restarts: 0, since: at(0.0) }),
             started: true,
             ready: true,
+            readiness_port: None,
         }],
     }
 }

@@ -96,7 +96,8 @@ fn why_blocked(
         Verdict::Unavailable(_) if !candidate.is_ready || has_reachable_neighbour() => None,
         Verdict::Unavailable(why) => Some(format!(
             "check {check} gets no answer, and nothing shows that {prober} can reach the pod. There is \
-             no second opinion, because {why}; mend that, add a readiness probe, or set secondOpinion: false"
+             no second opinion, because {why}; look for a NetworkPolicy in the way. The restart goes \
+             ahead if a readiness probe fails, or with secondOpinion: false"
         )),
     }
 }

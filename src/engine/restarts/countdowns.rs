@@ -12,7 +12,7 @@ use crate::{
         state::State,
     },
     model::{
-        instance::{Check, ServiceId},
+        instance::{Check, Probe, ServiceId},
         key::Key,
         opinion::NoAnswer,
         origin::Source,
@@ -40,6 +40,8 @@ pub struct FailingCheck {
     pub since: Timestamp,
     /// Whether its policy may restart the pod, and wants a second opinion first.
     wants_opinion: bool,
+    /// Whether the kubelet's readiness probe goes to the same port.
+    is_probed_by_kubelet: bool,
     /// The end of the output of the latest failure.
     pub output: String,
 }
@@ -47,7 +49,11 @@ pub struct FailingCheck {
 impl FailingCheck {
     /// How far the latest probe came, if it got no answer and that calls for a second opinion.
     pub fn unanswered(&self, check: &Check) -> Option<NoAnswer> {
-        self.wants_opinion.then(|| NoAnswer::of(check, &self.output))?
+        match self.wants_opinion.then(|| NoAnswer::of(check, &self.output))?? {
+            // A firewall may refuse in the pod's name. If the port is really shut, the kubelet says so.
+            NoAnswer::Refused if self.is_probed_by_kubelet => Some(NoAnswer::Unreached),
+            how_far => Some(how_far),
+        }
     }
 }
 
@@ -119,7 +125,7 @@ impl Countdowns {
         let (policy, rule) = rule(&self.coverage, state, &key.0, &key.1)?;
         let was_in_sight =
             known.as_ref().is_some_and(|it| it.countdown.due_at(&rule, now).is_some());
-        let (_, check_state) = state.health.check(&key.0, &key.1)?;
+        let (check, check_state) = state.health.check(&key.0, &key.1)?;
         let registration = state.desired.get(&key.0)?.origin.source.key();
         let mut failing = known.unwrap_or_else(|| FailingCheck {
             registration: registration.clone(),
@@ -128,6 +134,8 @@ impl Countdowns {
             countdown: Countdown::new(check_state.since),
             since: now,
             wants_opinion: wants_opinion(state, policy),
+            is_probed_by_kubelet: kubelet_port(state, &key.0, check)
+                .is_some_and(|port| port_of(check) == Some(port)),
             output: String::new(),
         });
         match evidence.observation {
@@ -182,4 +190,16 @@ fn wants_opinion(state: &State, policy: &Key) -> bool {
     let spec =
         state.context.cache.policies.get(policy).and_then(|policy| policy.spec.as_ref().ok());
     spec.is_some_and(|spec| spec.second_opinion && spec.may_restart())
+}
+
+fn kubelet_port(state: &State, id: &ServiceId, check: &Check) -> Option<u16> {
+    state.desired.get(id)?.pod.as_ref()?.container(&check.container)?.readiness_port
+}
+
+fn port_of(check: &Check) -> Option<u16> {
+    match &check.probe {
+        Probe::Http { url, .. } => url.parse::<http::Uri>().ok()?.port_u16(),
+        Probe::Tcp { address } | Probe::Grpc { address, .. } => Some(address.port()),
+        _ => None,
+    }
 }

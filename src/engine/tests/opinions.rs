@@ -130,6 +130,27 @@ fn a_refusal_on_localhost_confirms_a_refusal() {
 }
 
 #[test]
+fn a_refusal_on_a_port_that_the_kubelet_probes_waits_for_the_kubelet_to_agree() {
+    for mode in modes() {
+        for (port, removed) in [(8080, 0), (8081, 1)] {
+            let mut fleet = Fleet::new(1, mode.clone(), json!({}));
+            fleet.world.api.edit_pod("web-01", |pod| pod.containers[0].readiness_port = Some(port));
+            answer(&mut fleet, &Ok(Opinion::Refuses));
+            let output = "Get http://127.0.1.1:8080/: dial tcp: connect: connection refused";
+            fleet.make_sick(1, &Status::Critical.saying(output));
+            fleet.run(60);
+            assert_eq!(fleet.world.api.removed.len(), removed, "{mode} {port}");
+            if removed == 0 {
+                assert_eq!(throttled_reason(&fleet.world), "ProbeBlocked");
+                fleet.world.api.edit_pod("web-01", |pod| pod.containers[0].ready = false);
+                fleet.run(3);
+                assert_eq!(fleet.world.api.removed.len(), 1, "{mode}");
+            }
+        }
+    }
+}
+
+#[test]
 fn lifting_a_block_deletes_no_pod_that_had_no_opinion() {
     let mut fleet = in_agent_mode(2, json!({}));
     answer(&mut fleet, &Ok(Opinion::Refuses));
