@@ -92,6 +92,11 @@ fn why_blocked(
              NetworkPolicy, a mesh or a broken route between {prober} and the pod, or a server that \
              listens only on localhost"
         )),
+        Verdict::Connects => Some(format!(
+            "check {check} gets no answer. The pod takes a connection through port-forward, but this \
+             check cannot be repeated there, so the pod may have hung, or the way from {prober} may be \
+             blocked; if it has hung, delete it or set secondOpinion: false"
+        )),
         // The kubelet's own probe, or a pod that is reached the same way, stands in for the opinion.
         Verdict::Unavailable(_) if !candidate.is_ready || has_reachable_neighbour() => None,
         Verdict::Unavailable(why) => Some(format!(

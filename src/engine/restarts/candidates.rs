@@ -122,7 +122,7 @@ impl Candidate {
             Remedy::InPlace(_) => (Action::Report, true),
             Remedy::Action(action) => (action, false),
         };
-        let is_in_doubt = matches!(self.verdict, Verdict::Blocked | Verdict::Unavailable(_));
+        let is_in_doubt = !matches!(self.verdict, Verdict::Confirmed | Verdict::Awaited);
         (
             !is_in_doubt,
             strength,

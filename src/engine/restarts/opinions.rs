@@ -39,6 +39,8 @@ pub enum Verdict {
     Awaited,
     /// The pod answers on its localhost.
     Blocked,
+    /// The pod takes a connection on its localhost, which one that has hung may do too.
+    Connects,
     /// No opinion could be had, for this reason.
     Unavailable(String),
 }
@@ -79,7 +81,7 @@ impl Opinions {
         };
         match judge(first, &heard.opinion) {
             // Keeping a pod does no harm, so that verdict stands until the next one.
-            Verdict::Blocked => Verdict::Blocked,
+            kept @ (Verdict::Blocked | Verdict::Connects) => kept,
             _ if now > heard.at + LEAD * 2 + check.period() => Verdict::Awaited,
             verdict => verdict,
         }
@@ -178,7 +180,7 @@ fn judge(first: NoAnswer, opinion: &Result<Opinion, Problem>) -> Verdict {
         (NoAnswer::Connected, _)
         | (_, Ok(Opinion::Fails))
         | (NoAnswer::Refused, Ok(Opinion::Refuses)) => Verdict::Confirmed,
-        (_, Ok(Opinion::Connects)) => Verdict::Blocked,
+        (_, Ok(Opinion::Connects)) => Verdict::Connects,
         (NoAnswer::Unreached | NoAnswer::HungUp, Ok(Opinion::Refuses)) => {
             Verdict::Unavailable("nothing listens on the pod's localhost".into())
         }

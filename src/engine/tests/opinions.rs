@@ -185,3 +185,13 @@ fn a_grpc_pod_whose_mesh_hangs_up_on_the_probe_is_kept() {
         (0, "ProbeBlocked")
     );
 }
+
+#[test]
+fn status_says_that_a_pod_which_only_takes_a_connection_may_have_hung() {
+    let mut fleet = in_agent_mode(1, json!({}));
+    answer(&mut fleet, &Ok(Opinion::Connects));
+    fleet.make_sick(1, &no_answer());
+    fleet.run(60);
+    let message = &fleet.world.api.policy("web").status.conditions[1].message;
+    assert!(fleet.world.api.removed.is_empty() && message.contains("may have hung"), "{message}");
+}
