@@ -60,11 +60,18 @@ spec:
     matchLabels: {app: redis}
   port: redis
   checks:
+    # A Redis that is loading data, as a replica does in a full sync, must get no traffic.
     - name: ping
       interval: 2s
       timeout: 2s
       script:
         command: [sh, -c, "redis-cli ping | grep PONG || exit 2"]
+    # But it has not hung, and a restart would only make it load again.
+    - name: alive
+      interval: 2s
+      timeout: 2s
+      script:
+        command: [sh, -c, "redis-cli ping | grep -e PONG -e LOADING || exit 2"]
     # This check sets tags and not health, so the replicas stay passing.
     - name: role
       interval: 1s
@@ -83,8 +90,9 @@ metadata:
   name: redis
 spec:
   serviceRegistration: redis
+  checks: [alive]
   limit: 3
-  # Redis has five minutes to load its data. Once it has answered, failures count at once.
+  # Redis has five minutes to start. Once it has answered, failures count at once.
   grace: 5m
   graceEndsOnPass: true
   # Restarts only the container, so the pod keeps its IP and its emptyDir.

@@ -18,7 +18,7 @@ fn deploy(app: &App, service: &str) -> [Pod; 3] {
     let pods = [0, 1, 2]
         .map(|n| app.ns.object("Pod", &format!("redis-{n}")).await_object("to run", Pod::running));
     for pod in &pods {
-        app.instance_of("redis", pod).await_passing(&["ping", "pod-ready"]);
+        app.instance_of("redis", pod).await_passing(&["alive", "ping", "pod-ready"]);
     }
     await_eq("the passing instances", || passing(app, service), &3);
     pods
@@ -89,6 +89,28 @@ fn a_hung_primary_comes_back_in_place_with_the_data_in_its_empty_dir() {
     assert_eq!(primary.sh("redis-cli get greeting"), "hello");
     let status = app.ns.object("CheckRestart", "redis").await_status(&json!({"restarts": 1}));
     assert_eq!(status["recentRestarts"][0]["container"], "redis");
+    remove(&app);
+}
+
+#[test]
+fn a_replica_that_loads_a_full_sync_gets_no_traffic_and_is_not_restarted() {
+    let mut app = App::new("loading-redis");
+    let release = Release::serving([&mut app]);
+    release.install(&json!({"replicaCount": 1, "rbac": {"inPlace": true}}));
+    let [primary, replica, _] = &deploy(&app, app.service());
+    // Redis then takes ten seconds to load these keys, and answers between them.
+    primary.sh("redis-cli config set rdbcompression no repl-diskless-sync-delay 0");
+    primary.sh(r#"redis-cli eval "for n=1,500 do redis.call('setrange', n, 2000, 'x') end" 0"#);
+    replica.sh("redis-cli config set key-load-delay 20000");
+    replica.sh("redis-cli config set loading-process-events-interval-bytes 1024");
+
+    // A replica that has taken a write of its own needs a full sync.
+    replica.sh("redis-cli replicaof no one; redis-cli set stray 1");
+    replica.sh("redis-cli replicaof redis-0.redis 6379");
+
+    await_eq("the instances during the load", || passing(&app, app.service()), &2);
+    await_eq("the instances after it", || passing(&app, app.service()), &3);
+    assert_eq!(replica.object().status()["containerStatuses"][0]["restartCount"], 0);
     remove(&app);
 }
 
