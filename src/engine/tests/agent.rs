@@ -26,7 +26,8 @@ pub struct Agent {
     pub in_maintenance: bool,
     /// Refuses every registration with this.
     pub refusal: Option<Reason>,
-    pub has_restarted: bool,
+    /// For each replica, whether it has yet to notice that its connection was lost.
+    pub has_restarted: [bool; 2],
     /// It stands for the catalog, where a registration replaces what its checks show.
     pub is_catalog: bool,
     /// What the catalog has had of it since it was cut off from the servers.
@@ -34,7 +35,7 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub fn read(&mut self, kind: ReadKind) -> Result<Snapshot, Problem> {
+    pub fn read(&mut self, who: usize, kind: ReadKind) -> Result<Snapshot, Problem> {
         self.reach()?;
         let CatalogView { inventory, checks, .. } = self.view();
         Ok(Snapshot {
@@ -42,7 +43,7 @@ impl Agent {
             inventory: (kind == ReadKind::Everything).then_some(inventory),
             services_in_maintenance: [].into(),
             node_in_maintenance: self.in_maintenance,
-            reconnected: std::mem::take(&mut self.has_restarted),
+            reconnected: std::mem::take(&mut self.has_restarted[who]),
         })
     }
 
@@ -125,9 +126,9 @@ impl Agent {
 
     /// With its data, it comes back with every check critical and showing some older output.
     pub fn restart(&mut self, with_data: bool) {
-        self.has_restarted = true;
+        self.has_restarted = [true; 2];
         if with_data && self.is_catalog {
-            self.has_restarted = false;
+            self.has_restarted = [false; 2];
         } else if with_data {
             self.checks
                 .values_mut()

@@ -434,7 +434,7 @@ impl World {
     fn serve(&mut self, who: usize, call: Effect) -> Option<Input> {
         match call {
             Effect::Read(address, kind) => {
-                let snapshot = self.agent_at(who, &address)?.read(kind);
+                let snapshot = self.agent_at(who, &address)?.read(who, kind);
                 Some(Input::Read(address, snapshot))
             }
             Effect::ReadCatalog(address) => {
