@@ -76,6 +76,8 @@ impl Entry {
         now: Timestamp,
     ) {
         self.last_read = read;
+        // It has been registered, even if the answer to that write was lost.
+        self.presumed &= listed.is_empty();
         let reconnected = std::mem::take(&mut self.reconnected);
         self.foreign_checks.clear();
         self.checks.iter_mut().for_each(|(_, seen)| seen.present = false);
