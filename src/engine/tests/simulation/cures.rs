@@ -73,8 +73,8 @@ fn check_back_off(history: &History, decision @ Decision { restart, .. }: &Decis
     let (stored, _) = recorded.find(|(_, it)| it == restart).unwrap();
     let Some(last) = stored.status.recent_restarts.last() else { return };
     let (began, decided) = ((&last.started_at).into(), Timestamp::from(&restart.started_at));
-    let was_healthy_since =
-        passes(history, decision, &restart.uid).any(|time| time + PASS_LAG > began);
+    let lag = if history.world.is_punctual(decided) { Duration::ZERO } else { PASS_LAG };
+    let was_healthy_since = passes(history, decision, &restart.uid).any(|time| time + lag > began);
     let has_cured = cures(history, decision).any(|time| time + PASS_LAG > began);
     if stored.status.in_progress.is_empty() && !was_healthy_since && !has_cured {
         assert!(

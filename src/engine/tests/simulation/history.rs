@@ -45,6 +45,14 @@ pub enum Illness {
     Flapping,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Weather {
+    Storm,
+    /// A storm in which every pod fails from its start, as when a database that they share is down.
+    Outage,
+    Calm,
+}
+
 pub struct History {
     pub world: World,
     pub apps: [App; 3],
@@ -68,7 +76,7 @@ pub struct History {
     pub obstacles: guards::Obstacles,
     services: Services,
     patches_seen: usize,
-    is_calm: bool,
+    weather: Weather,
 }
 
 impl History {
@@ -76,6 +84,7 @@ impl History {
         let mut world = World::new(seed);
         let mut history = Self {
             services: Services::new(&mut world),
+            weather: if world.rng.u8(0..5) == 0 { Weather::Outage } else { Weather::Storm },
             world,
             apps: App::all(),
             illnesses: BTreeMap::new(),
@@ -89,7 +98,6 @@ impl History {
             trials: BTreeMap::new(),
             has_passed: BTreeSet::new(),
             obstacles: guards::Obstacles::default(),
-            is_calm: false,
         };
         history.begin();
         for _ in 0..STORM_SECONDS {
@@ -126,7 +134,7 @@ impl History {
     fn calm_down(&mut self) {
         self.illnesses.clear();
         self.blocked.clear();
-        (self.is_calm, self.is_exec_down, self.is_exec_hung) = (true, false, false);
+        (self.weather, self.is_exec_down, self.is_exec_hung) = (Weather::Calm, false, false);
         (self.world.trouble, self.world.api.refuses_removal) = (0.0, false);
         for agent in self.world.agents.values_mut() {
             (agent.is_down, agent.in_maintenance, agent.cut_off) = (false, false, None);
@@ -328,10 +336,11 @@ impl History {
                 ..pod("")
             };
             pod.containers[0].run.iter_mut().for_each(|run| run.since = now);
-            if !self.is_calm && world.rng.u8(0..3) == 0 {
+            let is_calm = self.weather == Weather::Calm;
+            if !is_calm && (self.weather == Weather::Outage || world.rng.u8(0..3) == 0) {
                 self.illnesses.insert(uid.clone(), Illness::Failing);
             }
-            if !self.is_calm && world.rng.u8(0..8) == 0 {
+            if !is_calm && world.rng.u8(0..8) == 0 {
                 world.opinions.insert(uid.clone(), Ok(Opinion::Passes));
                 self.blocked.insert(uid.clone());
             }

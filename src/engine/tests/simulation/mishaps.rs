@@ -25,9 +25,16 @@ impl History {
             14 => self.change_leaders(),
             17 => self.pause_a_sick_pod(),
             15 | 16 | 18 => self.mend_something(),
+            19 | 20 if self.is_backing_off() => self.world.change_leader(),
             _ if !self.world.has_leader() => self.world.change_leader(),
             _ => {}
         }
+    }
+
+    /// Whether a restart has just begun that the next leader must remember.
+    fn is_backing_off(&self) -> bool {
+        let mut statuses = self.world.api.policies.values().map(|policy| &policy.status);
+        statuses.any(|status| status.backoff.is_some() && !status.in_progress.is_empty())
     }
 
     fn change_health(&mut self) {
