@@ -9,7 +9,7 @@ use crate::model::{
     health::Status,
     instance::{Check, Probe},
     opinion::{NoAnswer, Opinion, OpinionTask},
-    problem::Problem,
+    problem::{Problem, Reason},
     text::excerpt,
 };
 
@@ -17,8 +17,8 @@ use crate::model::{
 const PROBES: usize = 3;
 const PAUSE: Duration = Duration::from_secs(1);
 
-/// Gives `Fails` only if the pod fails there by the same rules as for any other check. `forward` takes
-/// a second opinion through port-forward.
+/// Gives `Fails` only if the pod fails there by the same rules as for any other check, and `Refuses` only
+/// if it refuses both there and on its localhost. `forward` takes a second opinion through port-forward.
 pub async fn ask<F>(
     prober: &Prober,
     task: &OpinionTask,
@@ -45,7 +45,10 @@ where
     };
     match (first, forward(OpinionTask { check, ..task.clone() }).await) {
         (_, Ok(Opinion::Passes)) => Ok(Opinion::Passes),
-        (NoAnswer::Connected, _) | (NoAnswer::Refused, Ok(Opinion::Refuses)) => Ok(Opinion::Fails),
+        (NoAnswer::Connected, _) => Ok(Opinion::Fails),
+        (NoAnswer::Unreached | NoAnswer::HungUp, Ok(Opinion::Refuses)) => {
+            Err(Reason::ProbeFailed.because("nothing listens on the pod's localhost"))
+        }
         (_, opinion) => opinion,
     }
 }

@@ -41,6 +41,8 @@ pub enum Verdict {
     Blocked,
     /// The check probes the advertised address, and the pod is not known to fail at its own.
     OnlyAdvertised,
+    /// The pod takes a connection on its localhost, which one that has hung may do too.
+    Connects,
     /// No opinion could be had, for this reason.
     Unavailable(String),
 }
@@ -81,10 +83,10 @@ impl Opinions {
         };
         match judge(first, &heard.opinion) {
             // Keeping a pod does no harm, so that verdict stands until the next one.
-            Verdict::Blocked | Verdict::Unavailable(_) if check.own_probe.is_some() => {
+            Verdict::Blocked | Verdict::Connects | Verdict::Unavailable(_) if check.own_probe.is_some() => {
                 Verdict::OnlyAdvertised
             }
-            Verdict::Blocked => Verdict::Blocked,
+            kept @ (Verdict::Blocked | Verdict::Connects) => kept,
             _ if now > heard.at + LEAD * 2 + check.period() => Verdict::Awaited,
             verdict => verdict,
         }
@@ -184,7 +186,7 @@ fn judge(first: NoAnswer, opinion: &Result<Opinion, Problem>) -> Verdict {
         (NoAnswer::Connected, _)
         | (_, Ok(Opinion::Fails))
         | (NoAnswer::Refused, Ok(Opinion::Refuses)) => Verdict::Confirmed,
-        (_, Ok(Opinion::Connects)) => Verdict::Blocked,
+        (_, Ok(Opinion::Connects)) => Verdict::Connects,
         (NoAnswer::Unreached | NoAnswer::HungUp, Ok(Opinion::Refuses)) => {
             Verdict::Unavailable("nothing listens on the pod's localhost".into())
         }

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     hash::Hasher,
+    sync::Arc,
     time::Duration,
 };
 
@@ -12,6 +13,7 @@ use super::{
     services::Services,
 };
 use crate::{
+    api::RestartInProgress,
     engine::tests::{agent::show, opinions::no_answer, world::World},
     model::{
         health::{CheckResult, Status},
@@ -43,6 +45,14 @@ pub enum Illness {
     Flapping,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Weather {
+    Storm,
+    /// A storm in which every pod fails from its start, as when a database that they share is down.
+    Outage,
+    Calm,
+}
+
 pub struct History {
     pub world: World,
     pub apps: [App; 3],
@@ -57,12 +67,16 @@ pub struct History {
     pub runs: BTreeMap<(String, String), Vec<(Timestamp, Status)>>,
     /// When each life of a pod's container began, by the pod's UID.
     pub starts: BTreeMap<String, Vec<Timestamp>>,
+    /// By the pod's UID.
+    pub namespaces: BTreeMap<String, String>,
+    /// Each policy's latest restart of one pod among many that were failing.
+    pub trials: BTreeMap<Key, RestartInProgress>,
     /// The UIDs of the pods that have had a run that passed.
     pub has_passed: BTreeSet<String>,
     pub obstacles: guards::Obstacles,
     services: Services,
     patches_seen: usize,
-    is_calm: bool,
+    weather: Weather,
 }
 
 impl History {
@@ -70,6 +84,7 @@ impl History {
         let mut world = World::new(seed);
         let mut history = Self {
             services: Services::new(&mut world),
+            weather: if world.rng.u8(0..5) == 0 { Weather::Outage } else { Weather::Storm },
             world,
             apps: App::all(),
             illnesses: BTreeMap::new(),
@@ -79,9 +94,10 @@ impl History {
             is_exec_hung: false,
             runs: BTreeMap::new(),
             starts: BTreeMap::new(),
+            namespaces: BTreeMap::new(),
+            trials: BTreeMap::new(),
             has_passed: BTreeSet::new(),
             obstacles: guards::Obstacles::default(),
-            is_calm: false,
         };
         history.begin();
         for _ in 0..STORM_SECONDS {
@@ -109,6 +125,8 @@ impl History {
             }
         }
         self.replace_pods();
+        Arc::make_mut(&mut self.world.settings).max_restarts_per_minute =
+            self.world.rng.choice([2, 60, 60, 60]).unwrap();
         self.world.change_leader();
         self.world.trouble = self.world.rng.choice([0.0, 0.0, 0.05, 0.2]).unwrap();
     }
@@ -116,7 +134,7 @@ impl History {
     fn calm_down(&mut self) {
         self.illnesses.clear();
         self.blocked.clear();
-        (self.is_calm, self.is_exec_down, self.is_exec_hung) = (true, false, false);
+        (self.weather, self.is_exec_down, self.is_exec_hung) = (Weather::Calm, false, false);
         (self.world.trouble, self.world.api.refuses_removal) = (0.0, false);
         for agent in self.world.agents.values_mut() {
             (agent.is_down, agent.in_maintenance, agent.cut_off) = (false, false, None);
@@ -318,13 +336,15 @@ impl History {
                 ..pod("")
             };
             pod.containers[0].run.iter_mut().for_each(|run| run.since = now);
-            if !self.is_calm && world.rng.u8(0..3) == 0 {
+            let is_calm = self.weather == Weather::Calm;
+            if !is_calm && (self.weather == Weather::Outage || world.rng.u8(0..3) == 0) {
                 self.illnesses.insert(uid.clone(), Illness::Failing);
             }
-            if !self.is_calm && world.rng.u8(0..8) == 0 {
+            if !is_calm && world.rng.u8(0..8) == 0 {
                 world.opinions.insert(uid.clone(), Ok(Opinion::Passes));
                 self.blocked.insert(uid.clone());
             }
+            self.namespaces.insert(uid.clone(), pod.key.namespace.clone());
             self.starts.insert(uid, vec![now]);
             world.api.put_pod(pod);
         }
