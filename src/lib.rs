@@ -20,6 +20,7 @@ mod consul;
 mod controller;
 mod convert;
 mod engine;
+mod imports;
 mod kubernetes;
 mod model;
 mod open_files;

@@ -1,7 +1,8 @@
-//! The two custom resources: their fields, defaults and the rules that `kubectl apply` enforces.
+//! The custom resources: their fields, defaults and the rules that `kubectl apply` enforces.
 //!
 //! ```text
 //! CheckRestart ──names──▶ ServiceRegistration ──selects──▶ pods
+//! ConsulService ──owns──▶ Service, EndpointSlices
 //! ```
 //!
 //! The doc comment of a field is its description in `kubectl explain`.
@@ -16,6 +17,7 @@ mod address;
 mod check;
 mod connect;
 mod gate;
+mod import;
 mod names;
 mod policy;
 mod registration;
@@ -29,6 +31,7 @@ pub use address::{AddressMode, Canary, IpFamily, Weights};
 pub use check::{Check, ExecMode, Grpc, Http, InitialStatus, Scheme, Script, Tcp};
 pub use connect::{Connect, Proxy, Sidecar, Upstream};
 pub use gate::{GateMode, OnUpdate, ReadinessGate};
+pub use import::{ConsulService, ConsulServiceSpec, ConsulServiceStatus, InstanceProblem};
 pub use names::{
     DEFAULT_CLUSTER, FINALIZER, GATE_CONDITION, PAUSE_ANNOTATION, POD_READY, SIDECAR_ALIAS,
     SIDECAR_LISTENING,
@@ -45,6 +48,6 @@ pub use values::{GoDuration, Meta, NestedText, Port, Share, Text};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 
-pub fn crds() -> [CustomResourceDefinition; 2] {
-    [ServiceRegistration::crd(), CheckRestart::crd()].map(schema::tidy)
+pub fn crds() -> [CustomResourceDefinition; 3] {
+    [ServiceRegistration::crd(), CheckRestart::crd(), ConsulService::crd()].map(schema::tidy)
 }

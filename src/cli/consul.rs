@@ -9,7 +9,11 @@ use super::config::{self, Check, Checked, ClusterEntry, Config, Mode};
 use crate::{
     api::DEFAULT_CLUSTER,
     consul::{AuthMethods, Credentials, TlsFiles, TokenSource},
-    model::{registry_key::RegistryTemplate, settings::Destination, sync_catalog::SyncCatalog},
+    model::{
+        registry_key::RegistryTemplate,
+        settings::{Allowance, Destination},
+        sync_catalog::SyncCatalog,
+    },
 };
 
 // Doc comments here are help text, where backticks would be noise.
@@ -80,6 +84,8 @@ pub struct Resolved {
     pub destinations: BTreeMap<String, Destination>,
     pub access: BTreeMap<String, (Credentials, AuthMethods)>,
     pub switched_off: BTreeSet<String>,
+    /// The allow list of imports.
+    pub importable: Option<Vec<Allowance>>,
     pub sync_catalog: SyncCatalog,
 }
 
@@ -90,7 +96,7 @@ impl ConsulArgs {
         let env = |name: &str| {
             env(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
         };
-        let Config { clusters: mut entries, sync_catalog } =
+        let Config { clusters: mut entries, importable, sync_catalog } =
             self.config.as_deref().map(config::read).transpose()?.unwrap_or_default();
         let ssl = match env("CONSUL_HTTP_SSL").map(|value| value.to_lowercase()).as_deref() {
             Some("1" | "t" | "true") => true,
@@ -103,7 +109,7 @@ impl ConsulArgs {
         let token = env("CONSUL_HTTP_TOKEN")
             .map(|value| TokenSource::Value(value.into()))
             .unwrap_or_default();
-        let mut resolved = Resolved { sync_catalog, ..Resolved::default() };
+        let mut resolved = Resolved { importable, sync_catalog, ..Resolved::default() };
         resolved.add(DEFAULT_CLUSTER.into(), default, ssl, token)?;
         for (name, entry) in entries {
             resolved.add(name, entry, false, TokenSource::Anonymous)?;

@@ -57,7 +57,7 @@ pub fn run(args: Args) -> Result<(), Error> {
 
 async fn purge(args: Args) -> Result<(), Error> {
     let Args { yes, wait, no_kubernetes, installation, consul } = args;
-    let Resolved { destinations, access, switched_off, sync_catalog } =
+    let Resolved { destinations, access, switched_off, sync_catalog, .. } =
         consul.resolve(|name| std::env::var(name).ok())?;
     let given = installation.owner_id.clone();
     let (owner, cluster) = match given {

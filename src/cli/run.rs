@@ -18,6 +18,7 @@ use crate::{
     checks::Runners,
     consul::ConsulClusters,
     controller::Controller,
+    imports::Imports,
     kubernetes::{Elector, KubeClient, TokenSecret},
     model::settings::Settings,
     open_files::OpenFiles,
@@ -58,6 +59,11 @@ pub struct Args {
     #[arg(long, env = "PROCONSUL_MAX_RESTARTS_PER_MINUTE", value_name = "N", default_value_t = 60)]
     max_restarts_per_minute: usize,
 
+    /// Keep a Service and its endpoints for each ConsulService
+    #[arg(long, env = "PROCONSUL_IMPORTS", value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_value_t = false, default_missing_value = "true", action = clap::ArgAction::Set)]
+    imports: bool,
+
     /// Where /livez, /readyz and /metrics are served
     #[arg(long, env = "PROCONSUL_LISTEN", value_name = "IP:PORT", default_value = "0.0.0.0:8080")]
     listen: SocketAddr,
@@ -84,7 +90,7 @@ pub fn run(args: Args) -> Result<(), Error> {
 }
 
 async fn serve(args: Args) -> Result<(), Error> {
-    let Resolved { destinations, access, switched_off, sync_catalog } =
+    let Resolved { destinations, access, switched_off, sync_catalog, importable } =
         args.consul.resolve(|name| std::env::var(name).ok())?;
     let files = OpenFiles::claim(args.installation.namespaces().len(), args.max_held_shells)
         .map_err(|error| format!("cannot raise the limit on open files: {error}"))?;
@@ -133,6 +139,11 @@ async fn serve(args: Args) -> Result<(), Error> {
             consul,
             runners: runners.into(),
             settings,
+            imports: Imports {
+                is_enabled: args.imports,
+                allow: importable,
+                own_namespace: lease.namespace.clone(),
+            },
             readiness,
             metrics,
         }

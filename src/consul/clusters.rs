@@ -9,6 +9,7 @@ use super::{
     catalog::Catalog,
     client::{Credentials, Lanes},
     cluster::ConsulCluster,
+    discovery::{Discovery, Jobs},
     scan::CatalogScan,
     selector::TokenSelector,
     servers::Servers,
@@ -18,6 +19,7 @@ use crate::{
     kubernetes::TokenSecret,
     model::registry_key::{RegistryKey, RegistryKind, RegistryTemplate},
     registry::Registry,
+    telemetry::Metrics,
 };
 
 pub struct ConsulClusters {
@@ -57,6 +59,17 @@ impl ConsulClusters {
     pub fn servers(&self, address: &RegistryTemplate) -> Option<Servers> {
         let cluster = self.clusters.get(&*address.cluster)?.clone();
         Some(Servers::new(address, false, self.lanes.open(), cluster))
+    }
+
+    /// Gives nothing if the address's cluster is unknown.
+    pub fn discovery(
+        &self,
+        address: &RegistryTemplate,
+        metrics: &Arc<Metrics>,
+        jobs: Jobs,
+    ) -> Option<Discovery> {
+        let servers = [self.servers(address)?, self.servers(address)?];
+        Some(Discovery::new(&address.cluster, servers, &self.lanes, metrics, jobs))
     }
 
     pub fn scan(&self, key: &RegistryKey) -> Option<CatalogScan> {

@@ -3,6 +3,7 @@
 //! ```text
 //! clusters               makes a registry for each address
 //! agent, catalog, scan   the two registries, and the search that `purge` makes
+//! discovery              follows the services that are brought into Kubernetes
 //! servers                finds a way to the servers, for work that belongs to no node
 //! selector               chooses the token for each request
 //! cluster                holds what all addresses of one Consul cluster share
@@ -18,6 +19,7 @@ mod catalog;
 mod client;
 mod cluster;
 mod clusters;
+mod discovery;
 mod rights;
 mod scan;
 mod selector;
@@ -32,6 +34,7 @@ pub use self::{
     catalog::node_prefix,
     client::{Credentials, TlsFiles, TokenSource},
     clusters::ConsulClusters,
+    discovery::{Discovery, Jobs, NameWatch, Names, Reader, Subscription},
     rights::{ANY_SERVICE, Right},
     scan::{CatalogScan, Host},
     tokens::AuthMethods,

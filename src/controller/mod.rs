@@ -34,14 +34,29 @@ impl Controller {
             self.consul.begin_term().await;
             let (pulse, mut renewal) = (Arc::new(Notify::new()), JoinSet::new());
             renewal.spawn(renew(elector.clone(), term.clone(), pulse.clone()));
+            let mut imports = self.start_imports(&term);
             let mut leader = Leader::new(self, elector, term.clone(), cache);
             tokio::select! {
                 Some(ended) = renewal.join_next() => ended?,
+                Some(ended) = imports.join_next() => ended?.map_or(Ok(()), |()| Err(Fatal::WatchDied))?,
                 Some(fatal) = term.clone().guard(leader.run(&mut watches, &pulse)) => return Err(fatal),
             }
             tracing::warn!("lost the Lease");
+            imports.shutdown().await;
+            self.metrics.imports.clear();
             cache = leader.resign();
         }
+    }
+
+    /// A task of its own, so that it and the engine never wait for each other. It gives nothing when
+    /// the term ends.
+    fn start_imports(&self, term: &Term) -> JoinSet<Option<()>> {
+        let (imports, kubernetes, consul) =
+            (self.imports.clone(), self.kubernetes.clone(), self.consul.clone());
+        let (settings, metrics, term) = (self.settings.clone(), self.metrics.clone(), term.clone());
+        JoinSet::from_iter([term.clone().guard(async move {
+            imports.run(&kubernetes, &consul, &settings, &metrics, &term).await;
+        })])
     }
 
     /// Keeps the cache current, and writes nothing, until the Lease is ours.

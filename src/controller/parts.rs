@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::{
     checks::Runners,
     consul::ConsulClusters,
+    imports::Imports,
     kubernetes::KubeClient,
     model::settings::Settings,
     telemetry::{Metrics, Readiness},
@@ -24,6 +25,7 @@ pub struct Controller {
     pub consul: Arc<ConsulClusters>,
     pub runners: Arc<Runners>,
     pub settings: Arc<Settings>,
+    pub imports: Imports,
     pub readiness: Readiness,
     pub metrics: Arc<Metrics>,
 }

@@ -20,34 +20,43 @@ use super::{call::with_deadline, client::KubeClient};
 use crate::{
     api::{CheckRestart, ServiceRegistration},
     engine::{Event, SubjectKind},
-    model::text::head,
+    model::{key::Key, text::head},
 };
 
 const MAX_NOTE: usize = 1024;
 
 impl KubeClient {
     pub(super) async fn emit(&self, Event { about, warning, reason, note }: Event) {
-        let Ok(_permit) = self.events.waiting.try_acquire() else {
-            return tracing::warn!(object = %about.key, note, "too many Events wait, so this one is dropped");
-        };
-        let _turn = self.events.in_flight.acquire().await;
         let kind = match about.kind {
             SubjectKind::Pod => reference::<Pod>(),
             SubjectKind::Registration => reference::<ServiceRegistration>(),
             SubjectKind::Policy => reference::<CheckRestart>(),
         };
-        let stem = head(&about.key.name, 200).trim_end_matches(['-', '.']);
+        let (namespace, name) = (Some(about.key.namespace), Some(about.key.name));
+        let about = ObjectReference { namespace, name, uid: Some(about.uid), ..kind };
+        self.emit_about(about, warning, reason, note).await;
+    }
+
+    pub async fn emit_about(
+        &self,
+        about: ObjectReference,
+        warning: bool,
+        reason: String,
+        note: String,
+    ) {
+        let (namespace, name) = (about.namespace.as_deref(), about.name.as_deref());
+        let key = Key::new(namespace.unwrap_or_default(), name.unwrap_or_default());
+        let Ok(_permit) = self.events.waiting.try_acquire() else {
+            return tracing::warn!(object = %key, note, "too many Events wait, so this one is dropped");
+        };
+        let _turn = self.events.in_flight.acquire().await;
+        let stem = head(&key.name, 200).trim_end_matches(['-', '.']);
         let event = k8s::Event {
             metadata: ObjectMeta {
                 name: Some(format!("{stem}.{:016x}", fastrand::u64(..))),
                 ..ObjectMeta::default()
             },
-            regarding: Some(ObjectReference {
-                namespace: Some(about.key.namespace.clone()),
-                name: Some(about.key.name.clone()),
-                uid: Some(about.uid),
-                ..kind
-            }),
+            regarding: Some(about),
             type_: Some(if warning { "Warning" } else { "Normal" }.into()),
             action: Some("Reconcile".into()),
             reason: Some(reason),
@@ -57,9 +66,9 @@ impl KubeClient {
             reporting_instance: Some(head(&self.identity, 128).into()),
             ..k8s::Event::default()
         };
-        let events = Api::namespaced(self.client.clone(), &about.key.namespace);
+        let events = Api::namespaced(self.client.clone(), &key.namespace);
         if let Err(error) = with_deadline(events.create(&PostParams::default(), &event)).await {
-            tracing::warn!(object = %about.key, note, "cannot emit an Event: {error}");
+            tracing::warn!(object = %key, note, "cannot emit an Event: {error}");
         }
     }
 }

@@ -2,6 +2,7 @@
 //! problems. Nothing here does I/O or reads a clock.
 
 pub mod check_task;
+pub mod discovery;
 pub mod health;
 pub mod instance;
 pub mod interpolate;

@@ -49,6 +49,13 @@ pub enum Reason {
     CatalogHidden,
     NameNotInDns,
 
+    // An import is not ready, or leaves an instance out.
+    ConsulStale,
+    ServiceTaken,
+    WriteFailed,
+    AddressUnusable,
+    OwnInstance,
+
     // A policy is not ready.
     RegistrationNotFound,
     CheckNotFound,
@@ -110,6 +117,7 @@ mod tests {
             include_str!("../engine/report/gate_rules.rs"),
             include_str!("../engine/report/registrations.rs"),
             include_str!("../engine/report/policies.rs"),
+            include_str!("../imports/consul_service/status.rs"),
         ];
         let is_reason = |word: &&str| {
             word.starts_with(char::is_uppercase) && word.chars().all(char::is_alphabetic)

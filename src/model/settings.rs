@@ -52,13 +52,18 @@ pub struct Allowance {
 
 impl Destination {
     pub fn permit(&self, namespace: &str, service: &str) -> Result<(), Problem> {
-        let any = |globs: &[WildMatch], name| globs.iter().any(|glob| glob.matches(name));
-        let covers =
-            |rule: &Allowance| any(&rule.namespaces, namespace) && any(&rule.services, service);
+        let covers = |rule: &Allowance| rule.covers(namespace, service);
         if self.allow.as_ref().is_none_or(|rules| rules.iter().any(covers)) {
             return Ok(());
         }
         Err(Reason::NameNotAllowed.because(format!("spec.name: this cluster's allow list does not let namespace {namespace} register {service}")))
+    }
+}
+
+impl Allowance {
+    pub fn covers(&self, namespace: &str, service: &str) -> bool {
+        let any = |globs: &[WildMatch], name| globs.iter().any(|glob| glob.matches(name));
+        any(&self.namespaces, namespace) && any(&self.services, service)
     }
 }
 

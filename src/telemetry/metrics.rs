@@ -8,6 +8,7 @@ use prometheus_client::{
     registry::{Registry, Unit},
 };
 
+use super::imports::ImportMetrics;
 use crate::{
     engine::Gauges,
     model::{
@@ -47,6 +48,7 @@ pub struct Metrics {
     pub tasks: Gauge,
     pub held_shells: Gauge,
     pub max_held_shells: Gauge,
+    pub imports: ImportMetrics,
     instances: Family<Labels<1>, Gauge>,
     registrations: Family<Labels<1>, Gauge>,
     runs: Family<Labels<2>, Counter>,
@@ -67,6 +69,7 @@ impl Default for Metrics {
             tasks: Gauge::default(),
             held_shells: Gauge::default(),
             max_held_shells: Gauge::default(),
+            imports: ImportMetrics::default(),
             instances: Family::default(),
             registrations: Family::default(),
             runs: Family::default(),
@@ -110,6 +113,7 @@ impl Metrics {
         );
         all.register("second_opinions", "Probes through port-forward", self.opinions.clone());
         all.register("restarts_held", "Due pods that wait, by why", self.holds.clone());
+        self.imports.register(all);
     }
 
     fn start_at_zero(&self) {
@@ -212,6 +216,7 @@ pub struct Call(&'static str);
 
 impl Call {
     pub const READ: Self = Self("read");
+    pub const IMPORT: Self = Self("import");
 }
 
 impl From<&Write> for Call {

@@ -15,6 +15,7 @@ use syn::{
 const CRATE: &[&[&str]] = &[
     &["cli"],
     &["controller", "purge", "convert"],
+    &["imports"],
     &["consul", "checks"],
     &["kubernetes", "registry", "telemetry", "open_files"],
     &["engine"],

@@ -27,13 +27,23 @@ use crate::{
 )]
 struct File {
     clusters: Option<BTreeMap<Checked<Name>, Option<ClusterEntry>>>,
+    imports: Option<ImportsSection>,
     sync_catalog: Option<sync_catalog::Section>,
 }
 
 #[derive(Debug, Default)]
 pub struct Config {
     pub clusters: BTreeMap<String, ClusterEntry>,
+    /// The allow list of imports.
+    pub importable: Option<Vec<Allowance>>,
     pub sync_catalog: SyncCatalog,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a map with `allow`")]
+struct ImportsSection {
+    #[serde(default, deserialize_with = "allowances")]
+    allow: Option<Vec<Allowance>>,
 }
 
 /// How to reach one cluster. The flags fill one in too.
@@ -109,7 +119,8 @@ fn parse(text: &str, folder: &Path) -> Result<Config, String> {
         paths.into_iter().flatten().for_each(|path| *path = folder.join(&path));
         clusters.insert(name, entry);
     }
-    Ok(Config { clusters, sync_catalog: file.sync_catalog.unwrap_or_default().into() })
+    let importable = file.imports.and_then(|imports| imports.allow);
+    Ok(Config { clusters, importable, sync_catalog: file.sync_catalog.unwrap_or_default().into() })
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]

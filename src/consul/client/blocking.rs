@@ -7,7 +7,10 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use super::{error::Error, http::ConsulClient, pools::REQUEST_TIMEOUT, reply::Reply, request::Get};
+use super::{
+    error::Error, http::ConsulClient, lanes::Connection, pools::REQUEST_TIMEOUT, reply::Reply,
+    request::Get,
+};
 
 /// Consul takes a wait of zero to mean its default of five minutes.
 const SHORTEST_WAIT: Duration = Duration::from_millis(1);
@@ -18,8 +21,8 @@ const JITTER_DIVISOR: u32 = 16;
 
 /// One read of the catalog or of health, and the index of its last reply.
 ///
-/// A request that Consul holds keeps its connection and its room in the client's lane. So give
-/// blocking queries a lane that no write needs.
+/// A request that Consul holds keeps a connection, and takes no room in the client's lane. So the
+/// caller must limit how many queries it has.
 pub struct BlockingQuery<T> {
     get: Get<T>,
     wait: Duration,
@@ -48,9 +51,15 @@ impl<T: DeserializeOwned> BlockingQuery<T> {
         Ok(reply)
     }
 
+    /// Makes the next call answer at once.
+    pub fn restart(&mut self) {
+        self.index = None;
+    }
+
     fn request(&self) -> Get<T> {
         let Some(index) = self.index else { return self.get.clone() };
         let mut get = (self.get.clone())
+            .over(Connection::Held)
             .with_parameter("index", index.to_string())
             .with_parameter("wait", format!("{}ms", self.wait.as_millis()));
         get.0.timeout = Some(self.wait + self.wait / JITTER_DIVISOR + REQUEST_TIMEOUT);

@@ -81,6 +81,7 @@ impl Error {
             || ErrorKind::Forbidden.because(format!("{text}; check the token and its policy"));
         Some(match status.as_u16() {
             404 => return None,
+            409 if says(&["doesn't exist"]) => return None,
             500 if says(&["does not have associated TTL", "Unknown check", "Unknown service"]) => {
                 return None;
             }

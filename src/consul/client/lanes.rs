@@ -44,6 +44,8 @@ pub enum Connection {
     Any,
     /// A new one, which a load balancer sends somewhere new.
     Fresh,
+    /// One for a blocking query, whose file the caller has reserved.
+    Held,
 }
 
 impl Lanes {
@@ -54,6 +56,12 @@ impl Lanes {
             scarce: (files - shared) / 2,
             shared: Semaphore::new(shared).into(),
         }
+    }
+
+    /// Sets files aside for blocking queries: as many as are wanted, up to a quarter of the free ones.
+    pub fn reserve(&self, wanted: usize) -> Option<OwnedSemaphorePermit> {
+        let count = wanted.min(self.files.available_permits() / 4);
+        self.files.clone().try_acquire_many_owned(count.try_into().ok()?).ok()
     }
 
     pub fn open(&self) -> Lane {
@@ -81,6 +89,7 @@ impl Lane {
         connection: Connection,
     ) -> (&'a reqwest::Client, Option<SemaphorePermit<'_>>) {
         let http = match (self.width, connection) {
+            (_, Connection::Held) => return (&pools.held, None),
             (Width::Shared, _) | (_, Connection::Fresh) => &pools.fresh,
             (_, Connection::Poll) => return (&pools.polls, None),
             (Width::Wide, Connection::Any) => &pools.wide,

@@ -9,7 +9,6 @@
 //! A function in [`endpoints`] describes a request, and a [`ConsulClient`] sends it.
 
 mod access;
-#[cfg_attr(not(test), expect(dead_code, reason = "only tests make blocking queries so far"))]
 pub mod blocking;
 mod credentials;
 pub mod endpoints;
@@ -30,6 +29,6 @@ pub use self::{
     http::{ConsulClient, Target},
     lanes::{Connection, Lane, Lanes},
     reply::{PutOutcome, Reply},
-    request::Put,
+    request::{Get, Put},
     tls::TlsFiles,
 };

@@ -16,14 +16,15 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// An agent with no leader holds each write for 7 s, and reads wait behind that write.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(12);
 
-/// The four pools differ in how many idle connections they keep to each address: one, eight, one
-/// and none.
+/// The pools differ in how many idle connections they keep to each address: one, eight, one, none
+/// and eight.
 #[derive(Clone)]
 pub struct Pools {
     pub polls: reqwest::Client,
     pub wide: reqwest::Client,
     pub narrow: reqwest::Client,
     pub fresh: reqwest::Client,
+    pub held: reqwest::Client,
     /// Which of a name's addresses is dialled first.
     pub rotation: usize,
     is_spent: Arc<AtomicBool>,
@@ -76,6 +77,6 @@ impl Pools {
                 .map_err(|error| with_causes(&error))
         };
         let (polls, wide, narrow, fresh) = (build(1)?, build(8)?, build(1)?, build(0)?);
-        Ok(Self { polls, wide, narrow, fresh, rotation, is_spent: Arc::default() })
+        Ok(Self { polls, wide, narrow, fresh, held: build(8)?, rotation, is_spent: Arc::default() })
     }
 }

@@ -42,6 +42,19 @@ impl<T> Get<T> {
         Self(Request::new(Method::GET, path, None), PhantomData)
     }
 
+    /// A read that Consul takes as a `PUT`.
+    pub(super) fn with_body(path: &[&str], body: Value) -> Self {
+        Self(Request::new(Method::PUT, path, Some(body)), PhantomData)
+    }
+
+    /// With no name, the datacenter is that of the agent.
+    pub fn in_datacenter(self, name: Option<&str>) -> Self {
+        match name {
+            Some(name) => self.with_parameter("dc", name.into()),
+            None => self,
+        }
+    }
+
     /// Has the leader of the servers answer, even if the agent is set to allow stale reads.
     pub fn of_leader(self) -> Self {
         self.with_parameter("leader", String::new())

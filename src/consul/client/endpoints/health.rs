@@ -10,6 +10,24 @@ pub fn all_checks() -> Get<Vec<CheckRow>> {
     Get::new(&["health", "state", "any"])
 }
 
+/// Which check a row is, and when it last changed.
+#[derive(Hash, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct CheckVersion {
+    pub node: String,
+    #[serde(rename = "CheckID")]
+    pub id: String,
+    /// Empty for a check of the node itself.
+    #[serde(default)]
+    pub service_name: String,
+    pub modify_index: u64,
+}
+
+/// Makes the same request as [`all_checks`], and keeps only what shows a change.
+pub fn all_check_versions() -> Get<Vec<CheckVersion>> {
+    Get::new(&["health", "state", "any"])
+}
+
 /// Lists the checks of one node and of its services.
 pub fn node_checks(node: &str) -> Get<Option<Vec<CheckRow>>> {
     Get::new(&["health", "node", node])

@@ -1,0 +1,238 @@
+//! One pass over one `ConsulService`: its Service, then its slices, and then its status.
+//!
+//! An endpoint is taken away on two grounds only. Either Consul lists its instance, which is no longer
+//! healthy or wanted, or the servers have confirmed that the instance does not exist.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::try_join_all;
+use kube::{
+    Resource, ResourceExt,
+    api::{Patch, PatchParams, PostParams},
+    runtime::{
+        controller::Action,
+        reflector::{ObjectRef, Store},
+    },
+};
+use serde_json::json;
+
+use super::{
+    endpoints::Endpoints,
+    service, slices,
+    status::{self, Outcome},
+    subscriptions::Subscriptions,
+};
+use crate::{
+    api::ConsulServiceStatus,
+    imports::{
+        objects::{Import, Service, Slice, if_unchanged},
+        parts::Parts,
+    },
+    kubernetes::{CallError, with_deadline},
+    model::{discovery::Subject, problem::Reason},
+};
+
+/// How soon a pass is made again, if its trouble can end with no event.
+pub const RETRY: Duration = Duration::from_secs(5);
+
+pub struct Context {
+    pub parts: Arc<Parts>,
+    pub imports: Store<Import>,
+    pub services: Store<Service>,
+    pub slices: Store<Slice>,
+    pub subscriptions: Subscriptions,
+}
+
+pub async fn reconcile(import: Arc<Import>, context: Arc<Context>) -> Result<Action, CallError> {
+    // Without the slices, nothing would show which instances have vanished.
+    let listed =
+        tokio::try_join!(context.services.wait_until_ready(), context.slices.wait_until_ready());
+    if listed.is_err() || import.metadata.deletion_timestamp.is_some() {
+        return Ok(Action::await_change());
+    }
+    let pass = Pass::new(&import, &context);
+    let outcome = match pass.run().await {
+        Ok(Some(outcome)) => outcome,
+        Ok(None) => return Ok(Action::await_change()),
+        Err(error) if error.is_outdated() => return Err(error),
+        Err(error) => Outcome::Kept(
+            Reason::WriteFailed.because(format!("cannot write the Service or its slices: {error}")),
+        ),
+    };
+    pass.report(status::of(&import, &pass.subject, &outcome)).await?;
+    Ok(match outcome {
+        Outcome::Followed(..) => Action::await_change(),
+        Outcome::Kept(_) | Outcome::Removed(_) => Action::requeue(RETRY),
+    })
+}
+
+struct Pass<'a> {
+    import: &'a Import,
+    context: &'a Context,
+    parts: &'a Parts,
+    name: String,
+    namespace: String,
+    subject: Subject,
+    slices: Vec<Arc<Slice>>,
+}
+
+impl<'a> Pass<'a> {
+    fn new(import: &'a Import, context: &'a Context) -> Self {
+        let (name, spec) = (import.name_any(), &import.spec);
+        let subject = Subject {
+            cluster: spec.cluster.clone(),
+            datacenter: spec.datacenter.clone(),
+            name: spec.name.clone().unwrap_or_else(|| name.clone()),
+        };
+        let slices = context.slices.state_filter(|slice| {
+            slice.metadata.namespace == import.metadata.namespace
+                && service::is_owned_by(import, slice)
+        });
+        let namespace = import.namespace().unwrap_or_default();
+        Self { import, context, parts: &context.parts, name, namespace, subject, slices }
+    }
+
+    /// Gives nothing while Consul has yet to answer.
+    async fn run(&self) -> Result<Option<Outcome>, CallError> {
+        let Self { import, context, parts, subject, .. } = self;
+        let service = match parts.permit(&self.namespace, subject) {
+            Ok(()) => self.service().await?.ok_or_else(|| {
+                Reason::ServiceTaken.because(format!(
+                    "metadata.name: the Service {} belongs to something else; \
+                     delete it, or give this ConsulService another name",
+                    self.name
+                ))
+            }),
+            Err(problem) => Err(problem),
+        };
+        let service = match service {
+            Ok(service) => service,
+            // Slices attach to a Service by its name, so ours would steer the traffic of another's.
+            Err(problem) => {
+                context.subscriptions.end(import);
+                self.write_slices(Vec::new()).await?;
+                return Ok(Some(Outcome::Removed(problem)));
+            }
+        };
+        let discovery = match parts.discovery(&subject.cluster) {
+            Ok(discovery) => discovery,
+            Err(problem) => {
+                context.subscriptions.end(import);
+                return Ok(Some(Outcome::Kept(problem)));
+            }
+        };
+        let subscription = context.subscriptions.follow(import, subject, discovery, &parts.jobs);
+        let listing = match subscription.latest() {
+            Some(Ok(listing)) => listing,
+            Some(Err(problem)) => return Ok(Some(Outcome::Kept(problem))),
+            None => return Ok(None),
+        };
+        let reader = discovery.reader(subject.datacenter.as_deref());
+        for instance in slices::vanished(&self.slices, subject, &listing) {
+            if let Err(problem) = reader.confirm_gone(subject, &instance).await {
+                subscription.refresh();
+                return Ok(Some(Outcome::Kept(problem)));
+            }
+        }
+        let (families, owner) = (service::families(&service), &parts.settings.owner);
+        let endpoints = Endpoints::of(&listing.instances, &import.spec, &families, owner);
+        self.write_slices(slices::desired(import, subject, &endpoints, &self.slices)).await?;
+        Ok(Some(Outcome::Followed(endpoints, listing.blindness.clone())))
+    }
+
+    /// Brings the Service up to date. Gives nothing if one that is not ours has its name.
+    async fn service(&self) -> Result<Option<Service>, CallError> {
+        let Self { import, name, .. } = self;
+        let api = self.parts.api::<Service>(&self.namespace);
+        let actual = match self.context.services.get(&ObjectRef::new(name).within(&self.namespace))
+        {
+            Some(cached) => Some(Service::clone(&cached)),
+            None => with_deadline(api.get_opt(name)).await?,
+        };
+        match actual {
+            Some(actual) if !service::is_owned_by(import, &actual) => return Ok(None),
+            // Kubernetes cannot add or remove a cluster IP.
+            Some(actual) if service::is_headless(&actual) != import.spec.headless => {
+                with_deadline(api.delete(name, &if_unchanged(&actual.metadata))).await?;
+            }
+            Some(actual) => {
+                let Some(patch) = service::repair(import, &actual) else { return Ok(Some(actual)) };
+                let (params, patch) = (PatchParams::default(), Patch::Merge(patch));
+                return with_deadline(api.patch(name, &params, &patch)).await.map(Some);
+            }
+            None => {}
+        }
+        with_deadline(api.create(&PostParams::default(), &service::desired(import))).await.map(Some)
+    }
+
+    /// Adds before it removes, so that a Service whose instances change port is never empty.
+    async fn write_slices(&self, desired: Vec<Slice>) -> Result<(), CallError> {
+        let is_surplus =
+            |it: &&Arc<Slice>| desired.iter().all(|new| new.metadata.name != it.metadata.name);
+        let surplus: Vec<_> = self.slices.iter().filter(is_surplus).collect();
+        try_join_all(desired.into_iter().map(|slice| self.write_slice(slice))).await?;
+        let api = self.parts.api::<Slice>(&self.namespace);
+        for slice in surplus {
+            with_deadline(api.delete(&slice.name_any(), &if_unchanged(&slice.metadata))).await?;
+        }
+        Ok(())
+    }
+
+    async fn write_slice(&self, mut slice: Slice) -> Result<(), CallError> {
+        let (api, name) = (self.parts.api::<Slice>(&self.namespace), slice.name_any());
+        let params = PostParams::default();
+        match self.slices.iter().find(|actual| actual.metadata.name == slice.metadata.name) {
+            Some(actual) if slices::is_same(&slice, actual) => Ok(()),
+            Some(actual) => {
+                slice.metadata.resource_version.clone_from(&actual.metadata.resource_version);
+                with_deadline(api.replace(&name, &params, &slice)).await.map(drop)
+            }
+            None => match with_deadline(api.create(&params, &slice)).await {
+                // The cache is behind, or the slice has lost the marks by which it is found.
+                Err(conflict) if conflict.code() == Some(409) => {
+                    let marks = json!({"labels": slice.labels(), "ownerReferences": slice.owner_references()});
+                    let patch = Patch::Merge(json!({"metadata": marks}));
+                    with_deadline(api.patch(&name, &PatchParams::default(), &patch)).await?;
+                    Err(conflict)
+                }
+                created => created.map(drop),
+            },
+        }
+    }
+
+    /// Writes the status if it has changed, and emits an Event when trouble begins or ends.
+    async fn report(&self, new: ConsulServiceStatus) -> Result<(), CallError> {
+        let Self { import, parts, .. } = self;
+        if new == import.status {
+            return Ok(());
+        }
+        let mut patch = json!({"metadata": {"resourceVersion": import.metadata.resource_version}, "status": new});
+        if new.problems.is_empty() {
+            patch["status"]["problems"] = json!(null);
+        }
+        let (api, params) = (parts.api::<Import>(&self.namespace), PatchParams::default());
+        with_deadline(api.patch_status(&self.name, &params, &Patch::Merge(patch))).await?;
+
+        let trouble = |status| {
+            status::ready_condition(status).filter(|it| it.status != "True").map(|it| &it.reason)
+        };
+        if let Some(ready) = status::ready_condition(&new)
+            && trouble(&new) != trouble(&import.status)
+        {
+            let (reason, note) = (ready.reason.clone(), ready.message.clone());
+            let object = format!("{}/{}", self.namespace, self.name);
+            tracing::info!(
+                kind = "ConsulService",
+                object,
+                reason,
+                "Ready is {}: {note}",
+                ready.status
+            );
+            let (kubernetes, about) = (parts.kubernetes.clone(), import.object_ref(&()));
+            let warning = trouble(&new).is_some();
+            let event = async move { kubernetes.emit_about(about, warning, reason, note).await };
+            drop(parts.jobs.unbounded_send(Box::pin(event)));
+        }
+        Ok(())
+    }
+}
