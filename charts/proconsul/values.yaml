@@ -73,6 +73,13 @@ rbac:
   # that right to the one change that restarts a container.
   inPlace: false
 
+# Serves ConsulServices, each of which keeps a Service in step with the healthy instances of a service
+# in Consul. The controller may then write Services and EndpointSlices in the watched namespaces.
+imports:
+  enabled: false
+  # Which namespaces may import which service names, in the form of consul.allow. Empty allows everything.
+  allow: []
+
 admissionPolicy:
   # Whoever writes the spec of a ServiceRegistration or CheckRestart must be allowed to delete the
   # namespace's pods, for a script check to exec in them, and for inPlace to patch them. Without this

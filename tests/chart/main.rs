@@ -21,6 +21,7 @@ mod alone {
 /// Side by side, with the CRDs installed. Each release serves only its own test's namespaces.
 mod together {
     mod failover;
+    mod imports;
     mod in_place;
     mod modes;
     mod monitoring;

@@ -35,7 +35,7 @@ pub type Reply = Result<Value, Refusal>;
 
 fn group(kind: &str) -> &'static str {
     match kind {
-        "ServiceRegistration" | "CheckRestart" => "apis/proconsul.dev/v1alpha1",
+        "ServiceRegistration" | "CheckRestart" | "ConsulService" => "apis/proconsul.dev/v1alpha1",
         "Deployment" | "StatefulSet" => "apis/apps/v1",
         "EndpointSlice" => "apis/discovery.k8s.io/v1",
         "Event" => "apis/events.k8s.io/v1",

@@ -19,6 +19,7 @@ mod consul_pod;
 mod examples;
 pub mod forward;
 mod gate;
+pub mod imports;
 mod instance;
 pub mod manifests;
 mod metrics;

@@ -71,6 +71,15 @@ pub struct Agent {
 }
 
 impl Agent {
+    /// A server with no client agents.
+    pub fn lone_server() -> Self {
+        let mut server = Self::spawn(SERVER);
+        server.await_answer();
+        let code = || server.connect().call("GET", "/v1/catalog/nodes", "").unwrap().0;
+        await_eq("the server's answer", code, &200);
+        server
+    }
+
     fn spawn(ip: Ipv4Addr) -> Self {
         let (folder, number) = (TempDir::new().unwrap(), ip.octets()[3]);
         let config = json!({

@@ -20,7 +20,7 @@ use crate::support::tools;
 pub struct Controller {
     pub started: Instant,
     process: Child,
-    address: SocketAddr,
+    pub address: SocketAddr,
     folder: TempDir,
 }
 

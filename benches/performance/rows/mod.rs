@@ -3,6 +3,7 @@
 mod catalog;
 mod cold_start;
 mod idle;
+mod imports;
 mod latency;
 mod memory;
 mod repair;
@@ -21,6 +22,7 @@ pub enum Name {
     Shells,
     Scripts,
     Restart,
+    Imports,
     ColdStart,
     Latency,
     Repair,
@@ -49,6 +51,9 @@ pub fn measure(names: &[Name], pods: usize) -> Report {
     }
     if wants(&[Restart]) {
         report.add([restart::measure(&kubeconfig)]);
+    }
+    if wants(&[Name::Imports]) {
+        report.add(imports::measure(&kubeconfig));
     }
     if !wants(&[ColdStart, Latency, Repair, Memory, Scaling, Idle, Catalog]) {
         return report;

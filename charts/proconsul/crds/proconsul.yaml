@@ -1685,3 +1685,194 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: consulservices.proconsul.dev
+spec:
+  group: proconsul.dev
+  names:
+    categories:
+    - proconsul
+    kind: ConsulService
+    plural: consulservices
+    shortNames:
+    - consulsvc
+    singular: consulservice
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.service
+      name: Service
+      type: string
+    - jsonPath: .spec.port
+      name: Port
+      type: integer
+    - jsonPath: .status.instances
+      name: Instances
+      type: integer
+    - jsonPath: .status.ready
+      name: Endpoints
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Keeps a Service of the same name in step with the healthy instances of a service in Consul.
+        properties:
+          spec:
+            description: Which instances to import, and the Service that leads to them.
+            properties:
+              cluster:
+                default: default
+                description: The Consul cluster to ask, by its name in the controller's configuration.
+                maxLength: 63
+                minLength: 1
+                type: string
+              datacenter:
+                description: The datacenter to ask. Defaults to the cluster's own.
+                maxLength: 63
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: 'must be the name of a datacenter: lower-case letters, digits, - and _'
+                  rule: self.matches('^[a-z0-9_-]+$')
+              headless:
+                default: false
+                description: Gives the Service no cluster IP, so that its name resolves to the instances' own addresses. A change replaces the Service.
+                type: boolean
+              name:
+                description: The service's name in Consul. Defaults to metadata.name.
+                maxLength: 255
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: 'must be the name of a service in Consul: letters, digits and _, with any -, . and : after the first'
+                  rule: self.matches('^[A-Za-z0-9_][A-Za-z0-9_.:-]*$')
+              onlyPassing:
+                default: false
+                description: Sends no traffic to instances with a warning. Critical instances never get any.
+                type: boolean
+              port:
+                description: The Service's port. Each endpoint keeps the port of its instance, and gets this one if the instance has none.
+                maximum: 65535.0
+                minimum: 1.0
+                type: integer
+              protocol:
+                default: TCP
+                description: 'The protocol of the port: TCP, UDP or SCTP.'
+                enum:
+                - TCP
+                - UDP
+                - SCTP
+                type: string
+              tags:
+                description: Only instances that have all of these tags are imported. As in Consul's DNS, case is ignored.
+                items:
+                  maxLength: 255
+                  minLength: 1
+                  type: string
+                maxItems: 64
+                type: array
+            required:
+            - port
+            type: object
+          status:
+            description: What the Service leads to, and what stands in the way.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready is true while the endpoints follow Consul. It does not say that any is healthy.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              instances:
+                default: 0
+                description: Instances in Consul that have the tags, whatever their health.
+                minimum: 0.0
+                type: integer
+              observedGeneration:
+                default: 0
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+              problems:
+                description: Up to ten instances that cannot be endpoints.
+                items:
+                  properties:
+                    instance:
+                      description: The instance's node and ID in Consul, as node/ID.
+                      type: string
+                    message:
+                      description: The cause.
+                      type: string
+                    reason:
+                      description: The kind of problem, as one word.
+                      type: string
+                  required:
+                  - instance
+                  - message
+                  - reason
+                  type: object
+                type: array
+              ready:
+                default: 0
+                description: Endpoints that get traffic.
+                minimum: 0.0
+                type: integer
+              service:
+                default: ''
+                description: The service's name in Consul.
+                type: string
+            type: object
+        required:
+        - spec
+        title: ConsulService
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name also names the Service, so it must be at most 63 lower-case letters, digits and -, and begin with a letter; put Consul's name in spec.name
+          rule: self.metadata.name.matches('^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$')
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -41,6 +41,22 @@ rules:
       summary: "{{ $value }} ServiceRegistrations are not ready."
       description: Some pods are not registered as specified. `kubectl get svcreg -A` gives each one's reason.
 
+  - alert: ProconsulImportsNotReady
+    expr: sum(proconsul_imports{job="proconsul", ready="false"}) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $value }} ConsulServices do not follow Consul."
+      description: Their endpoints may be out of date. `kubectl get consulsvc -A` gives each one's reason.
+
+  - alert: ProconsulExternalNamesStuck
+    expr: sum(proconsul_external_names{job="proconsul", state=~"held|failed"}) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: The catalog sync's ExternalName Services do not follow Consul.
+      description: The controller's log names each Service and the cause.
+
   - alert: ProconsulRestartsHeld
     expr: >-
       sum by (reason) (proconsul_restarts_held{job="proconsul", reason=~"ProbeBlocked|BackingOff|BudgetExhausted|TooManyUnhealthy|RestartRefused"}) > 0

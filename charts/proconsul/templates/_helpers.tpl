@@ -71,7 +71,10 @@ override a flag, and an empty allow would refuse every name.
 {{- end }}
 {{- $_ := set $clusters $name $cluster }}
 {{- end }}
-{{- with $clusters }}{{ toYaml (dict "clusters" .) }}{{ end }}
+{{- $file := dict }}
+{{- with $clusters }}{{ $_ := set $file "clusters" . }}{{ end }}
+{{- with (.Values.imports).allow }}{{ $_ := set $file "imports" (dict "allow" .) }}{{ end }}
+{{- with $file }}{{ toYaml . }}{{ end }}
 {{- end }}
 
 {{/*

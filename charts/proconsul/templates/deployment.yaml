@@ -32,6 +32,9 @@ spec:
             {{- if hasKey .Values "maxRestartsPerMinute" }}
             - --max-restarts-per-minute={{ int64 .Values.maxRestartsPerMinute }}
             {{- end }}
+            {{- if (.Values.imports).enabled }}
+            - --imports
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}

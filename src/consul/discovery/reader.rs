@@ -183,3 +183,21 @@ fn listed(ServiceEntry { node, service, checks }: ServiceEntry) -> ListedInstanc
         owner: service.meta.and_then(|mut meta| meta.remove(OWNER_META)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_that_is_out_of_touch_is_not_believed() {
+        for (known_leader, seconds, is_believed) in
+            [(true, 0, true), (false, 0, false), (true, 6, false)]
+        {
+            #[allow(clippy::default_trait_access, reason = "the client does not export the type")]
+            let mut reply = Reply { content: (), headers: Default::default(), connection: None };
+            reply.headers.known_leader = Some(known_leader);
+            reply.headers.last_contact = Some(Duration::from_secs(seconds));
+            assert_eq!(current(reply).is_ok(), is_believed);
+        }
+    }
+}

@@ -4,6 +4,7 @@
 mod agent;
 mod blocking;
 mod catalog;
+mod discovery;
 mod files;
 
 use std::{sync::Arc, time::Duration};
