@@ -92,7 +92,9 @@ pub fn run(args: Args) -> Result<(), Error> {
 async fn serve(args: Args) -> Result<(), Error> {
     let Resolved { destinations, access, switched_off, sync_catalog, importable } =
         args.consul.resolve(|name| std::env::var(name).ok())?;
-    let files = OpenFiles::claim(args.installation.namespaces().len(), args.max_held_shells)
+    // Imports double the watches of each namespace.
+    let watched = args.installation.namespaces().len() * if args.imports { 2 } else { 1 };
+    let files = OpenFiles::claim(watched, args.max_held_shells)
         .map_err(|error| format!("cannot raise the limit on open files: {error}"))?;
     let metrics = Arc::new(Metrics::default());
     for (name, destination) in &destinations {

@@ -117,7 +117,6 @@ mod tests {
             include_str!("../engine/report/gate_rules.rs"),
             include_str!("../engine/report/registrations.rs"),
             include_str!("../engine/report/policies.rs"),
-            include_str!("../imports/consul_service/status.rs"),
         ];
         let is_reason = |word: &&str| {
             word.starts_with(char::is_uppercase) && word.chars().all(char::is_alphabetic)

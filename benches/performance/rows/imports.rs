@@ -14,11 +14,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::{StreamExt, TryStreamExt, future::ready};
+use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::{
     Api,
-    api::{WatchEvent, WatchParams},
+    api::{ListParams, WatchParams},
 };
 
 use crate::{
@@ -109,16 +109,20 @@ fn register(consul: &mut Connection, service: u16, vm: u8, status: &str) {
 /// The seconds from a check's failure until the API server tells of it.
 fn time(ns: &Namespace, consul: &mut Connection, service: u16) -> f64 {
     let slices = Api::<EndpointSlice>::namespaced(api::client(), &ns.name);
-    let params = WatchParams::default().labels(&format!("kubernetes.io/service-name=s{service}"));
-    let events = block_on(slices.watch(&params, "0")).unwrap();
-    let mut changes = events.try_filter(|it| ready(matches!(it, WatchEvent::Modified(_)))).boxed();
+    let labels = format!("kubernetes.io/service-name=s{service}");
+    let list = block_on(slices.list(&ListParams::default().labels(&labels))).unwrap();
+    let (params, version) =
+        (WatchParams::default().labels(&labels), list.metadata.resource_version);
+    let mut events =
+        block_on(slices.watch(&params.disable_bookmarks(), &version.unwrap())).unwrap().boxed();
     sleep(Duration::from_millis(200));
     sleep_within(Duration::from_millis(200));
     let start = Instant::now();
     register(consul, service, 1, "critical");
-    let change = block_on(changes.try_next()).unwrap();
+    let change = block_on(events.try_next()).unwrap();
     let seconds = start.elapsed().as_secs_f64();
-    assert_eq!(json!(change)["object"]["endpoints"][0]["conditions"]["ready"], false);
+    let change = json!(change);
+    assert_eq!(change["object"]["endpoints"][0]["conditions"]["ready"], false, "{change}");
     seconds
 }
 

@@ -42,7 +42,9 @@ async fn until(
 }
 
 async fn register(consul: &DevAgent, address: &str, part: &str, content: Value) {
-    consul.put("catalog/register", &json!({"Node": "vm", "Address": address, part: content})).await;
+    consul
+        .put("catalog/register", &json!({"Node": "made-up", "Address": address, part: content}))
+        .await;
 }
 
 #[tokio::test]
@@ -96,9 +98,9 @@ async fn more_services_than_consul_allows_connections_are_all_followed() {
 async fn an_instance_that_takes_another_name_is_gone_from_the_old_one() {
     let consul = DevAgent::start().await;
     let discovery = discover(&consul, FEW_FILES);
-    let (old, key) = (subject("old"), InstanceKey { node: "vm".into(), id: "a".into() });
+    let (old, key) = (subject("old"), InstanceKey { node: "made-up".into(), id: "a".into() });
     register(&consul, "127.0.0.1", "Service", json!({"Service": "extinct"})).await;
-    consul.put("catalog/deregister", &json!({"Node": "vm"})).await;
+    consul.put("catalog/deregister", &json!({"Node": "made-up"})).await;
     register(&consul, "127.0.0.1", "Service", json!({"ID": "a", "Service": "old"})).await;
     let subscription = &mut discovery.follow(&old, false);
     until(subscription, |it| it.unwrap().len() == 1).await;
