@@ -110,3 +110,15 @@ fn inherited_services_outlast_a_consul_that_is_down_at_the_start_and_a_token_tha
     await_services(ns, &["consul consul.service.consul", "web web.service.consul"]);
     assert_eq!(web.get(), before);
 }
+
+#[test]
+fn most_services_are_not_deleted_at_once() {
+    let rig = Rig::new("to-k8s-mass");
+    let services = ["a", "b", "c"].map(|name| rig.app.ns.create(&inherited(name)));
+
+    let controller = rig.launch().file_flag("config", CONFIG).start();
+
+    controller.await_metric(r#"proconsul_external_names{state="synced"}"#, 1);
+    controller.await_metric(r#"proconsul_external_names{state="held"}"#, 3);
+    assert!(services.iter().all(|service| service.get().is_object()));
+}

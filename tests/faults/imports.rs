@@ -127,7 +127,7 @@ fn a_token_that_loses_a_right_takes_no_endpoint_away_even_under_a_new_leader() {
             "vm-1",
             "db",
             &json!({"Address": "192.0.2.1", "Tags": [fastrand::u32(..).to_string()]}),
-        )
+        );
     };
     await_eq("the service to be hidden", || (stir(), says(r#"read service "db""#)).1, &true);
     first.stop();
@@ -167,6 +167,29 @@ fn endpoints_outlast_an_outage_and_a_server_that_has_lost_its_data() {
     put_both(consul);
     raise_index();
     raise_index();
+
+    import.await_ready("Imported");
+    assert_slices_untouched_since(&rig, since);
+    consul.set_health("vm-1", "db", "critical");
+    ns.await_endpoints("db", &BOTH[1..]);
+}
+
+#[test]
+fn a_new_leader_keeps_the_endpoints_while_consul_has_no_leader_and_follows_the_next_one() {
+    let (rig, peer) = Rig::with_peer("import-election");
+    let (ns, consul) = (&rig.app.ns, &rig.consul.agent);
+    put_both(consul);
+    let mut first = launch(&rig).start();
+    let import = ns.import("db", &json!({}));
+    import.await_status(&json!({"ready": 2}));
+    first.stop();
+    let since = Instant::now();
+
+    peer.kill();
+    rig.consul.await_leader(false);
+    let _second = launch(&rig).start();
+    import.await_not_ready("ConsulError");
+    peer.revive();
 
     import.await_ready("Imported");
     assert_slices_untouched_since(&rig, since);
