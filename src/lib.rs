@@ -21,6 +21,7 @@ mod controller;
 mod convert;
 mod diff;
 mod engine;
+mod imports;
 mod kubernetes;
 mod model;
 mod open_files;

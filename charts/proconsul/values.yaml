@@ -65,13 +65,70 @@ rbac:
   # With false, the chart makes no roles and no bindings, and you grant those in docs/security.md.
   create: true
   # Each of these is true for every watched namespace, false for none, or a list of namespaces.
-  # Where the controller may exec into pods, which script checks need.
+  # Where the controller may read Services, which a registration's serviceRef needs.
+  services: true
+  # Where it may exec into pods, which script checks need.
   scripts: true
   # Where it may delete and evict pods, and port-forward to them for a second opinion.
   restarts: true
   # Where it may patch pods, which a CheckRestart's inPlace needs. The admission policy confines
   # that right to the one change that restarts a container.
   inPlace: false
+
+# Serves ConsulServices, each of which keeps a Service in step with the healthy instances of a service
+# in Consul. The controller may then write Services and EndpointSlices in the watched namespaces.
+imports:
+  enabled: false
+  # Which namespaces may import which service names, in the form of consul.allow. Empty allows everything.
+  allow: []
+
+# Stands in for the catalog sync of consul-k8s, with its keys and its defaults. See docs/catalog-sync.md.
+syncCatalog:
+  enabled: false
+  # Registers Kubernetes Services in Consul.
+  toConsul: true
+  # Gives each service in Consul an ExternalName Service.
+  toK8S: true
+  # The Consul cluster, by its name under `clusters`.
+  cluster: default
+  # Whether a Service with no consul.hashicorp.com/service-sync annotation is synced.
+  default: true
+  # Exact names, which must exist, or "*" for all. The deny list wins.
+  k8sAllowNamespaces: ["*"]
+  k8sDenyNamespaces: [kube-system, kube-public]
+  syncClusterIPServices: true
+  # Registers a LoadBalancer Service's endpoints in place of its balancer's addresses.
+  syncLoadBalancerEndpoints: false
+  # The node's address for a node port: ExternalFirst, ExternalOnly or InternalOnly.
+  nodePortSyncType: ExternalFirst
+  # Gives each node port's instance the readiness check, which consul-k8s leaves out.
+  nodePortHealth: true
+  # Lists all of a Service's ports on each instance, as consul-k8s does from 1.9. It needs Consul 1.22.
+  multiPort: false
+  ingress:
+    # Registers an Ingress's host in place of the endpoints of the Service behind its path /.
+    enabled: false
+    # Its IP in place of its host.
+    loadBalancerIPs: false
+  # A service's name is <consulPrefix><Service>-<namespace>.
+  consulPrefix: ""
+  addK8SNamespaceSuffix: true
+  # The first tag of every instance.
+  k8sTag: k8s
+  # The synthetic node that holds them. Give each Kubernetes cluster its own.
+  consulNodeName: k8s-sync
+  # Removes our instances once the sync is switched off. Otherwise they stay, for consul-k8s to take back.
+  cleanupNodeOnRemoval: false
+  # For toK8S: what goes before each Service's name, where they go (empty means the release's
+  # namespace), and Consul's DNS domain.
+  k8sPrefix: ""
+  writeNamespace: ""
+  consulDomain: consul
+
+advertisedChecks:
+  # Where a check with `target: Advertised` may probe. Empty allows nothing. For example:
+  #   - {namespaces: "shop-*", addresses: [10.0.0.0/16], ports: [30000-32767]}
+  allow: []
 
 admissionPolicy:
   # Whoever writes the spec of a ServiceRegistration or CheckRestart must be allowed to delete the

@@ -11,7 +11,7 @@ use crate::{
     consul::{AuthMethods, Credentials, TlsFiles, TokenSource},
     model::{
         registry_key::RegistryTemplate,
-        settings::{Destination, ProbeAllowance, Settings},
+        settings::{Allowance, Destination, ProbeAllowance, Settings},
         sync_catalog::SyncCatalog,
     },
 };
@@ -87,6 +87,8 @@ pub struct Resolved {
     pub destinations: BTreeMap<String, Destination>,
     pub access: Access,
     pub switched_off: BTreeSet<String>,
+    /// The allow list of imports.
+    pub importable: Option<Vec<Allowance>>,
     pub sync_catalog: SyncCatalog,
     pub advertised_checks: Vec<ProbeAllowance>,
 }
@@ -98,7 +100,7 @@ impl ConsulArgs {
         let env = |name: &str| {
             env(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
         };
-        let Config { clusters: mut entries, sync_catalog, advertised_checks } =
+        let Config { clusters: mut entries, importable, sync_catalog, advertised_checks } =
             self.config.as_deref().map(config::read).transpose()?.unwrap_or_default();
         let ssl = match env("CONSUL_HTTP_SSL").map(|value| value.to_lowercase()).as_deref() {
             Some("1" | "t" | "true") => true,
@@ -111,7 +113,8 @@ impl ConsulArgs {
         let token = env("CONSUL_HTTP_TOKEN")
             .map(|value| TokenSource::Value(value.into()))
             .unwrap_or_default();
-        let mut resolved = Resolved { sync_catalog, advertised_checks, ..Resolved::default() };
+        let mut resolved =
+            Resolved { importable, sync_catalog, advertised_checks, ..Resolved::default() };
         resolved.add(DEFAULT_CLUSTER.into(), default, ssl, token)?;
         for (name, entry) in entries {
             resolved.add(name, entry, false, TokenSource::Anonymous)?;
@@ -169,6 +172,7 @@ impl Resolved {
         let settings = Settings {
             clusters: self.destinations,
             switched_off: self.switched_off,
+            importable: self.importable,
             sync_catalog: self.sync_catalog,
             advertised_checks: self.advertised_checks,
             ..Settings::default()

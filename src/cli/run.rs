@@ -18,6 +18,7 @@ use crate::{
     checks::Runners,
     consul::ConsulClusters,
     controller::Controller,
+    imports::Imports,
     kubernetes::{Elector, KubeClient, TokenSecret},
     model::settings::Settings,
     open_files::OpenFiles,
@@ -58,6 +59,11 @@ pub struct Args {
     /// How many restarts may begin in any minute, under all policies together. 0 sets no limit
     #[arg(long, env = "PROCONSUL_MAX_RESTARTS_PER_MINUTE", value_name = "N", default_value_t = 60)]
     max_restarts_per_minute: usize,
+
+    /// Keep a Service and its endpoints for each ConsulService
+    #[arg(long, env = "PROCONSUL_IMPORTS", value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_value_t = false, default_missing_value = "true", action = clap::ArgAction::Set)]
+    imports: bool,
 
     /// Where /livez, /readyz and /metrics are served
     #[arg(long, env = "PROCONSUL_LISTEN", value_name = "IP:PORT", default_value = "0.0.0.0:8080")]
@@ -102,7 +108,9 @@ pub fn run(args: Args) -> Result<(), Error> {
 
 async fn serve(args: Args) -> Result<(), Error> {
     let (settings, access) = args.settings()?;
-    let files = OpenFiles::claim(args.installation.namespaces().len(), args.max_held_shells)
+    // Imports add to the watches of each namespace.
+    let watched = settings.namespaces.len() * if args.imports { 2 } else { 1 };
+    let files = OpenFiles::claim(watched, args.max_held_shells)
         .map_err(|error| format!("cannot raise the limit on open files: {error}"))?;
     let metrics = Arc::new(Metrics::default());
     for (name, destination) in &settings.clusters {
@@ -139,6 +147,11 @@ async fn serve(args: Args) -> Result<(), Error> {
             kubernetes: cluster,
             consul,
             runners: runners.into(),
+            imports: Imports {
+                is_enabled: args.imports,
+                allow: settings.importable.clone(),
+                own_namespace: lease.namespace.clone(),
+            },
             settings,
             readiness,
             metrics,

@@ -9,6 +9,7 @@ use super::{
     catalog::{Catalog, NamedNode},
     client::{Credentials, Lanes},
     cluster::ConsulCluster,
+    discovery::{Discovery, Jobs},
     rights::{self, Right},
     scan::CatalogScan,
     selector::TokenSelector,
@@ -22,6 +23,7 @@ use crate::{
         registry_key::{RegistryKey, RegistryKind, RegistryTemplate},
     },
     registry::Registry,
+    telemetry::Metrics,
 };
 
 pub struct ConsulClusters {
@@ -74,6 +76,17 @@ impl ConsulClusters {
     pub async fn may(&self, key: &RegistryKey, right: Right<'_>) -> Result<bool, Problem> {
         let Some(servers) = self.servers_of(key) else { return Ok(false) };
         rights::may(&servers.way()?.0.as_controller().await?, right).await
+    }
+
+    /// Gives nothing if the address's cluster is unknown.
+    pub fn discovery(
+        &self,
+        address: &RegistryTemplate,
+        metrics: &Arc<Metrics>,
+        jobs: Jobs,
+    ) -> Option<Discovery> {
+        let servers = [self.servers(address)?, self.servers(address)?];
+        Some(Discovery::new(&address.cluster, servers, &self.lanes, metrics, jobs))
     }
 
     pub fn scan(&self, key: &RegistryKey) -> Option<CatalogScan> {

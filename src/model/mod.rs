@@ -3,6 +3,7 @@
 
 pub mod binding;
 pub mod check_task;
+pub mod discovery;
 pub mod health;
 pub mod instance;
 pub mod interpolate;

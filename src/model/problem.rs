@@ -55,6 +55,13 @@ pub enum Reason {
     CatalogHidden,
     NameNotInDns,
 
+    // An import is not ready, or leaves an instance out.
+    ConsulStale,
+    ServiceTaken,
+    WriteFailed,
+    AddressUnusable,
+    OwnInstance,
+
     // A policy is not ready.
     RegistrationNotFound,
     CheckNotFound,

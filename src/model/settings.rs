@@ -36,6 +36,8 @@ pub struct Settings {
     /// For the whole installation. 0 sets no limit.
     pub max_restarts_per_minute: usize,
     pub sync_catalog: SyncCatalog,
+    /// The allow list of imports. Unset, every name is allowed.
+    pub importable: Option<Vec<Allowance>>,
     /// Where checks with `target: Advertised` may probe.
     pub advertised_checks: Vec<ProbeAllowance>,
 }
@@ -73,15 +75,20 @@ impl ProbeAllowance {
 
 impl Destination {
     pub fn permit(&self, namespace: &str, service: &str) -> Result<(), Problem> {
-        let any = |globs: &[WildMatch], name| globs.iter().any(|glob| glob.matches(name));
-        let covers =
-            |rule: &Allowance| any(&rule.namespaces, namespace) && any(&rule.services, service);
+        let covers = |rule: &Allowance| rule.covers(namespace, service);
         if self.allow.as_ref().is_none_or(|rules| rules.iter().any(covers)) {
             return Ok(());
         }
         Err(Reason::NameNotAllowed.because(format!(
             "this cluster's allow list does not let namespace {namespace} register {service}"
         )))
+    }
+}
+
+impl Allowance {
+    pub fn covers(&self, namespace: &str, service: &str) -> bool {
+        let any = |globs: &[WildMatch], name| globs.iter().any(|glob| glob.matches(name));
+        any(&self.namespaces, namespace) && any(&self.services, service)
     }
 }
 

@@ -157,6 +157,7 @@ pub fn settings(clusters: &[(&str, &str)]) -> (Arc<Settings>, RegistryKey) {
             resync_interval,
             max_restarts_per_minute: 60,
             sync_catalog: SyncCatalog::default(),
+            importable: None,
             advertised_checks: Vec::new(),
         }),
         first,

@@ -52,7 +52,7 @@ spec:
             description: The service and its checks.
             properties:
               address:
-                description: An IP or a domain name to advertise instead. Takes ${...}. Checks still probe the pod.
+                description: An IP or a domain name to advertise instead. Takes ${...}. Checks still probe the pod, unless their target is Advertised.
                 maxLength: 512
                 minLength: 1
                 nullable: true
@@ -64,13 +64,15 @@ spec:
                   rule: '!self.matches(r''(^|[^$])\$\{NOMAD_'')'
               addressMode:
                 default: Pod
-                description: Pod advertises the pod's IP and the container port. Host advertises the node's IP and that port's hostPort.
+                description: Pod advertises the pod's IP and the container port. Host advertises the node's IP and that port's hostPort. The other two need serviceRef. NodePort advertises the node's IP and the Service's node port. LoadBalancer registers one instance for each of the balancer's addresses.
                 enum:
                 - Pod
                 - Host
+                - NodePort
+                - LoadBalancer
                 type: string
               advertisedPort:
-                description: A port to advertise instead, such as a NodePort.
+                description: A port to advertise instead.
                 maximum: 65535.0
                 minimum: 1.0
                 nullable: true
@@ -404,6 +406,13 @@ spec:
                       x-kubernetes-validations:
                       - message: names no tag; list one in passing or in failing, or remove tags to make this a health check
                         rule: has(self.passing) && size(self.passing) > 0 || has(self.failing) && size(self.failing) > 0
+                    target:
+                      default: Pod
+                      description: Pod probes the pod's own IP and container port. Advertised probes the advertised address and port, if the controller's advertisedChecks.allow lists them. Its failure restarts a pod only if the pod also fails at its own address, and the readiness gate does not wait for it.
+                      enum:
+                      - Pod
+                      - Advertised
+                      type: string
                     tcp:
                       description: Has Consul open a TCP connection to the pod.
                       nullable: true
@@ -454,6 +463,9 @@ spec:
                   - fieldPath: .failuresBeforeWarning
                     message: may not exceed failuresBeforeCritical
                     rule: '!has(self.failuresBeforeWarning) || self.failuresBeforeWarning <= self.failuresBeforeCritical'
+                  - fieldPath: .target
+                    message: Advertised is for an http, tcp or grpc check with no port and no tags of its own
+                    rule: self.target == 'Pod' || !has(self.tags) && (has(self.http) && !has(self.http.port) || has(self.tcp) && !has(self.tcp.port) || has(self.grpc) && !has(self.grpc.port))
                 maxItems: 16
                 type: array
                 x-kubernetes-list-map-keys:
@@ -724,6 +736,13 @@ spec:
                               x-kubernetes-validations:
                               - message: names no tag; list one in passing or in failing, or remove tags to make this a health check
                                 rule: has(self.passing) && size(self.passing) > 0 || has(self.failing) && size(self.failing) > 0
+                            target:
+                              default: Pod
+                              description: Pod probes the pod's own IP and container port. Advertised probes the advertised address and port, if the controller's advertisedChecks.allow lists them. Its failure restarts a pod only if the pod also fails at its own address, and the readiness gate does not wait for it.
+                              enum:
+                              - Pod
+                              - Advertised
+                              type: string
                             tcp:
                               description: Has Consul open a TCP connection to the pod.
                               nullable: true
@@ -774,6 +793,9 @@ spec:
                           - fieldPath: .failuresBeforeWarning
                             message: may not exceed failuresBeforeCritical
                             rule: '!has(self.failuresBeforeWarning) || self.failuresBeforeWarning <= self.failuresBeforeCritical'
+                          - fieldPath: .target
+                            message: Advertised is for an http, tcp or grpc check with no port and no tags of its own
+                            rule: self.target == 'Pod' || !has(self.tags) && (has(self.http) && !has(self.http.port) || has(self.tcp) && !has(self.tcp.port) || has(self.grpc) && !has(self.grpc.port))
                         maxItems: 16
                         type: array
                         x-kubernetes-list-map-keys:
@@ -896,6 +918,9 @@ spec:
                     - fieldPath: .checks
                       message: a sidecar's check cannot have tags; move that check to spec.checks
                       rule: '!has(self.checks) || self.checks.all(c, !has(c.tags))'
+                    - fieldPath: .checks
+                      message: 'a sidecar''s check cannot have target: Advertised; remove target'
+                      rule: '!has(self.checks) || self.checks.all(c, c.target == ''Pod'')'
                 type: object
                 x-kubernetes-validations:
                 - message: 'set either native: true or sidecarService'
@@ -991,7 +1016,8 @@ spec:
                     type: string
                 type: object
               selector:
-                description: Selects the pods of this namespace that are instances of the service.
+                description: Selects the pods of this namespace that are instances of the service. Set either this or serviceRef.
+                nullable: true
                 properties:
                   matchExpressions:
                     description: Requirements that a pod's labels must all meet.
@@ -1034,6 +1060,27 @@ spec:
                 x-kubernetes-validations:
                 - message: must not be empty; set matchLabels or matchExpressions
                   rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)
+              serviceRef:
+                description: A Service of this namespace, which gives the selector and the port.
+                nullable: true
+                properties:
+                  name:
+                    description: The name of a Service in this namespace. Its selector picks the pods.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  port:
+                    description: One of the Service's ports, by name or by number. Its targetPort is the default of spec.port. Defaults to the Service's only port.
+                    maxLength: 15
+                    nullable: true
+                    pattern: ^[a-z0-9-]*[a-z][a-z0-9-]*$
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be an unquoted number from 1 to 65535, or the name of a container port
+                      rule: 'type(self) in [int] ? self >= 1 && self <= 65535 : self.matches(r''\D'')'
+                required:
+                - name
+                type: object
               taggedAddresses:
                 additionalProperties:
                   maxLength: 512
@@ -1077,13 +1124,14 @@ spec:
                     minimum: 0.0
                     type: integer
                 type: object
-            required:
-            - selector
             type: object
             x-kubernetes-validations:
+            - fieldPath: .selector
+              message: set exactly one of selector and serviceRef
+              rule: has(self.selector) != has(self.serviceRef)
             - fieldPath: .port
               message: a check has no port to probe; set spec.port, or a port in each http, tcp and grpc check
-              rule: has(self.port) || !has(self.checks) || self.checks.all(c, has(c.script) || has(c.http) && has(c.http.port) || has(c.tcp) && has(c.tcp.port) || has(c.grpc) && has(c.grpc.port))
+              rule: has(self.port) || has(self.serviceRef) || !has(self.checks) || self.checks.all(c, has(c.script) || has(c.http) && has(c.http.port) || has(c.tcp) && has(c.tcp.port) || has(c.grpc) && has(c.grpc.port))
             - fieldPath: .address
               message: 'cannot be set with addressMode: Host, which advertises the node''s IP; remove one of them'
               rule: '!has(self.address) || self.addressMode != ''Host'''
@@ -1093,13 +1141,16 @@ spec:
             - fieldPath: .port
               message: must be set with connect.native, since the mesh dials the service itself
               optionalOldSelf: true
-              rule: has(self.port) || has(self.advertisedPort) || !has(self.connect) || !self.connect.native || oldSelf.hasValue() && !(has(oldSelf.value().port) || has(oldSelf.value().advertisedPort) || !has(oldSelf.value().connect) || !oldSelf.value().connect.native)
+              rule: has(self.port) || has(self.advertisedPort) || has(self.serviceRef) || !has(self.connect) || !self.connect.native || oldSelf.hasValue() && !(has(oldSelf.value().port) || has(oldSelf.value().advertisedPort) || has(oldSelf.value().serviceRef) || !has(oldSelf.value().connect) || !oldSelf.value().connect.native)
             - fieldPath: .enableTagOverride
               message: cannot be set while a check has tags, since it leaves the tags to others; remove one of them
               rule: '!self.enableTagOverride || !has(self.checks) || self.checks.all(c, !has(c.tags))'
             - fieldPath: .checks
               message: 'checks[].tags means nothing with provider: Kubernetes; remove that check, or use provider: Consul'
               rule: self.provider != 'Kubernetes' || !has(self.checks) || self.checks.all(c, !has(c.tags))
+            - fieldPath: .checks
+              message: 'target: Advertised means nothing with provider: Kubernetes; remove it, or use provider: Consul'
+              rule: self.provider != 'Kubernetes' || !has(self.checks) || self.checks.all(c, c.target == 'Pod')
             - fieldPath: .tags
               message: 'means nothing with provider: Kubernetes; remove it, or use provider: Consul'
               rule: self.provider != 'Kubernetes' || !has(self.tags) || size(self.tags) == 0
@@ -1133,6 +1184,30 @@ spec:
             - fieldPath: .cluster
               message: 'means nothing with provider: Kubernetes; remove it, or use provider: Consul'
               rule: self.provider != 'Kubernetes' || self.cluster == 'default'
+            - fieldPath: .serviceRef
+              message: 'must be set with addressMode: NodePort or LoadBalancer'
+              rule: '!(self.addressMode in [''NodePort'', ''LoadBalancer'']) || has(self.serviceRef)'
+            - fieldPath: .address
+              message: 'cannot be set with addressMode: NodePort or LoadBalancer; remove one of them'
+              rule: '!(self.addressMode in [''NodePort'', ''LoadBalancer'']) || !has(self.address)'
+            - fieldPath: .advertisedPort
+              message: 'cannot be set with addressMode: NodePort or LoadBalancer; choose the port with serviceRef.port'
+              rule: '!(self.addressMode in [''NodePort'', ''LoadBalancer'']) || !has(self.advertisedPort)'
+            - fieldPath: .mirrorReadiness
+              message: 'must be true with addressMode: NodePort or LoadBalancer, since only a Ready pod gets that traffic'
+              rule: '!(self.addressMode in [''NodePort'', ''LoadBalancer'']) || self.mirrorReadiness'
+            - fieldPath: .connect
+              message: 'cannot have a sidecarService with addressMode: NodePort or LoadBalancer; use addressMode: Pod or Host'
+              rule: '!(self.addressMode in [''NodePort'', ''LoadBalancer'']) || !has(self.connect) || !has(self.connect.sidecarService)'
+            - fieldPath: .canary
+              message: 'with addressMode: LoadBalancer, all pods share one instance and its tags; remove it'
+              rule: self.addressMode != 'LoadBalancer' || !has(self.canary)
+            - fieldPath: .enableTagOverride
+              message: 'with addressMode: LoadBalancer, all pods share one instance and its tags; remove it'
+              rule: self.addressMode != 'LoadBalancer' || !self.enableTagOverride
+            - fieldPath: .checks
+              message: 'with addressMode: LoadBalancer, all pods share one instance and its tags; remove the check that has tags'
+              rule: self.addressMode != 'LoadBalancer' || !has(self.checks) || self.checks.all(c, !has(c.tags))
           status:
             description: What is in Consul for this registration, and what stands in the way.
             nullable: true
@@ -1681,6 +1756,197 @@ spec:
         - spec
         title: CheckRestart
         type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: consulservices.proconsul.dev
+spec:
+  group: proconsul.dev
+  names:
+    categories:
+    - proconsul
+    kind: ConsulService
+    plural: consulservices
+    shortNames:
+    - consulsvc
+    singular: consulservice
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.service
+      name: Service
+      type: string
+    - jsonPath: .spec.port
+      name: Port
+      type: integer
+    - jsonPath: .status.instances
+      name: Instances
+      type: integer
+    - jsonPath: .status.ready
+      name: Endpoints
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Keeps a Service of the same name in step with the healthy instances of a service in Consul.
+        properties:
+          spec:
+            description: Which instances to import, and the Service that leads to them.
+            properties:
+              cluster:
+                default: default
+                description: The Consul cluster to ask, by its name in the controller's configuration.
+                maxLength: 63
+                minLength: 1
+                type: string
+              datacenter:
+                description: The datacenter to ask. Defaults to the cluster's own.
+                maxLength: 63
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: 'must be the name of a datacenter: lower-case letters, digits, - and _'
+                  rule: self.matches('^[a-z0-9_-]+$')
+              headless:
+                default: false
+                description: Gives the Service no cluster IP, so that its name resolves to the instances' own addresses. A change replaces the Service.
+                type: boolean
+              name:
+                description: The service's name in Consul. Defaults to metadata.name.
+                maxLength: 255
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: 'must be the name of a service in Consul: letters, digits and _, with any -, . and : after the first'
+                  rule: self.matches('^[A-Za-z0-9_][A-Za-z0-9_.:-]*$')
+              onlyPassing:
+                default: false
+                description: Sends no traffic to instances with a warning. Critical instances never get any.
+                type: boolean
+              port:
+                description: The Service's port. Each endpoint keeps the port of its instance, and gets this one if the instance has none.
+                maximum: 65535.0
+                minimum: 1.0
+                type: integer
+              protocol:
+                default: TCP
+                description: 'The protocol of the port: TCP, UDP or SCTP.'
+                enum:
+                - TCP
+                - UDP
+                - SCTP
+                type: string
+              tags:
+                description: Only instances that have all of these tags are imported. As in Consul's DNS, case is ignored.
+                items:
+                  maxLength: 255
+                  minLength: 1
+                  type: string
+                maxItems: 64
+                type: array
+            required:
+            - port
+            type: object
+          status:
+            description: What the Service leads to, and what stands in the way.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready is true while the endpoints follow Consul. It does not say that any is healthy.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              instances:
+                default: 0
+                description: Instances in Consul that have the tags, whatever their health.
+                minimum: 0.0
+                type: integer
+              observedGeneration:
+                default: 0
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+              problems:
+                description: Up to ten instances that cannot be endpoints.
+                items:
+                  properties:
+                    instance:
+                      description: The instance's node and ID in Consul, as node/ID.
+                      type: string
+                    message:
+                      description: The cause.
+                      type: string
+                    reason:
+                      description: The kind of problem, as one word.
+                      type: string
+                  required:
+                  - instance
+                  - message
+                  - reason
+                  type: object
+                type: array
+              ready:
+                default: 0
+                description: Endpoints that get traffic.
+                minimum: 0.0
+                type: integer
+              service:
+                default: ''
+                description: The service's name in Consul.
+                type: string
+            type: object
+        required:
+        - spec
+        title: ConsulService
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name also names the Service, so it must be at most 63 lower-case letters, digits and -, and begin with a letter; put Consul's name in spec.name
+          rule: self.metadata.name.matches('^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$')
     served: true
     storage: true
     subresources:

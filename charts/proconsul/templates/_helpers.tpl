@@ -71,7 +71,39 @@ override a flag, and an empty allow would refuse every name.
 {{- end }}
 {{- $_ := set $clusters $name $cluster }}
 {{- end }}
-{{- with $clusters }}{{ toYaml (dict "clusters" .) }}{{ end }}
+{{- $file := dict }}
+{{- with $clusters }}{{ $_ := set $file "clusters" . }}{{ end }}
+{{- with (.Values.imports).allow }}{{ $_ := set $file "imports" (dict "allow" .) }}{{ end }}
+{{- with (.Values.advertisedChecks).allow }}{{ $_ := set $file "advertisedChecks" (dict "allow" .) }}{{ end }}
+{{- with include "proconsul.syncCatalog" . }}{{ $_ := set $file "syncCatalog" (fromYaml .) }}{{ end }}
+{{- with $file }}{{ toYaml . }}{{ end }}
+{{- end }}
+
+{{/*
+The keys of consul-k8s's syncCatalog that are about its own pod and pace, and mean nothing here.
+*/}}
+{{- define "proconsul.unusedSyncKeys" -}}
+affinity annotations consulWriteInterval extraLabels image logLevel metrics nodeSelector priorityClassName resources serviceAccount tolerations
+{{- end }}
+
+{{/*
+The configuration file's syncCatalog, or nothing while the sync has nothing to do.
+*/}}
+{{- define "proconsul.syncCatalog" -}}
+{{- $sync := deepCopy (default dict .Values.syncCatalog) }}
+{{- range $key, $value := $sync.consulNamespaces }}
+{{- if not (kindIs "invalid" $value) }}
+{{- fail (printf "syncCatalog.consulNamespaces.%s is for Consul Enterprise's namespaces, which proconsul does not support; if you use none, remove consulNamespaces" $key) }}
+{{- end }}
+{{- end }}
+{{- with ($sync.aclSyncToken).secretName }}
+{{- fail (printf "syncCatalog.aclSyncToken is not used, since the sync has the token of its cluster; remove it, and set consul.tokenSecret to {name: %s, key: %s}" . (default "token" $sync.aclSyncToken.secretKey)) }}
+{{- end }}
+{{- range concat (splitList " " (include "proconsul.unusedSyncKeys" .)) (list "consulNamespaces" "aclSyncToken") }}
+{{- $_ := unset $sync . }}
+{{- end }}
+{{- if not $sync.writeNamespace }}{{ $_ := unset $sync "writeNamespace" }}{{ end }}
+{{- if or $sync.enabled $sync.cleanupNodeOnRemoval }}{{ toYaml $sync }}{{ end }}
 {{- end }}
 
 {{/*
@@ -119,7 +151,7 @@ The values under rbac, as YAML. The defaults are repeated here, because `helm up
 takes none from values.yaml.
 */}}
 {{- define "proconsul.rbac" -}}
-{{- $rbac := dict "create" true "scripts" true "restarts" true "inPlace" false }}
+{{- $rbac := dict "create" true "services" true "scripts" true "restarts" true "inPlace" false }}
 {{- range $key, $value := .Values.rbac }}{{ $_ := set $rbac $key $value }}{{ end }}
 {{- toYaml $rbac }}
 {{- end }}

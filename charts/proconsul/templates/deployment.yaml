@@ -1,4 +1,12 @@
 {{- include "proconsul.checkModes" . }}
+{{- with (.Values.syncCatalog).enabled }}
+{{- $name := default "default" $.Values.syncCatalog.cluster }}
+{{- $cluster := get (default dict $.Values.clusters) $name | default dict }}
+{{- $mode := or $cluster.mode (ternary $.Values.consul.mode "" (eq $name "default")) "agent" }}
+{{- if or (eq $mode "none") (and (ne $name "default") (not $cluster)) }}
+{{- fail (printf "syncCatalog.cluster: there is no Consul cluster %s, or its mode is none; name one that is under clusters" $name) }}
+{{- end }}
+{{- end }}
 {{- $config := include "proconsul.config" . }}
 {{- /* The file is read only at start-up, so a change to it must replace the pods. */}}
 {{- $checksum := ternary dict (dict "checksum/config" (sha256sum $config)) (empty $config) }}
@@ -31,6 +39,9 @@ spec:
             {{- end }}
             {{- if hasKey .Values "maxRestartsPerMinute" }}
             - --max-restarts-per-minute={{ int64 .Values.maxRestartsPerMinute }}
+            {{- end }}
+            {{- if (.Values.imports).enabled }}
+            - --imports
             {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}

@@ -1,3 +1,10 @@
+{{- define "proconsul.servicesRules" }}
+# Follow the Service that a registration's serviceRef names.
+- apiGroups: [""]
+  resources: [services]
+  verbs: [get, list, watch]
+{{- end }}
+
 {{- define "proconsul.scriptsRules" }}
 # Run script checks. Opening the WebSocket is a get, and newer API servers also ask for create.
 - apiGroups: [""]

@@ -33,6 +33,7 @@ use crate::{
 )]
 struct File {
     clusters: Option<BTreeMap<Checked<Name>, Option<ClusterEntry>>>,
+    imports: Option<ImportsSection>,
     sync_catalog: Option<sync_catalog::Section>,
     advertised_checks: Option<advertised_checks::Section>,
 }
@@ -40,8 +41,17 @@ struct File {
 #[derive(Debug, Default)]
 pub struct Config {
     pub clusters: BTreeMap<String, ClusterEntry>,
+    /// The allow list of imports.
+    pub importable: Option<Vec<Allowance>>,
     pub sync_catalog: SyncCatalog,
     pub advertised_checks: Vec<ProbeAllowance>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a map with `allow`")]
+struct ImportsSection {
+    #[serde(default, deserialize_with = "allowances")]
+    allow: Option<Vec<Allowance>>,
 }
 
 /// How to reach one cluster. The flags fill one in too.
@@ -119,6 +129,7 @@ fn parse(text: &str, folder: &Path) -> Result<Config, String> {
     }
     Ok(Config {
         clusters,
+        importable: file.imports.and_then(|imports| imports.allow),
         sync_catalog: file.sync_catalog.unwrap_or_default().into(),
         advertised_checks: file.advertised_checks.unwrap_or_default().into(),
     })

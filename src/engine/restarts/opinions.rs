@@ -83,7 +83,9 @@ impl Opinions {
         };
         match judge(first, &heard.opinion) {
             // Keeping a pod does no harm, so that verdict stands until the next one.
-            Verdict::Blocked | Verdict::Connects | Verdict::Unavailable(_) if check.own_probe.is_some() => {
+            Verdict::Blocked | Verdict::Connects | Verdict::Unavailable(_)
+                if check.own_probe.is_some() =>
+            {
                 Verdict::OnlyAdvertised
             }
             kept @ (Verdict::Blocked | Verdict::Connects) => kept,
