@@ -17,6 +17,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 use clap_complete::Shell;
 
+#[cfg(test)]
+pub use self::config::sync_settings;
 use self::output::{Error, print};
 use crate::model::text::with_causes;
 

@@ -24,6 +24,8 @@ pub use call::{CallError, with_deadline};
 pub use client::KubeClient;
 pub use installations::Installed;
 pub use lease::{Elector, LEASE_SECONDS, Term};
+#[cfg(test)]
+pub use network::{ApiIngress, ApiService, ApiSlice};
 pub use pod::ApiPod;
 pub use stored::metadata;
 pub use token_secret::TokenSecret;

@@ -6,6 +6,7 @@ pub mod fixtures;
 mod imports;
 mod io;
 mod login_agent;
+pub mod network;
 pub mod proxied_agent;
 mod script;
 pub mod scripted_consul;

@@ -31,6 +31,7 @@ mod purge;
 mod repair;
 mod restart_pacing;
 mod scripts;
+mod sync;
 mod tokens;
 mod unreadable;
 mod upgrade;

@@ -39,6 +39,7 @@ fn group(kind: &str) -> &'static str {
         "Deployment" | "StatefulSet" => "apis/apps/v1",
         "EndpointSlice" => "apis/discovery.k8s.io/v1",
         "Event" => "apis/events.k8s.io/v1",
+        "Ingress" => "apis/networking.k8s.io/v1",
         "Job" => "apis/batch/v1",
         "Lease" => "apis/coordination.k8s.io/v1",
         "PodDisruptionBudget" => "apis/policy/v1",
@@ -58,8 +59,11 @@ fn group(kind: &str) -> &'static str {
 /// The path of a kind's collection.
 pub fn collection(kind: &str, namespace: Option<&str>) -> String {
     let scope = namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default();
-    let plural =
-        kind.strip_suffix('y').map_or_else(|| format!("{kind}s"), |stem| format!("{stem}ies"));
+    let plural = match kind.strip_suffix('y') {
+        Some(stem) => format!("{stem}ies"),
+        None if kind.ends_with('s') => format!("{kind}es"),
+        None => format!("{kind}s"),
+    };
     format!("/{}{scope}/{}", group(kind), plural.to_lowercase())
 }
 

@@ -98,6 +98,12 @@ pub fn read(path: &Path) -> Result<Config, String> {
     parse(text, path.parent().unwrap_or(Path::new(""))).map_err(in_file)
 }
 
+/// Reads the value of `syncCatalog`.
+#[cfg(test)]
+pub fn sync_settings(section: &str) -> Result<SyncCatalog, String> {
+    parse(&format!("syncCatalog: {section}"), Path::new("")).map(|config| config.sync_catalog)
+}
+
 /// A relative path in the file starts at `folder`.
 fn parse(text: &str, folder: &Path) -> Result<Config, String> {
     // An empty file is more likely a failed copy than a wish to drop every `allow`.
@@ -227,6 +233,56 @@ mod tests {
             let error = parse(text, Path::new("")).unwrap_err();
             assert!(error.contains(&format!("line {line}")) && error.contains(words), "{error}");
         }
+    }
+
+    #[test]
+    fn the_sync_takes_the_values_of_consul_k8s_and_refuses_what_it_cannot_honour_by_name() {
+        let pasted = "{enabled: true, image: null, k8sPrefix: null, k8sTag: null, consulWriteInterval: 30s, \
+            resources: {limits: {cpu: 50m}}, aclSyncToken: {secretName: null, secretKey: null}}";
+        let SyncCatalog { to_consul, to_kubernetes, .. } = sync_settings(pasted).unwrap();
+        assert_eq!((&*to_consul.unwrap().node, &*to_kubernetes.unwrap().tag), ("k8s-sync", "k8s"));
+        assert!(sync_settings("{toConsul: true}").unwrap().to_consul.is_none());
+
+        let long = format!("{{consulNodeName: {}}}", "n".repeat(64));
+        for (section, words) in [
+            (
+                "{consulNamespaces: {consulDestinationNamespace: a}}",
+                "consulDestinationNamespace is for Consul Enterprise",
+            ),
+            ("{consulNamespaces: {mirroringK8S: true}}", "mirroringK8S is for Consul Enterprise"),
+            (
+                "{consulNamespaces: {mirroringK8SPrefix: a-}}",
+                "mirroringK8SPrefix is for Consul Enterprise",
+            ),
+            ("{aclSyncToken: {secretName: a}}", "--consul-token-file"),
+            ("{consulNodeName: a_b}", "syncCatalog.consulNodeName"),
+            ("{consulNodeName: proconsul-a}", "choose another"),
+            (&long, "at most 63"),
+            ("{nodePortSyncType: Any}", "`ExternalFirst`"),
+            ("{k8sAllowNamespaces: [shop-*]}", "write each name in full"),
+            ("{enabled: '-'}", "syncCatalog.enabled"),
+        ] {
+            let error = sync_settings(section).unwrap_err();
+            assert!(error.contains(words), "{error}");
+        }
+    }
+
+    #[test]
+    fn an_advertised_check_may_probe_only_what_one_rule_covers() {
+        let rules = "advertisedChecks: {allow: [{namespaces: shop-*, addresses: [10.0.0.0/16, 'fd00::1'], ports: [80, 300-301]}]}";
+        let [rule] = parse(rules, Path::new("")).unwrap().advertised_checks.try_into().unwrap();
+        for (namespace, address, is_covered) in [
+            ("shop-eu", "10.0.9.9:301", true),
+            ("shop-eu", "[fd00::1]:80", true),
+            ("shop-eu", "10.1.0.1:80", false),
+            ("shop-eu", "10.0.9.9:302", false),
+            ("ops", "10.0.9.9:80", false),
+        ] {
+            assert_eq!(rule.covers(namespace, address.parse().unwrap()), is_covered, "{address}");
+        }
+        assert!(
+            parse(&rules.replace("300-301", "9-1"), Path::new("")).unwrap_err().contains("ports")
+        );
     }
 
     #[test]

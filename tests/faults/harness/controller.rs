@@ -1,4 +1,4 @@
-//! `proconsul run`, or `proconsul purge`, as a child process.
+//! `proconsul run`, or another of its commands, as a child process.
 
 use std::{
     collections::BTreeMap,
@@ -78,6 +78,14 @@ impl Launch {
     pub fn purge(self, arguments: &[&str], code: i32) -> String {
         let mut process =
             self.without("resync-interval").spawn(&[&["purge"], arguments].concat(), None);
+        process.await_exit(code);
+        process.log()
+    }
+
+    /// The same for `proconsul diff`.
+    #[track_caller]
+    pub fn diff(self, arguments: &[&str], code: i32) -> String {
+        let mut process = self.spawn(&[&["diff"], arguments].concat(), None);
         process.await_exit(code);
         process.log()
     }
