@@ -66,6 +66,11 @@ pub async fn find(
             {
                 report.warnings.push(problem.message);
             }
+            // Through a port-forward, the controller's own address seems a former one, and is out of reach.
+            Err(problem) if key.is_former => report.warnings.push(format!(
+                "the Lease lists another address, which was not looked at: {}",
+                problem.message
+            )),
             Err(problem) => report.errors.push(problem.message),
         }
     }
