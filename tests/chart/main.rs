@@ -32,4 +32,6 @@ mod together {
     mod rights;
     mod secured;
     mod servers;
+    mod sync;
+    mod sync_values;
 }

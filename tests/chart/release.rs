@@ -186,8 +186,22 @@ pub fn values_for_every_mode() -> Value {
 
 /// The objects that the chart makes of these values, or Helm's complaint. It installs nothing.
 pub fn render(values: &Value) -> Result<Vec<Value>, String> {
-    let arguments =
-        ["template", "proconsul", "charts/proconsul", "--kube-version=1.34.0", "--values=-"];
+    render_chart("charts/proconsul", values)
+}
+
+/// The same under `helm upgrade --reuse-values` from the last release, where that release's defaults
+/// take the place of the chart's own.
+pub fn render_reusing(values: &Value) -> Result<Vec<Value>, String> {
+    let folder = tempfile::TempDir::new().unwrap();
+    let chart = folder.path().join("proconsul");
+    tools::run("cp", &["-R", "charts/proconsul", chart.to_str().unwrap()], "");
+    let defaults = tools::released("charts/proconsul/values.yaml");
+    std::fs::copy(defaults, chart.join("values.yaml")).unwrap();
+    render_chart(chart.to_str().unwrap(), values)
+}
+
+fn render_chart(chart: &str, values: &Value) -> Result<Vec<Value>, String> {
+    let arguments = ["template", "proconsul", chart, "--kube-version=1.34.0", "--values=-"];
     tools::try_run("helm", &arguments, &values.to_string()).map(|yaml| tools::documents(&yaml))
 }
 

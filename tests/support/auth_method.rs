@@ -49,6 +49,15 @@ impl AuthMethod {
     }
 
     fn create(name: &'static str, consul: &ConsulPod, ns: &Namespace, binding: &Value) -> Self {
+        let method = Self::unbound(name, consul, ns);
+        let selector = format!("serviceaccount.namespace == {:?}", ns.name);
+        let rule = merged(json!({"AuthMethod": name, "Selector": selector}), binding);
+        method.agent.put("acl/binding-rule", &rule);
+        method
+    }
+
+    /// One with no binding rule, whose reviewer's account is in the namespace.
+    pub fn unbound(name: &'static str, consul: &ConsulPod, ns: &Namespace) -> Self {
         let reviewer = format!("{}-{name}-reviewer", ns.name);
         let rights = grant_review(ns, &reviewer);
         let ca = ns
@@ -60,9 +69,6 @@ impl AuthMethod {
         let agent = consul.agent.clone();
         agent
             .put("acl/auth-method", &json!({"Name": name, "Type": "kubernetes", "Config": config}));
-        let selector = format!("serviceaccount.namespace == {:?}", ns.name);
-        let rule = merged(json!({"AuthMethod": name, "Selector": selector}), binding);
-        agent.put("acl/binding-rule", &rule);
         Self { name, agent, _reviewer_rights: rights }
     }
 

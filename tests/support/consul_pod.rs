@@ -75,9 +75,35 @@ impl ConsulPod {
 
     /// A server with default-deny ACLs, and mutual TLS on port 8501. Plain HTTP answers only port-forwards.
     pub fn start_secured(namespace: &Namespace, pki: &Pki) -> Self {
+        Self::start_with_acls(namespace, pki, true)
+    }
+
+    /// A server with the Service and the Secrets that `HashiCorp`'s chart gives it under the name
+    /// `consul`. It has default-deny ACLs, and TLS on port 8501 with no client certificate.
+    pub fn start_as_the_official_chart(namespace: &Namespace) -> Self {
+        let host = format!("consul-server.{}.svc", namespace.name);
+        let pki = Pki::for_server(&[Pki::SERVER_NAME, "localhost", &host]);
+        let consul = Self::start_with_acls(namespace, &pki, false);
+        consul.pod.label("component", Some("server"));
+        let spec = json!({
+            "clusterIP": "None", "publishNotReadyAddresses": true,
+            "selector": {"component": "server"}, "ports": [{"name": "https", "port": 8501}],
+        });
+        namespace.create(&manifests::resource("Service", "consul-server", &spec));
+        for (name, data) in [
+            ("consul-ca-cert", json!({"tls.crt": pki.ca})),
+            ("consul-bootstrap-acl-token", json!({"token": consul.agent.token})),
+        ] {
+            namespace
+                .create(&json!({"kind": "Secret", "metadata": {"name": name}, "stringData": data}));
+        }
+        consul
+    }
+
+    fn start_with_acls(namespace: &Namespace, pki: &Pki, verifies_clients: bool) -> Self {
         let config = json!({
             "acl": {"enabled": true, "default_policy": "deny"}, "connect": {"enabled": true},
-            "ports": {"https": 8501}, "addresses": {"https": "0.0.0.0"}, "verify_incoming_https": true,
+            "ports": {"https": 8501}, "addresses": {"https": "0.0.0.0"}, "verify_incoming_https": verifies_clients,
             "ca_file": "/tmp/ca.crt", "cert_file": "/tmp/tls.crt", "key_file": "/tmp/tls.key",
         });
         let mut consul = Self::launch(namespace, "consul", &config, Some(pki)).with_leader();

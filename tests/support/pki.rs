@@ -18,25 +18,27 @@ impl Pki {
     pub const SERVER_NAME: &str = "server.dc1.consul";
 
     pub fn generate() -> Self {
-        let named = |name: &str| {
-            let mut params = CertificateParams::new([name.to_owned()]).unwrap();
-            params.distinguished_name.push(DnType::CommonName, name);
+        Self::for_server(&[Self::SERVER_NAME])
+    }
+
+    /// One whose server has these names.
+    pub fn for_server(names: &[&str]) -> Self {
+        let params_for = |names: &[&str]| {
+            let all: Vec<_> = names.iter().map(|&name| name.to_owned()).collect();
+            let mut params = CertificateParams::new(all).unwrap();
+            params.distinguished_name.push(DnType::CommonName, names[0]);
             params
         };
-        let mut params = named("authority.test");
+        let mut params = params_for(&["authority.test"]);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         let issuer = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
-        let issue = |name| {
+        let issue = |names: &[&str]| {
             let key = KeyPair::generate().unwrap();
             Identity {
-                certificate: named(name).signed_by(&key, &issuer).unwrap().pem(),
+                certificate: params_for(names).signed_by(&key, &issuer).unwrap().pem(),
                 key: key.serialize_pem(),
             }
         };
-        Self {
-            ca: issuer.pem(),
-            server: issue(Self::SERVER_NAME),
-            client: issue("client.dc1.consul"),
-        }
+        Self { ca: issuer.pem(), server: issue(names), client: issue(&["client.dc1.consul"]) }
     }
 }
