@@ -101,7 +101,7 @@ impl Agent {
         Self { ip, process, folder }
     }
 
-    fn address(&self) -> SocketAddr {
+    pub fn address(&self) -> SocketAddr {
         (self.ip, PORT).into()
     }
 

@@ -15,6 +15,7 @@ pub mod machine;
 mod manifests;
 pub mod real_pods;
 pub mod relay;
+pub mod requests;
 pub mod run;
 
 use std::{

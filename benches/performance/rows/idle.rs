@@ -5,7 +5,7 @@
 //! write. The Lease's renewals, and the reads at the agents, show that both counts were live.
 
 use std::{
-    thread::{self, JoinHandle},
+    thread,
     time::{Duration, Instant},
 };
 
@@ -14,25 +14,22 @@ use crate::{
     report::{Row, progress},
     rig::{
         account::{self, Writes},
-        agents::Agent,
+        requests::Requests,
         run::Run,
     },
 };
 
-/// A request for this service marks the end in an agent's log.
-const END: &str = "/v1/agent/service/end-of-the-count";
-
 pub struct Count {
     start: Instant,
     before: Writes,
-    logs: Vec<JoinHandle<String>>,
+    logs: Vec<Requests>,
 }
 
 impl Count {
     pub fn begin(run: &Run) -> Self {
         progress("Counting writes");
         let before = account::writes();
-        let logs = run.agents.clients.iter().map(follow_log).collect();
+        let logs = run.agents.clients.iter().map(Requests::follow).collect();
         Self { start: Instant::now(), before, logs }
     }
 
@@ -40,15 +37,9 @@ impl Count {
         thread::sleep((RESYNC + Duration::from_secs(2)).saturating_sub(self.start.elapsed()));
         let seconds = self.start.elapsed().as_secs();
         let (mut reads, mut writes) = (0, 0);
-        for (agent, log) in run.agents.clients.iter().zip(self.logs) {
-            agent.connect().call("GET", END, "").unwrap();
-            let log = log.join().unwrap();
-            let served = |line: &&str| line.contains("Request finished") && !line.contains(END);
-            let (gets, others): (Vec<_>, Vec<_>) =
-                log.lines().filter(served).partition(|line| line.contains("method=GET"));
-            assert!(!gets.is_empty(), "an agent's log shows none of the controller's polls");
-            reads += gets.len();
-            writes += others.len();
+        for served in self.logs.into_iter().map(Requests::count) {
+            reads += served.reads;
+            writes += served.writes;
         }
         let after = account::writes();
         let (lease, other) = (after.lease - self.before.lease, after.other - self.before.other);
@@ -63,21 +54,4 @@ impl Count {
             met: other < 1.0 && writes == 0,
         }
     }
-}
-
-/// Collects the agent's log from now until [`END`].
-fn follow_log(agent: &Agent) -> JoinHandle<String> {
-    let mut connection = agent.connect();
-    connection.send("GET", "/v1/agent/monitor?loglevel=debug", "").unwrap();
-    assert_eq!(connection.head().unwrap().0, 200, "the answer to a request for the log");
-    thread::spawn(move || {
-        let mut log = String::new();
-        loop {
-            let chunk = connection.chunk().unwrap().expect("the agent's log goes on");
-            log += &chunk;
-            if chunk.contains(END) {
-                return log;
-            }
-        }
-    })
 }

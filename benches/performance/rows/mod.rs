@@ -11,6 +11,7 @@ mod restart;
 mod scaling;
 mod scripts;
 mod shells;
+mod sync;
 
 use crate::{
     report::Report,
@@ -23,6 +24,7 @@ pub enum Name {
     Scripts,
     Restart,
     Imports,
+    Sync,
     ColdStart,
     Latency,
     Repair,
@@ -54,6 +56,9 @@ pub fn measure(names: &[Name], pods: usize) -> Report {
     }
     if wants(&[Name::Imports]) {
         report.add(imports::measure(&kubeconfig));
+    }
+    if wants(&[Name::Sync]) {
+        report.add(sync::measure(&kubeconfig, pods));
     }
     if !wants(&[ColdStart, Latency, Repair, Memory, Scaling, Idle, Catalog]) {
         return report;
