@@ -120,6 +120,7 @@ impl ConsulArgs {
             resolved.add(name, entry, false, TokenSource::Anonymous)?;
         }
         resolved.check_sync_cluster()?;
+        resolved.warn_of_lent_token();
         Ok(resolved)
     }
 
@@ -189,6 +190,21 @@ impl Resolved {
                  name one that is under clusters"
             )),
             _ => Ok(()),
+        }
+    }
+
+    /// Workload tokens limit who may register which name, but a Service has no service account.
+    fn warn_of_lent_token(&self) {
+        let Some(cluster) = self.sync_catalog.to_consul.as_ref().map(|it| &it.cluster) else {
+            return;
+        };
+        if self.access.get(cluster).is_some_and(|(_, methods)| methods.workload.is_some())
+            && self.destinations.get(cluster).is_some_and(|it| it.allow.is_none())
+        {
+            tracing::warn!(
+                "the catalog sync uses the controller's token, so any Service may take any name; \
+                 give the cluster {cluster} an allow list"
+            );
         }
     }
 

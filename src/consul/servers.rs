@@ -3,13 +3,21 @@
 //! A fixed address is used as it is. If the address depends on the node, any agent will do, so one is
 //! chosen among those that have lately reached the servers.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use tokio::time::{sleep, timeout};
 
 use super::{client::Lane, cluster::ConsulCluster, selector::TokenSelector};
 use crate::model::{
     problem::{Problem, Reason},
     registry_key::{RegistryKey, RegistryTemplate},
 };
+
+/// How long the first agent may take to reach the servers.
+const FIRST_ANSWER: Duration = Duration::from_secs(5);
 
 pub struct Servers {
     fixed: Option<RegistryKey>,
@@ -43,6 +51,16 @@ impl Servers {
         let key = self.key()?;
         let selector = TokenSelector::new(key.clone(), self.lane.clone(), self.cluster.clone());
         Ok((selector, Way { servers: self, key }))
+    }
+
+    /// In a new term, no agent has answered yet. That moment should not look like an outage.
+    pub(super) async fn await_an_agent(&self) {
+        let found = async {
+            while self.key().is_err() {
+                sleep(FIRST_ANSWER / 100).await;
+            }
+        };
+        timeout(FIRST_ANSWER, found).await.ok();
     }
 
     fn key(&self) -> Result<RegistryKey, Problem> {

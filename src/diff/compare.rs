@@ -77,11 +77,7 @@ pub fn registry(
     for found in listed.into_values() {
         let at = format!("at {}", endpoint(found));
         match settings.origin_if_ours(found) {
-            Some(origin)
-                if origin.source.registration().is_some()
-                    || sync.to_consul.is_some()
-                    || sync.cleans_up =>
-            {
+            Some(origin) if origin.source.registration().is_some() || !sync.leaves_instances() => {
                 report.differences.push(difference(
                     Kind::Remove,
                     found,

@@ -88,10 +88,9 @@ async fn list(
         registry.read_catalog().await.ok();
         return Ok(snapshot);
     }
-    // Consul hides a node that the token may not read, and all its instances would then seem new.
-    let node =
-        key.node.as_deref().map_or_else(|| node_prefix(&settings.owner) + "any", String::from);
-    if !consul.may(key, Right::ReadNode(&node)).await? {
+    // Consul hides the nodes that the token may not read, and all their instances would then seem new.
+    let node = node_prefix(&settings.owner) + "any";
+    if key.kind.lists_slowly() && !consul.may(key, Right::ReadNode(&node)).await? {
         let why = format!("the token may not read the node {node}; give one that may");
         return Err(Reason::ConsulForbidden.because(why));
     }

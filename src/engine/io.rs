@@ -65,7 +65,7 @@ pub enum Effect {
 }
 
 /// How things stand, for the metrics.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Gauges {
     /// Matched pods, each once for every registration that matches it.
     pub passing: usize,

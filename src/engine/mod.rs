@@ -223,7 +223,7 @@ impl Engine {
                 self.on_policies(&replaced);
             }
             Update::Service(change) => {
-                let scope = change.scope();
+                let scope = change.listed();
                 let (services, registrations) = cache.apply_service(*change);
                 self.on_registrations(&registrations);
                 self.on_services(
@@ -232,11 +232,11 @@ impl Engine {
                 );
             }
             Update::Slice(change) => {
-                let (scope, services) = (change.scope(), cache.apply_slice(change));
+                let (scope, services) = (change.listed(), cache.apply_slice(change));
                 self.on_services(scope.as_ref(), services);
             }
             Update::Ingress(change) => {
-                let (scope, services) = (change.scope(), cache.apply_ingress(change));
+                let (scope, services) = (change.listed(), cache.apply_ingress(change));
                 self.on_services(scope.as_ref(), services);
             }
         }

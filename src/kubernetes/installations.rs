@@ -20,6 +20,8 @@ const OWNER_LABEL: &str = "proconsul.dev/owner";
 /// With commas, and empty for all.
 const NAMESPACES: &str = "proconsul.dev/namespaces";
 const REGISTRIES: &str = "proconsul.dev/registries";
+/// Synthetic nodes with names of their own are listed apart, since the first release cannot read them.
+const NAMED_NODES: &str = "proconsul.dev/nodes";
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, kube::Resource)]
 #[resource(inherit = k8s::Lease)]
@@ -106,15 +108,17 @@ impl Lease {
     }
 
     pub fn registries(&self) -> RegistryTemplates {
-        let read = self.annotation(REGISTRIES).map(serde_json::from_str).transpose();
-        read.inspect_err(|why| tracing::error!("cannot read {REGISTRIES} on the Lease: {why}"))
-            .ok()
-            .flatten()
-            .unwrap_or_default()
+        let read = |key| -> Option<RegistryTemplates> {
+            let read = serde_json::from_str(self.annotation(key)?);
+            read.inspect_err(|why| tracing::error!("cannot read {key} on the Lease: {why}")).ok()
+        };
+        [REGISTRIES, NAMED_NODES].into_iter().filter_map(read).flatten().collect()
     }
 
     pub fn set_registries(&mut self, registries: &RegistryTemplates) {
-        self.annotate(REGISTRIES, serde_json::json!(registries).to_string());
+        let (nodes, others): (Vec<_>, Vec<_>) = registries.iter().partition(|it| it.node.is_some());
+        self.annotate(REGISTRIES, serde_json::json!(others).to_string());
+        self.annotate(NAMED_NODES, serde_json::json!(nodes).to_string());
     }
 
     fn annotation(&self, key: &str) -> Option<&str> {

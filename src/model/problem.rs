@@ -45,6 +45,7 @@ pub enum Reason {
     GateMissing,
     TrafficNotGated,
     UnmarkedInstances,
+    InstanceShared,
     ExecForbidden,
     ExecFailed,
     ProbeFailed,

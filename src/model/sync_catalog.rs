@@ -62,6 +62,13 @@ pub struct ToKubernetes {
     pub domain: String,
 }
 
+impl SyncCatalog {
+    /// A sync that is switched off leaves its instances, so that consul-k8s can take them back with no gap.
+    pub fn leaves_instances(&self) -> bool {
+        self.to_consul.is_none() && !self.cleans_up
+    }
+}
+
 impl ToConsul {
     pub fn covers(&self, namespace: &str) -> bool {
         let allows = |name: &String| name == "*" || name == namespace;

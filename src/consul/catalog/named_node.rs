@@ -29,6 +29,7 @@ use crate::{
                 status,
             },
         },
+        rights::{Right, may},
         selector::TokenSelector,
         servers::Servers,
         translate,
@@ -56,6 +57,7 @@ impl Registry for NamedNode {
     /// It is seldom read, so each read lists everything.
     fn read(&self, _: ReadKind) -> BoxFuture<'_, Result<Snapshot, Problem>> {
         async move {
+            self.servers.await_an_agent().await;
             let (selector, way) = self.servers.way()?;
             let selector = &selector;
             let read = move |client| async move {
@@ -94,7 +96,14 @@ impl NamedNode {
         let identity = client.get(&status::peers().of_leader()).await?.content;
         let services = match nodes::look(client, &self.name, None).await? {
             Found::Synthetic { on_it, .. } => on_it,
-            Found::Nothing => Vec::new(),
+            // A node that the token may not read looks absent, though it can still be written to.
+            Found::Nothing if may(client, Right::ReadNode(&self.name)).await? => Vec::new(),
+            Found::Nothing => {
+                return Err(Reason::ConsulForbidden.because(format!(
+                    "the token may not read the node {0}; add node \"{0}\" {{ policy = \"write\" }} to its policy",
+                    self.name
+                )));
+            }
             Found::Agent => {
                 return Err(Reason::NodeTaken.because(format!(
                     "a Consul agent has the node name {}; rename that agent, or change \

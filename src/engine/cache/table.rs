@@ -46,6 +46,11 @@ impl<T> Change<T> {
         self
     }
 
+    /// The scope of a list that has just ended.
+    pub fn listed(&self) -> Option<Scope> {
+        self.scope().filter(|_| matches!(self, Self::Listed { .. }))
+    }
+
     /// Where objects have become known or unknown as a whole.
     pub fn scope(&self) -> Option<Scope> {
         match self {
@@ -100,6 +105,11 @@ impl<T: Cached> Table<T> {
     /// Why what is known of a namespace is incomplete, if it is.
     pub fn forbidden(&self, namespace: &str) -> Option<&str> {
         self.forbidden.get(namespace).or(self.forbidden.get("")).map(String::as_str)
+    }
+
+    /// The namespaces that may not be listed, where an empty name stands for all.
+    pub fn forbidden_namespaces(&self) -> impl Iterator<Item = &String> {
+        self.forbidden.keys()
     }
 
     /// Whether a namespace has been listed whole, so that what it lacks does not exist.

@@ -142,7 +142,7 @@ impl DesiredInstances {
         let names: BTreeSet<_> = nodes.iter().map(|(key, _)| &key.name).collect();
         let pods = context.cache.pods.all().filter(|pod| names.contains(&pod.node));
         let mut changes = self.plan_pods(context, pods.map(|pod| &pod.key));
-        changes.extend(self.on_services(context, synced::on_nodes(&context.cache)));
+        changes.extend(self.on_services(context, synced::on_nodes(&context.cache, nodes)));
         changes
     }
 

@@ -51,7 +51,7 @@ impl Services {
         let (now, mut troubles) = (state.context.now, Vec::new());
         self.gauges = SyncGauges::default();
         for registry in state.registries.all().filter(|it| it.kind().needs_no_polls()) {
-            self.count(state, registry, &mut troubles);
+            self.count(registry, &mut troubles);
             troubles.extend(unmarked_troubles(state, registry.unmarked()));
         }
         let synced = state.desired.synced();
@@ -59,9 +59,11 @@ impl Services {
             troubles.extend(synced.remarks(key).iter().map(|remark| (key, remark.clone())));
         }
         troubles.extend(forbidden(state));
+        troubles.extend(synced.shadowed(|id| Some(state.desired.get(id)?.origin.source.key())));
 
         let affected: BTreeSet<_> = troubles.iter().map(|(key, _)| *key).collect();
-        self.gauges.troubled = affected.len();
+        // Without the right to list Services, there are none to count.
+        self.gauges.troubled = affected.len().max(lacks_a_right(state).into());
         self.gauges.synced = synced.all().filter(|key| !affected.contains(key)).count();
         let before = std::mem::take(&mut self.told);
         for (key, Problem { reason, message }) in troubles {
@@ -79,13 +81,7 @@ impl Services {
         }
     }
 
-    fn count<'a>(
-        &mut self,
-        state: &State,
-        registry: &'a RegistryState,
-        troubles: &mut Vec<(&'a Key, Problem)>,
-    ) {
-        let is_on = state.context.settings.sync_catalog.to_consul.is_some();
+    fn count<'a>(&mut self, registry: &'a RegistryState, troubles: &mut Vec<(&'a Key, Problem)>) {
         self.gauges.unmarked += registry.unmarked().len();
         for (_, entry) in registry.entries() {
             let Source::Service(key) = &entry.origin.source else { continue };
@@ -94,7 +90,7 @@ impl Services {
             let outage = registry.reachability().problem().filter(|_| is_behind);
             troubles.extend(entry.problem().or(outage.cloned()).map(|problem| (key, problem)));
             *match entry.status() {
-                _ if !is_on => &mut self.gauges.abandoned,
+                _ if entry.is_unclaimed() => &mut self.gauges.abandoned,
                 _ if !entry.is_wanted() => continue,
                 Some(Status::Critical) => &mut self.gauges.critical,
                 Some(_) => &mut self.gauges.passing,
@@ -122,6 +118,13 @@ fn unmarked_troubles<'a>(state: &'a State, unmarked: &[Unmarked]) -> Vec<(&'a Ke
         Some((key, Reason::UnmarkedInstances.because(message)))
     };
     synced.all().filter_map(trouble).collect()
+}
+
+fn lacks_a_right(state: &State) -> bool {
+    let (cache, sync) = (&state.context.cache, &state.context.settings.sync_catalog.to_consul);
+    let others = cache.slices.forbidden_namespaces().chain(cache.ingresses.forbidden_namespaces());
+    let mut namespaces = cache.services.forbidden_namespaces().chain(others);
+    sync.as_ref().is_some_and(|sync| namespaces.any(|name| name.is_empty() || sync.covers(name)))
 }
 
 fn forbidden(state: &State) -> impl Iterator<Item = (&Key, Problem)> {

@@ -167,10 +167,8 @@ impl Record {
 }
 
 fn left_by_the_sync(context: &Context, states: &States, old: &RegistryTemplate) -> Option<Problem> {
-    let sync = &context.settings.sync_catalog;
     let mut entries = states.of(old).flat_map(RegistryState::entries);
-    let is_left = sync.to_consul.is_none()
-        && !sync.cleans_up
+    let is_left = context.settings.sync_catalog.leaves_instances()
         && entries.any(|(_, entry)| entry.origin.source.registration().is_none());
     is_left.then(|| {
         Reason::FormerRegistry.because(format!(

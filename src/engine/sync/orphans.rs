@@ -99,7 +99,6 @@ enum Fate {
     Leave,
 }
 
-/// A sync that is switched off leaves its instances, so that consul-k8s can take them back with no gap.
 fn fate(context: &Context, origin: &Arc<Origin>, purpose: Purpose) -> Fate {
     let Source::Service(service) = &origin.source else {
         return Fate::Ask(
@@ -112,8 +111,8 @@ fn fate(context: &Context, origin: &Arc<Origin>, purpose: Purpose) -> Fate {
             let (service, with_ingresses) = (service.clone(), sync.ingress.is_some());
             Fate::Ask(Request::LiveGetService { purpose, service, with_ingresses }.into())
         }
-        None if !sync.cleans_up => Fate::Leave,
-        Some(_) | None => Fate::Remove,
+        _ if sync.leaves_instances() => Fate::Leave,
+        _ => Fate::Remove,
     }
 }
 

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     api::{Action, CheckRestartStatus, RestartInProgress},
-    engine::{Cache, Effect, Engine, Input, Request, Update},
+    engine::{Cache, Effect, Engine, Gauges, Input, Request, Update},
     model::{
         check_task::{CheckTask, Outcome, RunnerId},
         health::Status,
@@ -57,6 +57,7 @@ pub struct World {
     /// Every write to an agent, as it was decided.
     pub writes: Vec<(Timestamp, RegistryKey, ServiceId, Write)>,
     pub kubernetes_writes: usize,
+    pub gauges: Gauges,
     pub reads: Vec<(Timestamp, RegistryKey, ReadKind)>,
     pub catalog_reads: Vec<(Timestamp, RegistryKey)>,
     pub decisions: Vec<Decision>,
@@ -158,6 +159,7 @@ impl World {
             rng: fastrand::Rng::with_seed(seed),
             writes: Vec::new(),
             kubernetes_writes: 0,
+            gauges: Gauges::default(),
             reads: Vec::new(),
             catalog_reads: Vec::new(),
             recorded: RegistryTemplates::new(),
@@ -373,7 +375,8 @@ impl World {
                 return drop(self.runners.insert(shared(*id, who), runner));
             }
             Effect::StopRunner(id) => return drop(self.runners.remove(&shared(*id, who))),
-            Effect::Show(_) | Effect::Restarted(Remedy::Action(Action::Report)) => return,
+            Effect::Show(gauges) => return self.gauges.clone_from(gauges),
+            Effect::Restarted(Remedy::Action(Action::Report)) => return,
             Effect::Record(registries) => return self.recorded.clone_from(registries),
             Effect::Restarted(_) => return replica.uncounted -= 1,
             Effect::Write(address, id, _, write) => {

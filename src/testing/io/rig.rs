@@ -121,7 +121,7 @@ impl Replica {
     pub async fn is_up_to_date(&self, pod: &str) -> bool {
         let desired = instance(&pod_named(pod), json!({})).unwrap().service;
         let listed = self.registry.read(ReadKind::Everything).await.unwrap().inventory.unwrap();
-        listed.services.iter().any(|service| service.meta == desired.meta)
+        listed.services.iter().any(|service| service.comparable().meta == desired.meta)
     }
 
     /// Says that only these service accounts still have instances.

@@ -49,7 +49,7 @@ fn a_cutover_a_failover_and_a_restart_over_500_services_show_a_client_no_change(
         });
         let work = scope.spawn(|| {
             let await_synced = |it: &Controller| {
-                it.await_metric(r#"proconsul_sync_instances{state="passing"}"#, 500)
+                it.await_metric(r#"proconsul_sync_instances{state="passing"}"#, 500);
             };
             let mut first = launch(&rig.links).start();
             let registrations = || rig.links.consul.calls(|it| it.path.contains("/register")).len();

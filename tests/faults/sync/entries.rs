@@ -124,3 +124,18 @@ fn only_what_the_settings_need_is_watched() {
     assert_eq!(watched(rig.syncing(&rig.links, ", k8sAllowNamespaces: [elsewhere]")), [false; 3]);
     assert_eq!(watched(rig.syncing(&rig.links, "")), [true, true, false]);
 }
+
+#[test]
+fn a_token_that_cannot_read_the_node_is_told_which_rule_it_lacks() {
+    let rig = Rig::secured("sync-acl").0.in_mode(Mode::Catalog);
+    rig.add_service("web", &json!({}), &["192.0.2.1"]);
+    rig.plant("web", "192.0.2.1");
+    let launch =
+        rig.syncing(&rig.links, "").file_flag("consul-token-file", &rig.documented_token());
+    let controller = launch.start();
+
+    let [note] =
+        rig.app.ns.await_warnings("ConsulForbidden", "Service", "web", 1).try_into().unwrap();
+    assert!(note.contains(r#"node "k8s-sync" { policy = "write" }"#), "{note}");
+    controller.await_metric(r#"proconsul_sync_services{state="troubled"}"#, 1);
+}

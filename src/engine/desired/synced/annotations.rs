@@ -1,7 +1,7 @@
 //! Reads a Service's `consul.hashicorp.com/` annotations as consul-k8s does.
 //!
-//! A bad annotation becomes a remark, and takes nothing out of Consul. The name and the port stay as
-//! they were registered, and any other bad annotation is passed over.
+//! A bad annotation becomes a remark, and takes nothing out of Consul. The name, the port and the
+//! weight stay as they were registered, and a bad pair of meta is left out.
 
 use crate::{
     api::Weights,
@@ -20,25 +20,30 @@ const MAX_META_KEY: usize = 128;
 const MAX_META_VALUE: usize = 512;
 
 /// What a Service's instances were last registered with.
-#[derive(Clone, Debug, PartialEq)]
-pub struct InEffect {
+#[derive(Clone, Debug, Default)]
+pub struct Before {
     pub name: String,
-    /// The text of `service-port`.
+    /// The text of `service-port`, and the number that it came to.
     pub port: Option<String>,
+    pub number: Option<u16>,
+    pub weights: Weights,
 }
 
-impl From<&Service> for InEffect {
+impl From<&Service> for Before {
     fn from(listed: &Service) -> Self {
-        Self { name: listed.name.clone(), port: listed.meta.get(PORT_META).map(String::from) }
+        let (name, port) = (listed.name.clone(), listed.meta.get(PORT_META).map(String::from));
+        Self { name, port, number: listed.port, weights: listed.weights }
     }
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Annotations {
-    pub in_effect: InEffect,
+    pub name: String,
+    /// The text of `service-port`.
+    pub port: Option<String>,
     pub tags: Vec<String>,
     pub meta: Vec<(String, String)>,
-    pub weights: Option<Weights>,
+    pub weights: Weights,
 }
 
 /// What `service-port` asks for.
@@ -55,7 +60,7 @@ pub enum PortChoice<'a> {
 pub fn read(
     sync: &ToConsul,
     service: &KubeService,
-    before: Option<&InEffect>,
+    before: Option<&Before>,
     remarks: &mut Vec<Problem>,
 ) -> Option<Annotations> {
     if service.kind == ServiceType::ClusterIp && !sync.cluster_ip_services {
@@ -65,18 +70,12 @@ pub fn read(
     if !reader.is_synced(sync.by_default, before.is_some()) {
         return None;
     }
-    let in_effect = InEffect { name: reader.name(sync, before)?, port: reader.port(before) };
+    let (name, port) = (reader.name(sync, before)?, reader.port(before));
     let tags = service.annotations.get("service-tags").map(split_tags).unwrap_or_default();
-    Some(Annotations { in_effect, tags, meta: reader.meta(), weights: reader.weights() })
+    Some(Annotations { name, port, tags, meta: reader.meta(), weights: reader.weights(before) })
 }
 
-impl InEffect {
-    pub fn port_choice(&self, service: &KubeService) -> PortChoice<'_> {
-        choose_port(self.port.as_deref(), service)
-    }
-}
-
-fn choose_port<'a>(text: Option<&'a str>, service: &KubeService) -> PortChoice<'a> {
+pub fn choose_port<'a>(text: Option<&'a str>, service: &KubeService) -> PortChoice<'a> {
     let Some(text) = text.filter(|_| !service.ports.is_empty()) else { return PortChoice::First };
     match go_integer(text).map(u16::try_from) {
         Some(Ok(number)) if number > 0 => PortChoice::Number(number),
@@ -111,7 +110,7 @@ impl Reader<'_> {
         }
     }
 
-    fn name(&mut self, sync: &ToConsul, before: Option<&InEffect>) -> Option<String> {
+    fn name(&mut self, sync: &ToConsul, before: Option<&Before>) -> Option<String> {
         let key = &self.service.key;
         match self.service.annotations.get("service-name").map(str::trim) {
             None if sync.adds_namespace_suffix => {
@@ -130,7 +129,7 @@ impl Reader<'_> {
         }
     }
 
-    fn port(&mut self, before: Option<&InEffect>) -> Option<String> {
+    fn port(&mut self, before: Option<&Before>) -> Option<String> {
         let text = self.service.annotations.get("service-port");
         if choose_port(text, self.service) == PortChoice::Unknown {
             let names: Vec<_> = self.service.ports.iter().map(|port| &*port.name).collect();
@@ -140,7 +139,11 @@ impl Reader<'_> {
             );
             self.refuse("service-port", &why);
             if let Some(before) = before {
-                return before.port.clone();
+                // The Service's port may have been renamed, and then only the number is left.
+                let is_lost =
+                    choose_port(before.port.as_deref(), self.service) == PortChoice::Unknown;
+                let number = before.number.filter(|_| is_lost).map(|number| number.to_string());
+                return number.or(before.port.clone());
             }
         }
         text.map(|text| text[..text.floor_char_boundary(MAX_META_VALUE)].into())
@@ -167,16 +170,16 @@ impl Reader<'_> {
         meta
     }
 
-    fn weights(&mut self) -> Option<Weights> {
-        let text = self.service.annotations.get("service-weight")?;
+    fn weights(&mut self, before: Option<&Before>) -> Weights {
+        let text = self.service.annotations.get("service-weight").unwrap_or("1");
         let Some(passing) = text.parse().ok().filter(|&weight: &u16| weight > 0) else {
             self.refuse(
                 "service-weight",
                 &format!("{text:?} is no weight; write a number from 1 to 65535"),
             );
-            return None;
+            return before.map(|before| before.weights).unwrap_or_default();
         };
-        (passing > 1).then_some(Weights { passing, warning: 0 })
+        if passing > 1 { Weights { passing, warning: 0 } } else { Weights::default() }
     }
 }
 

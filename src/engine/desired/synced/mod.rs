@@ -5,7 +5,7 @@
 //! ```
 //!
 //! An instance's ID holds only its name and an address, so two Services can ask for one ID. The one
-//! whose key sorts first has it, and the other takes over when that one lets go.
+//! that has it keeps it, and the other takes over when that one lets go.
 
 mod annotations;
 mod plan;
@@ -18,7 +18,7 @@ use std::{
 };
 
 use self::{
-    annotations::InEffect,
+    annotations::Before,
     plan::{ServicePlan, plan},
     targets::Objects,
 };
@@ -27,14 +27,18 @@ use super::{
     store::Store,
 };
 use crate::{
-    engine::{cache::Cache, context::Context, io::LiveObjects},
+    engine::{
+        cache::{Cache, Replaced},
+        context::Context,
+        io::LiveObjects,
+    },
     model::{
         instance::{Service, ServiceId},
         key::Key,
         network::ServiceType,
         origin::{Origin, Source, synced_id},
-        problem::Problem,
-        registry_key::RegistryKey,
+        pod::Node,
+        problem::{Problem, Reason},
     },
 };
 
@@ -48,7 +52,7 @@ pub struct SyncedServices {
 impl SyncedServices {
     /// The name in Consul of a Service that is synced.
     pub fn name_of(&self, service: &Key) -> Option<&str> {
-        Some(&self.plans.get(service)?.shape.as_ref()?.in_effect.name)
+        Some(&self.plans.get(service)?.shape.as_ref()?.name)
     }
 
     pub fn remarks(&self, service: &Key) -> &[Problem] {
@@ -60,6 +64,22 @@ impl SyncedServices {
         self.plans.keys()
     }
 
+    /// The Services that would advertise another address or port than the Service that holds their ID.
+    pub fn shadowed<'a>(
+        &self,
+        holder: impl Fn(&ServiceId) -> Option<&'a Key>,
+    ) -> impl Iterator<Item = (&Key, Problem)> {
+        self.claims.iter().filter_map(move |(id, key, address)| {
+            let holder = holder(id).filter(|holder| *holder != key)?;
+            let at = |key| self.plans.get(key)?.targets.get(address).map(|it| (&it.address, &it.ports));
+            let why = format!(
+                "the Service {holder} has the instance {id}, at another address or port; give one of \
+                 the two another consul.hashicorp.com/service-name"
+            );
+            (at(key) != at(holder)).then(|| (key, Reason::InstanceShared.because(why)))
+        })
+    }
+
     pub(super) fn on_service(
         &mut self,
         context: &Context,
@@ -67,13 +87,12 @@ impl SyncedServices {
         store: &mut Store,
         changes: &mut Vec<InstanceChange>,
     ) {
-        let shape = self.plans.get(key).and_then(|plan| plan.shape.as_ref());
-        let before = shape.map(|shape| shape.in_effect.clone());
+        let before = self.plans.get(key).and_then(ServicePlan::as_before);
         self.replan(context, key, before.as_ref(), store, changes);
     }
 
     /// A new leader learns from the node's first list what a Service with a bad annotation was
-    /// registered with.
+    /// registered with, and which Service has an ID that two ask for.
     pub(super) fn recall(
         &mut self,
         context: &Context,
@@ -83,12 +102,13 @@ impl SyncedServices {
     ) {
         let mut recalled = BTreeSet::new();
         for service in listed {
-            if let Some(Origin { source: Source::Service(key), .. }) =
-                context.settings.origin_if_ours(service)
-                && !self.remarks(&key).is_empty()
-                && recalled.insert(key.clone())
-            {
+            let origin = context.settings.origin_if_ours(service);
+            let Some(Origin { source: Source::Service(key), .. }) = origin else { continue };
+            if !self.remarks(&key).is_empty() && recalled.insert(key.clone()) {
                 self.replan(context, &key, Some(&service.into()), store, changes);
+            }
+            if self.claimants(&service.id).count() > 1 {
+                self.assign(context, service.id.clone(), Some(&key), store, changes);
             }
         }
     }
@@ -97,15 +117,14 @@ impl SyncedServices {
         &mut self,
         context: &Context,
         key: &Key,
-        before: Option<&InEffect>,
+        before: Option<&Before>,
         store: &mut Store,
         changes: &mut Vec<InstanceChange>,
     ) {
         let Context { cache, settings, .. } = context;
-        let registry = settings.sync_node().and_then(|node| node.fixed());
-        let Some(registry) = registry.filter(|_| is_listed(context, &key.namespace)) else {
+        if !is_listed(context, &key.namespace) {
             return;
-        };
+        }
         let node = |name: &str| cache.node(name);
         let new = cache.services.get(key).map_or_else(ServicePlan::default, |service| {
             let slices = cache.slices.within(&key.namespace).filter(|it| it.service == key.name);
@@ -127,29 +146,44 @@ impl SyncedServices {
             self.plans.insert(key.clone(), new);
         }
         for id in gone.into_iter().chain(come).map(|(id, _)| id).collect::<BTreeSet<_>>() {
-            let is_a_registrations =
-                |it: &DesiredInstance| it.origin.source.registration().is_some();
-            if !store.get(&id).is_some_and(is_a_registrations) {
-                let instance = self.instance(&id, &registry);
-                store.set(id, instance, changes);
-            }
+            let holder = store.get(&id).map(|it| it.origin.source.key().clone());
+            self.assign(context, id, holder.as_ref(), store, changes);
         }
     }
 
-    fn instance(&self, id: &ServiceId, registry: &RegistryKey) -> Option<DesiredInstance> {
-        let first = self.claims.range((id.clone(), Key::default(), "".into())..).next();
-        let (_, key, address) = first.filter(|(claimed, ..)| claimed == id)?;
-        let plan = self.plans.get(key)?;
-        let target = plan.targets.get(address)?;
-        let built = plan.shape.as_ref()?.instance(address, target);
-        Some(DesiredInstance {
-            origin: Origin::from(Source::Service(key.clone())).into(),
-            pod: None,
-            registry: Some(registry.clone()),
-            plan: built.map_or(Plan::AwaitingIp, |built| Plan::Built(built.into())),
-            path: Path::Direct,
-            readiness: target.is_ready.map(Readiness::Endpoint),
-        })
+    /// Each Service that asks for an ID, with the address that it does so for.
+    fn claimants<'a>(&'a self, id: &'a ServiceId) -> impl Iterator<Item = (&'a Key, &'a str)> {
+        let claims = self.claims.range((id.clone(), Key::default(), "".into())..);
+        claims.take_while(move |(claimed, ..)| claimed == id).map(|(_, key, at)| (key, &**at))
+    }
+
+    /// Plans an ID's instance for its holder, or if that has let go, for the next Service that asks.
+    fn assign(
+        &self,
+        context: &Context,
+        id: ServiceId,
+        holder: Option<&Key>,
+        store: &mut Store,
+        changes: &mut Vec<InstanceChange>,
+    ) {
+        if store.get(&id).is_some_and(|it| it.origin.source.registration().is_some()) {
+            return;
+        }
+        let claim = self.claimants(&id).min_by_key(|(key, _)| Some(*key) != holder);
+        let instance = claim.and_then(|(key, address)| {
+            let plan = self.plans.get(key)?;
+            let target = plan.targets.get(address)?;
+            let built = plan.shape.as_ref()?.instance(address, target);
+            Some(DesiredInstance {
+                origin: Origin::from(Source::Service(key.clone())).into(),
+                pod: None,
+                registry: Some(context.settings.sync_node()?.fixed()?),
+                plan: built.map_or(Plan::AwaitingIp, |built| Plan::Built(built.into())),
+                path: Path::Direct,
+                readiness: target.is_ready.map(Readiness::Endpoint),
+            })
+        });
+        store.set(id, instance, changes);
     }
 }
 
@@ -159,7 +193,7 @@ fn differing(one: &ServicePlan, other: &ServicePlan) -> Vec<(ServiceId, Arc<str>
     let is_alike = one.shape == other.shape;
     let differing =
         one.targets.iter().filter(|(at, it)| !is_alike || other.targets.get(*at) != Some(it));
-    differing.map(|(at, _)| (synced_id(&shape.in_effect.name, at), at.clone())).collect()
+    differing.map(|(at, _)| (synced_id(&shape.name, at), at.clone())).collect()
 }
 
 /// Whether each kind that the sync needs has been listed in this namespace. Until then, a Service
@@ -167,14 +201,22 @@ fn differing(one: &ServicePlan, other: &ServicePlan) -> Vec<(ServiceId, Arc<str>
 fn is_listed(Context { cache, settings, .. }: &Context, namespace: &str) -> bool {
     let uses_ingresses =
         settings.sync_catalog.to_consul.as_ref().is_some_and(|it| it.ingress.is_some());
-    cache.services.has_listed(namespace)
+    settings.sync_catalog.to_consul.is_some()
+        && cache.services.has_listed(namespace)
         && cache.slices.has_listed(namespace)
         && (!uses_ingresses || cache.ingresses.has_listed(namespace))
 }
 
-/// The Services whose instances depend on the addresses of nodes.
-pub fn on_nodes(cache: &Cache) -> impl Iterator<Item = &Key> {
-    cache.services.all().filter(|it| it.kind == ServiceType::NodePort).map(|it| &it.key)
+/// The Services that may be affected, if the addresses of these nodes have changed.
+pub fn on_nodes<'a>(cache: &'a Cache, nodes: &[Replaced<Node>]) -> Vec<&'a Key> {
+    let addresses = |node: &Arc<Node>| (node.internal_ip, node.external_ip);
+    let has_moved = |(key, old): &Replaced<Node>| {
+        old.as_ref().map(addresses) != cache.nodes.get(key).map(addresses)
+    };
+    if !nodes.iter().any(has_moved) {
+        return Vec::new();
+    }
+    cache.services.all().filter(|it| it.kind == ServiceType::NodePort).map(|it| &it.key).collect()
 }
 
 /// Whether the API server's own objects still ask for this instance.
@@ -185,9 +227,9 @@ pub fn is_still_wanted(context: &Context, id: &ServiceId, live: &LiveObjects) ->
     // If the name's annotation is bad, the name that the ID begins with is the one in effect.
     let id_text = id.to_string();
     let name = id_text.rsplit_once('-').map_or("", |(name, _)| name);
-    let before = InEffect { name: name.into(), port: None };
+    let before = Before { name: name.into(), ..Before::default() };
     let objects = Objects { service, slices, ingresses, node: &node };
     let ServicePlan { shape, targets, .. } = plan(&context.settings, &objects, Some(&before));
-    shape.is_some_and(|it| it.in_effect.name == name)
+    shape.is_some_and(|it| it.name == name)
         && targets.keys().any(|address| synced_id(name, address) == *id)
 }

@@ -1,7 +1,7 @@
 //! Builds the instances of one Service, as consul-k8s would register them.
 
 use super::{
-    annotations::{self, InEffect, PORT_META},
+    annotations::{self, Before, PORT_META, choose_port},
     ports::{Chooser, Ports},
     targets::{self, Objects, Target, Targets},
 };
@@ -32,13 +32,15 @@ pub struct ServicePlan {
 /// What all of a Service's instances share.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Shape {
-    pub in_effect: InEffect,
+    pub name: String,
+    /// The text of `service-port`.
+    port: Option<String>,
     tags: Vec<String>,
     meta: Vec<(String, String)>,
     weights: Weights,
 }
 
-pub fn plan(settings: &Settings, objects: &Objects<'_>, before: Option<&InEffect>) -> ServicePlan {
+pub fn plan(settings: &Settings, objects: &Objects<'_>, before: Option<&Before>) -> ServicePlan {
     let (service, mut plan) = (objects.service, ServicePlan::default());
     let namespace = &service.key.namespace;
     let sync = settings.sync_catalog.to_consul.as_ref().filter(|sync| sync.covers(namespace));
@@ -46,20 +48,20 @@ pub fn plan(settings: &Settings, objects: &Objects<'_>, before: Option<&InEffect
     let Some(read) = annotations::read(sync, service, before, &mut plan.remarks) else {
         return plan;
     };
-    let mut in_effect = read.in_effect;
-    if let Err(problem) = permit(settings, sync, namespace, &in_effect.name) {
+    let (mut name, port) = (read.name, read.port);
+    if let Err(problem) = permit(settings, sync, namespace, &name) {
         plan.remarks.push(problem);
         match before.filter(|it| permit(settings, sync, namespace, &it.name).is_ok()) {
-            Some(before) => in_effect.name.clone_from(&before.name),
+            Some(before) => name.clone_from(&before.name),
             None => return plan,
         }
     }
-    let choice = in_effect.port_choice(service);
+    let choice = choose_port(port.as_deref(), service);
     let ports = Chooser { service, choice, lists_all: sync.multi_port };
     plan.targets = targets::find(sync, objects, &ports);
 
     let has_endpoints = plan.targets.values().any(|target| target.backend.is_some());
-    if read.weights.is_some() && has_endpoints {
+    if read.weights != Weights::default() && has_endpoints {
         plan.remarks.push(Reason::InvalidAnnotation.because(
             "consul.hashicorp.com/service-weight: applies only to externalIPs and to a load \
              balancer's addresses; remove it",
@@ -68,12 +70,13 @@ pub fn plan(settings: &Settings, objects: &Objects<'_>, before: Option<&InEffect
     let mut meta = shared_meta(service, read.meta, &mut plan.remarks);
     meta.extend(Origin::from(Source::Service(service.key.clone())).to_meta());
     meta.push((OWNER_META.into(), settings.owner.clone()));
-    meta.extend(in_effect.port.clone().map(|port| (PORT_META.into(), port)));
+    meta.extend(port.clone().map(|port| (PORT_META.into(), port)));
     plan.shape = Some(Shape {
-        in_effect,
+        name,
+        port,
         tags: [sync.tag.clone()].into_iter().chain(read.tags).collect(),
         meta,
-        weights: read.weights.filter(|_| !has_endpoints).unwrap_or_default(),
+        weights: if has_endpoints { Weights::default() } else { read.weights },
     });
     plan
 }
@@ -118,6 +121,18 @@ fn shared_meta(
     meta
 }
 
+impl ServicePlan {
+    /// What the next plan falls back on.
+    pub fn as_before(&self) -> Option<Before> {
+        let Shape { name, port, weights, .. } = self.shape.clone()?;
+        let number = self.targets.values().find_map(|target| match target.ports {
+            Ports::One(number) => number,
+            Ports::Many(_) => None,
+        });
+        Some(Before { name, port, number, weights })
+    }
+}
+
 impl Shape {
     /// `key` is the address that goes into the ID. Gives nothing while the target has no address.
     pub fn instance(&self, key: &str, target: &Target) -> Option<Instance> {
@@ -127,8 +142,8 @@ impl Shape {
             Ports::Many(ports) => (None, ports.to_vec().into()),
         };
         let service = Service {
-            id: synced_id(&self.in_effect.name, key),
-            name: self.in_effect.name.clone(),
+            id: synced_id(&self.name, key),
+            name: self.name.clone(),
             address: target.address.as_deref()?.into(),
             port,
             ports,

@@ -238,6 +238,12 @@ impl Entries {
         let mut listed = HashMap::new();
         for service in services {
             self.discover(&service, settings);
+            // Someone has written over it, and our mark has gone. So it is no orphan of ours.
+            let is_idle = |entry: &Entry| entry.is_unclaimed() && entry.in_flight.is_none();
+            if service.meta.get(OWNER_META).is_none() && self.get(&service.id).is_some_and(is_idle)
+            {
+                self.by_id.remove(&service.id);
+            }
             if !self.by_id.contains_key(&service.id) {
                 self.others.insert(service.id);
                 continue;

@@ -168,3 +168,16 @@ fn the_allow_list_applies_and_an_edit_to_a_refused_name_leaves_the_old() {
     assert_eq!(world.synced(), ["web-shop 127.0.5.1:80"]);
     assert_eq!(world.told("NameNotAllowed").len(), 2);
 }
+
+#[test]
+fn a_renamed_port_and_a_mistyped_weight_leave_what_is_registered_under_any_leader() {
+    let spec = |port| json!({"externalIPs": ["127.0.5.1"], "ports": [{"name": "a", "port": 1}, {"name": port, "port": 2}]});
+    let annotations = |weight| [("service-port", "b"), ("service-weight", weight)];
+    let mut world = World::with_service("", spec("b"), &annotations("22"));
+    world.edit_service(service("web", spec("renamed"), &annotations("2w")));
+    for _ in 0..2 {
+        let Service { port, weights, .. } = world.only_instance();
+        assert_eq!((port, weights.passing), (Some(2), 22));
+        world.lead();
+    }
+}

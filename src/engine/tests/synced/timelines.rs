@@ -6,7 +6,7 @@ use crate::{
     engine::{Change, Update, tests::world::World},
     model::{instance::Service, key::Key, origin::synced_id, pairs::Pairs, registry::Write},
     testing::{
-        fixtures::registration,
+        fixtures::{node, registration},
         network::{endpoint, service, slice},
     },
 };
@@ -92,7 +92,7 @@ fn services_of_one_name_merge_and_a_shared_id_outlasts_either_of_them() {
 #[test]
 fn a_new_leader_removes_what_died_meanwhile_and_nothing_that_its_watches_have_yet_to_show() {
     let mut world = web();
-    world.watches_stalled_until = world.now + std::time::Duration::from_secs(60);
+    world.watches_stalled_until = world.now + std::time::Duration::from_mins(1);
     world.set_rival(true);
     world.resign();
     world.edit_slice("web.2", &[endpoint("127.0.1.2", true)]);
@@ -253,4 +253,37 @@ fn any_history_ends_with_exactly_the_endpoints() {
         });
         assert_eq!(world.synced(), expected.collect::<Vec<_>>(), "seed {seed}");
     }
+}
+
+#[test]
+fn a_service_cannot_take_anothers_instance_under_any_leader_and_is_told() {
+    let mut world = web();
+    let spec = json!({"externalIPs": ["127.0.1.1"]});
+    world.edit_service(service("attic/thief", spec, &[("service-name", "web-shop")]));
+    assert!(world.told("InstanceShared")[0].contains("shop/web"));
+    world.lead();
+    assert_eq!((world.synced(), world.writes.len()), (vec![WEB.into()], 1));
+}
+
+#[test]
+fn a_node_port_follows_the_address_of_its_node() {
+    let mut world = World::with_service("", json!({"type": "NodePort"}), &[]);
+    world.api.put_node(node("node-1"));
+    world.wait(0.0);
+    assert_eq!(world.synced(), ["web-shop 127.0.0.1:30080 passing"]);
+}
+
+#[test]
+fn a_leader_that_may_list_no_service_shows_that_in_its_gauges() {
+    let mut world = web();
+    world.resign();
+    let refusal = Change::Forbidden { namespace: None, why: "no right".into() };
+    for change in
+        [Change::Unwatched(String::new()), Change::Deleted(Key::new("shop", "web")), refusal]
+    {
+        world.api.changes.push(Update::Service(change.into()));
+    }
+    world.lead();
+    assert_eq!(world.synced(), [WEB]);
+    assert_eq!((world.gauges.sync.troubled, world.gauges.sync.abandoned), (1, 1));
 }
