@@ -52,3 +52,70 @@ where
         (_, opinion) => opinion,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    };
+
+    use futures::future::join_all;
+    use serde_json::json;
+    use tokio::io::AsyncWriteExt;
+
+    use super::{
+        Opinion::{Fails, Passes, Refuses},
+        *,
+    };
+    use crate::{
+        checks::probe::integration::{
+            get,
+            servers::{closed_port, listen, read_head, resetting, silent},
+        },
+        testing::fixtures::{instance, pod},
+    };
+
+    /// A server that answers with 500 this many times, and from then on with 200.
+    async fn failing(times: usize) -> std::net::SocketAddr {
+        let served = Arc::new(AtomicUsize::new(0));
+        listen(move |mut socket| {
+            let code = if served.fetch_add(1, Ordering::Relaxed) < times { 500 } else { 200 };
+            async move {
+                read_head(&mut socket).await;
+                let reply = format!("HTTP/1.1 {code} X\r\nContent-Length: 0\r\n\r\n");
+                socket.write_all(reply.as_bytes()).await
+            }
+        })
+        .await
+    }
+
+    #[tokio::test]
+    async fn a_pod_fails_only_if_three_probes_and_any_second_opinion_say_so() {
+        let (pod, prober, (closed, _held)) = (pod("web-1"), Prober::new(64), closed_port());
+        let checks = json!({"checks": [{"name": "up", "http": {}, "timeout": "2s"}]});
+        let check = instance(&pod, checks).unwrap().checks.remove(0);
+        let (pod, pod_uid) = (pod.key, pod.uid);
+        let task = OpinionTask { pod, pod_uid, host_network: false, check, may_forward: true };
+        // The pod's address, what it does on its localhost if it may be asked there, and the outcome.
+        let cases = [
+            (failing(2).await, Some(Fails), Some(Passes)),
+            (failing(3).await, Some(Passes), Some(Fails)),
+            (closed, Some(Passes), Some(Passes)),
+            (closed, Some(Refuses), Some(Refuses)),
+            (closed, None, Some(Fails)),
+            (resetting().await, Some(Refuses), None),
+            (silent().await, Some(Refuses), Some(Fails)),
+        ];
+        let outcomes = join_all(cases.map(async |(address, on_localhost, _)| {
+            let task = OpinionTask { may_forward: on_localhost.is_some(), ..task.clone() };
+            let probe = get(address, "/");
+            let forward = async |task: OpinionTask| {
+                assert_eq!(task.check.probe, probe);
+                Ok(on_localhost.unwrap())
+            };
+            ask(&prober, &task, &probe, forward).await.ok()
+        }));
+        assert_eq!(outcomes.await, cases.map(|(.., outcome)| outcome));
+    }
+}

@@ -10,22 +10,68 @@ use super::{
     store::{Store, Wanted},
 };
 use crate::{
-    api::HEALTHIEST_POD,
+    api::{AddressMode, HEALTHIEST_POD},
     engine::{context::Context, io::LiveObjects},
     model::{
         binding::Binding,
         instance::{Check, Instance, OWN_META, OWNER_META, Probe, Service, ServiceId},
         key::Key,
         origin::{Origin, Source, balancer_id},
-        registry_key::RegistryKind,
+        registry_key::{RegistryKey, RegistryKind},
         resource::Registration,
     },
 };
 
 pub fn plan(context: &Context, key: &Key, store: &mut Store, changes: &mut Vec<InstanceChange>) {
+    if let Some(registration) = context.cache.registrations.get(key)
+        && registration.meta.deleting
+        && registration.has_finalizer()
+    {
+        // A new leader has no instances to remove, but the finalizer must wait for these.
+        changes.extend(addresses(registration).into_iter().flatten().map(|address| {
+            let origin = Arc::new(Source::Balancer(key.clone()).into());
+            let was_in = registry(context, registration);
+            InstanceChange { id: balancer_id(key, address), origin, was_in }
+        }));
+    }
+    replan(context, key, None, store, changes);
+}
+
+/// While a Service does not say what its balancer's addresses are, a new leader takes them from Consul.
+/// Those instances then still turn critical when their last pod goes.
+pub fn recall(
+    context: &Context,
+    listed: &[Service],
+    store: &mut Store,
+    changes: &mut Vec<InstanceChange>,
+) {
+    for service in listed {
+        if let Some(Origin { source: Source::Balancer(key), .. }) =
+            context.settings.origin_if_ours(service)
+            && balancer_id(&key, &service.address) == service.id
+            && let Some(registration) = context.cache.registrations.get(&key)
+            && registration
+                .spec
+                .as_ref()
+                .is_ok_and(|it| it.address_mode == AddressMode::LoadBalancer)
+            && addresses(registration).is_none()
+        {
+            replan(context, &key, Some(&service.address), store, changes);
+        }
+    }
+}
+
+fn replan(
+    context: &Context,
+    key: &Key,
+    found: Option<&str>,
+    store: &mut Store,
+    changes: &mut Vec<InstanceChange>,
+) {
     let (source, settings) = (Source::Balancer(key.clone()), &context.settings);
     let registration = context.cache.registrations.get(key).filter(|it| !it.meta.deleting);
-    let known: Vec<_> = store.names(&source).into_iter().flatten().map(|it| it.0.clone()).collect();
+    let known = store.names(&source).into_iter().flatten().map(|(address, _)| &**address);
+    let known: Vec<_> = known.chain(found).map(String::from).collect();
     let addresses = registration.map_or(&[][..], |it| addresses(it).unwrap_or(&known));
     for gone in known.iter().filter(|address| !addresses.contains(address)) {
         store.put(&source, gone, None, changes);
@@ -37,8 +83,7 @@ pub fn plan(context: &Context, key: &Key, store: &mut Store, changes: &mut Vec<I
     let pods = store.names(&Source::Registration(key.clone())).into_iter().flatten();
     let model = pods.filter_map(|(_, id)| store.get(id)).find(|it| it.built().is_some());
     let model = model.and_then(|it| Some((it.built()?.clone(), it.origin.service_account.clone())));
-    let destination = registration.and_then(|it| settings.destination(it.spec.as_ref().ok()?).ok());
-    let registry = destination.and_then(|it| settings.balancer_node(&it.address).fixed());
+    let registry = registration.and_then(|it| registry(context, it));
 
     for address in addresses {
         let id = balancer_id(key, address);
@@ -62,6 +107,11 @@ pub fn plan(context: &Context, key: &Key, store: &mut Store, changes: &mut Vec<I
         };
         store.put(&source, address, Some(Wanted { id, service, sidecar: None }), changes);
     }
+}
+
+fn registry(context: &Context, registration: &Registration) -> Option<RegistryKey> {
+    let destination = context.settings.destination(registration.spec.as_ref().ok()?).ok()?;
+    context.settings.balancer_node(&destination.address).fixed()
 }
 
 /// Gives nothing while they cannot be known.

@@ -163,6 +163,7 @@ impl DesiredInstances {
     pub fn on_first_list(&mut self, context: &Context, listed: &[Service]) -> Vec<InstanceChange> {
         let mut changes = Vec::new();
         self.synced.recall(context, listed, &mut self.store, &mut changes);
+        balancer::recall(context, listed, &mut self.store, &mut changes);
         changes
     }
 

@@ -86,6 +86,10 @@ fn why_blocked(
             "check {check} fails at the advertised address, and the pod is not seen to fail at its own; \
              look at the way from the advertised address to the pod"
         )),
+        Verdict::RefusesAtItsOwn => candidate.is_ready.then(|| format!(
+            "check {check} fails at the advertised address, and the pod refuses it at its own, but the \
+             kubelet finds that port ready; look for a NetworkPolicy in the way"
+        )),
         Verdict::Blocked if has_reachable_neighbour() => Some(format!(
             "check {check} gets no answer, but the pod answers through port-forward, and other pods on \
              its node are reachable; look at this pod's network, or at whether its server listens only \

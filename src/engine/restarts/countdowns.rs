@@ -202,8 +202,9 @@ fn kubelet_port(state: &State, id: &ServiceId, check: &Check) -> Option<u16> {
     state.desired.get(id)?.pod.as_ref()?.container(&check.container)?.readiness_port
 }
 
+/// The pod's own port, whatever the check's target.
 fn port_of(check: &Check) -> Option<u16> {
-    match &check.probe {
+    match check.own_probe.as_deref().unwrap_or(&check.probe) {
         Probe::Http { url, .. } => url.parse::<http::Uri>().ok()?.port_u16(),
         Probe::Tcp { address } | Probe::Grpc { address, .. } => Some(address.port()),
         _ => None,

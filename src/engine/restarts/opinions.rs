@@ -41,6 +41,8 @@ pub enum Verdict {
     Blocked,
     /// The check probes the advertised address, and the pod is not known to fail at its own.
     OnlyAdvertised,
+    /// The check probes the advertised address, and the pod refuses on a port that the kubelet probes.
+    RefusesAtItsOwn,
     /// The pod takes a connection on its localhost, which one that has hung may do too.
     Connects,
     /// No opinion could be had, for this reason.
@@ -81,14 +83,14 @@ impl Opinions {
         let Some(heard) = self.heard_of(&(id.clone(), check.name.clone()), failing) else {
             return Verdict::Awaited;
         };
-        match judge(first, &heard.opinion) {
+        let verdict = match judge(first, &heard.opinion) {
+            verdict if verdict == Verdict::Confirmed || check.own_probe.is_none() => verdict,
+            _ if heard.opinion == Ok(Opinion::Refuses) => Verdict::RefusesAtItsOwn,
+            _ => Verdict::OnlyAdvertised,
+        };
+        match verdict {
             // Keeping a pod does no harm, so that verdict stands until the next one.
-            Verdict::Blocked | Verdict::Connects | Verdict::Unavailable(_)
-                if check.own_probe.is_some() =>
-            {
-                Verdict::OnlyAdvertised
-            }
-            kept @ (Verdict::Blocked | Verdict::Connects) => kept,
+            kept @ (Verdict::Blocked | Verdict::Connects | Verdict::OnlyAdvertised) => kept,
             _ if now > heard.at + LEAD * 2 + check.period() => Verdict::Awaited,
             verdict => verdict,
         }

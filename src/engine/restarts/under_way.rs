@@ -346,5 +346,5 @@ fn is_standing(pod: &Pod) -> bool {
 fn is_in_service(State { context, desired, registries, .. }: &State, pod: &Pod) -> bool {
     registries.may_hold_pod(&pod.uid)
         || (pod.shown_gate().is_some_and(|gate| gate.open)
-            && desired.of_pod(context, &pod.key).any(|(_, instance)| instance.routes_by_gate()))
+            && desired.of_pod(context, &pod.key).any(|(_, it)| it.gate_follows_checks()))
 }

@@ -13,6 +13,7 @@ mod isolation;
 mod opinions;
 mod restarts;
 mod scenarios;
+mod service_ref;
 mod simulation;
 mod tags;
 mod timelines;
