@@ -181,7 +181,7 @@ pub fn unregister(app: &App) {
 /// The values under which one release serves every mode.
 pub fn values_for_every_mode() -> Value {
     let source = std::fs::read_to_string(tools::repository("tests/e2e/values.yaml")).unwrap();
-    serde_yaml::from_str(&source).unwrap()
+    json!({"clusters": serde_yaml::from_str::<Value>(&source).unwrap()["clusters"]})
 }
 
 /// The objects that the chart makes of these values, or Helm's complaint. It installs nothing.

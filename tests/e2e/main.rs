@@ -28,6 +28,7 @@ mod registration;
 mod restarts;
 mod rollouts;
 mod scripts;
+mod services;
 mod statefulsets;
 mod validation;
 mod without_consul;

@@ -74,6 +74,50 @@ fn a_bad_registration_is_refused() {
 }
 
 #[test]
+fn what_cannot_go_with_a_service_or_with_its_addresses_is_refused() {
+    let with = |mode: &'static str| {
+        move |mistake: &Value| {
+            let spec = json!({
+                "selector": null, "serviceRef": {"name": "web"}, "addressMode": mode,
+                "checks": [{"name": "c", "tcp": {}, "target": "Advertised"}],
+            });
+            merged(manifests::registration("bad", &spec), &json!({"spec": mistake}))
+        }
+    };
+    let assigned = [
+        ("serviceRef: null, selector: {matchLabels: {a: b}}, port: 80", "spec.serviceRef: "),
+        ("address: localhost", "spec.address: "),
+        ("advertisedPort: 81", "spec.advertisedPort: "),
+        ("mirrorReadiness: false", "spec.mirrorReadiness: "),
+        ("connect: {sidecarService: {port: 81}}", "spec.connect: "),
+    ];
+    let shared = [
+        ("canary: {selector: {matchLabels: {a: b}}}", "spec.canary: "),
+        ("enableTagOverride: true", "spec.enableTagOverride: "),
+        ("checks: [{name: c, tcp: {}, tags: {passing: [a]}}]", "spec.checks: "),
+    ];
+    assert_refused(with("NodePort"), &assigned);
+    assert_refused(with("LoadBalancer"), &[&assigned[..], &shared].concat());
+    assert_refused(
+        with("Pod"),
+        &[
+            ("selector: {matchLabels: {a: b}}", "exactly one of selector and serviceRef"),
+            ("serviceRef: {name: ''}", "serviceRef.name"),
+            ("serviceRef: {port: 0}", "serviceRef.port"),
+            ("checks: [{name: c, tcp: {}, target: Node}]", "target"),
+            ("checks: [{name: c, tcp: {port: 81}, target: Advertised}]", "target"),
+            ("checks: [{name: c, script: {command: [up]}, target: Advertised}]", "target"),
+            ("checks: [{name: c, tcp: {}, tags: {passing: [a]}, target: Advertised}]", "target"),
+            ("provider: Kubernetes", "target: Advertised means nothing"),
+            (
+                "connect: {sidecarService: {port: 81, checks: [{name: s, tcp: {}, target: Advertised}]}}",
+                "remove target",
+            ),
+        ],
+    );
+}
+
+#[test]
 fn a_field_that_means_something_only_in_consul_is_refused_without_it() {
     let mistakes = [
         ("tags: [blue]", "spec.tags"),

@@ -31,6 +31,7 @@ mod purge;
 mod repair;
 mod restart_pacing;
 mod scripts;
+mod service_ref;
 mod tokens;
 mod unreadable;
 mod upgrade;

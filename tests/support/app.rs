@@ -111,7 +111,7 @@ impl App {
     #[track_caller]
     pub fn register(&self, spec: &Value) -> Object {
         let base = merged(json!({"name": self.service(), "port": "http"}), &self.placement);
-        self.ns.create(&manifests::registration("web", &merged(base, spec)))
+        self.ns.create(&merged(manifests::registration("web", &base), &json!({"spec": spec})))
     }
 
     #[track_caller]

@@ -206,6 +206,11 @@ impl ConsulPod {
         self.token(&documented_rules(Mode::Catalog))
     }
 
+    /// A new token for agent mode, which also has the rule that is given for load balancers.
+    pub fn documented_balancer_token(&self) -> Token {
+        self.token(&(documented_rules(Mode::Agent) + &hcl_block("docs/security.md", 1)))
+    }
+
     pub fn revoke(&self, token: &Token) {
         self.agent.call(&Method::DELETE, &format!("acl/token/{}", token.accessor), &Value::Null);
     }
@@ -213,9 +218,13 @@ impl ConsulPod {
 
 /// The first `hcl` block of the page that gives the mode's policy.
 pub(super) fn documented_rules(mode: Mode) -> String {
-    let path = if mode == Mode::Catalog { "docs/modes.md" } else { "docs/security.md" };
+    hcl_block(if mode == Mode::Catalog { "docs/modes.md" } else { "docs/security.md" }, 0)
+}
+
+fn hcl_block(path: &str, index: usize) -> String {
     let page = std::fs::read_to_string(tools::repository(path)).expect(path);
-    let block = page.split("```hcl").nth(1).unwrap_or_else(|| panic!("{path} has no hcl block"));
+    let block =
+        page.split("```hcl").nth(index + 1).unwrap_or_else(|| panic!("{path} lacks an hcl block"));
     block.split("```").next().unwrap().into()
 }
 

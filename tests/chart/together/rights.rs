@@ -7,7 +7,7 @@ fn rights_hold_only_where_they_are_listed_and_the_right_to_patch_is_confined() {
     let (mut app, mut other) = (App::new("rights"), App::new("other-rights"));
     let release = Release::serving([&mut app, &mut other]);
     let (here, there) = ([&app.ns.name], [&other.ns.name]);
-    let rbac = json!({"inPlace": here, "restarts": here, "scripts": there});
+    let rbac = json!({"inPlace": here, "restarts": here, "scripts": there, "services": there});
     release.install(&json!({"replicaCount": 1, "rbac": rbac}));
 
     for (action, is_here) in [
@@ -17,9 +17,15 @@ fn rights_hold_only_where_they_are_listed_and_the_right_to_patch_is_confined() {
         (&["get", "pods", "--subresource=portforward"], true),
         (&["create", "pods", "--subresource=portforward"], true),
         (&["create", "pods", "--subresource=exec"], false),
+        (&["watch", "services"], false),
     ] {
         let may = [&app, &other].map(|app| release.may(&app.ns, action));
         assert_eq!(may, [is_here, !is_here], "{action:?}");
+    }
+    for (app, reason) in [(&app, "ServicesForbidden"), (&other, "ServiceNotFound")] {
+        let registration = app.register(&json!({"selector": null, "serviceRef": {"name": "web"}}));
+        registration.await_not_ready(reason);
+        unregister(app);
     }
     assert_the_controller_may_only_pin_one_image(&release, &app);
     assert_an_author_needs_the_right_to_patch(&app.ns);
@@ -101,8 +107,8 @@ fn the_chart_makes_only_the_rights_that_its_values_ask_for() {
     // Values that are reused from a release without `rbac` have no such key.
     let defaults = rendered(json!({}));
     assert_eq!(rendered(json!({"rbac": null})), defaults);
-    let narrow = rendered(json!({"rbac": {"scripts": false, "restarts": []}}));
-    for right in ["pods/exec\"", "pods/eviction", "pods/portforward"] {
+    let narrow = rendered(json!({"rbac": {"scripts": false, "restarts": [], "services": false}}));
+    for right in ["pods/exec\"", "pods/eviction", "pods/portforward", "[\"services\"]"] {
         assert!(defaults.contains(right) && !narrow.contains(right), "{right}");
     }
 
