@@ -102,8 +102,14 @@ impl Summary {
                 return None;
             }
             is_listed |= place.is_some_and(|(_, entry)| entry.is_listed());
-            let problem =
-                blocker(instance, place).map(|it| it.at(format!("load balancer {address}")));
+            let node = instance.registry.as_ref().and_then(|it| it.node.as_ref());
+            let problem = blocker(instance, place).map(|it| match (it.reason, node) {
+                // The policy for agent mode lets a token write to no node.
+                (Reason::ConsulForbidden, Some(node)) => {
+                    it.at(format!("load balancer {address}, which needs node:write on {node}"))
+                }
+                _ => it.at(format!("load balancer {address}")),
+            });
             self.blockers.extend(problem.map(|problem| (String::new(), problem)));
         }
         if let Some(bound) =

@@ -103,7 +103,9 @@ fn report(world: &mut World, name: &str, status: Status) {
     let own = world.runners.iter().filter(|(_, it)| it.task.pod_uid == pod(name).uid);
     let own: Vec<_> = own.map(|(id, _)| *id).collect();
     assert!(!own.is_empty(), "no check of {name} runs");
-    own.into_iter().for_each(|runner| world.ran(runner, Ok(status.saying("output"))));
+    for runner in own {
+        world.ran(runner, Ok(status.saying("output")));
+    }
 }
 
 /// Lets time pass, with a kubelet that makes each pod Ready while its gate is open.
