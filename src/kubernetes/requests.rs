@@ -135,7 +135,7 @@ impl KubeClient {
                 };
                 registration.bind(|_| match &service {
                     Ok(service) => service.as_ref().map_or(Lookup::Missing, Lookup::Found),
-                    Err(why) => Lookup::Unknown(Reason::ServicesForbidden.because(why)),
+                    Err(why) => Lookup::Unknown(Reason::ServicesForbidden.because(why), None),
                 });
             }
             // Without a registration the pod does not matter, and its namespace may be gone, rights and all.

@@ -102,8 +102,17 @@ impl Summary {
                 return None;
             }
             is_listed |= place.is_some_and(|(_, entry)| entry.is_listed());
+            let node = instance.registry.as_ref().and_then(|it| it.node.as_ref());
+            // With no pod there is nothing to build, but the instance must still turn critical.
+            let stuck = || place.and_then(|(registry, entry)| trouble(registry, entry));
             let problem =
-                blocker(instance, place).map(|it| it.at(format!("load balancer {address}")));
+                blocker(instance, place).or_else(stuck).map(|it| match (it.reason, node) {
+                    // The policy for agent mode lets a token write to no node.
+                    (Reason::ConsulForbidden, Some(node)) => {
+                        it.at(format!("load balancer {address}, which needs node:write on {node}"))
+                    }
+                    _ => it.at(format!("load balancer {address}")),
+                });
             self.blockers.extend(problem.map(|problem| (String::new(), problem)));
         }
         if let Some(bound) =
