@@ -32,7 +32,9 @@ pub use address::{AddressMode, Canary, IpFamily, Weights};
 pub use check::{Check, CheckTarget, ExecMode, Grpc, Http, InitialStatus, Scheme, Script, Tcp};
 pub use connect::{Connect, Proxy, Sidecar, Upstream};
 pub use gate::{GateMode, OnUpdate, ReadinessGate};
-pub use import::{ConsulService, ConsulServiceSpec, ConsulServiceStatus, InstanceProblem};
+pub use import::{
+    ConsulService, ConsulServiceSpec, ConsulServiceStatus, InstanceProblem, Protocol,
+};
 pub use names::{
     DEFAULT_CLUSTER, FINALIZER, GATE_CONDITION, HEALTHIEST_POD, PAUSE_ANNOTATION, POD_READY,
     SIDECAR_ALIAS, SIDECAR_LISTENING,

@@ -6,8 +6,8 @@
 //! parts, objects   what both work with
 //! ```
 //!
-//! Neither shares a fact with the engine. Each object depends only on one answer from Consul, so the
-//! usual reconciler fits here.
+//! Neither shares a fact with the engine. Each object depends only on one answer from Consul and the
+//! pods that it names, so the usual reconciler fits here.
 
 mod consul_service;
 mod external_names;

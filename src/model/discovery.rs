@@ -4,7 +4,13 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{health::Status, problem::Problem};
+use super::{
+    health::Status,
+    key::Key,
+    origin::{Origin, Source},
+    pairs::Pairs,
+    problem::Problem,
+};
 
 /// A service in Consul, and where to ask for it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
@@ -39,6 +45,29 @@ pub struct ListedInstance {
     pub status: Status,
     /// The installation of proconsul that registered it, if one did.
     pub owner: Option<String>,
+    pub pod: Option<NamedPod>,
+}
+
+/// The pod that one of proconsul's instances stands for, by its meta.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct NamedPod {
+    #[serde(flatten)]
+    pub key: Key,
+    /// The catalog sync records none.
+    pub uid: Option<String>,
+}
+
+impl NamedPod {
+    pub fn from_meta(meta: &Pairs) -> Option<Self> {
+        match Origin::from_meta(meta)? {
+            Origin { pod: Some(pod), .. } => Some(Self { key: pod.key, uid: Some(pod.uid) }),
+            Origin { source: Source::Service(service), .. } => {
+                meta.get("external-k8s-ref-kind").filter(|kind| *kind == "Pod")?;
+                Some(Self { key: service.sibling(meta.get("external-k8s-ref-name")?), uid: None })
+            }
+            Origin { .. } => None,
+        }
+    }
 }
 
 /// The instances of a service that the token may see. One that is absent may only be hidden.

@@ -71,6 +71,69 @@ fn a_service_follows_health_and_its_spec_is_repaired_and_goes_with_its_import() 
 }
 
 #[test]
+fn a_service_that_moves_into_pods_is_followed_there_and_to_no_other_address() {
+    let rig = Rig::new("import-pods").in_mode(Mode::Catalog);
+    let (app, ns, consul) = (&rig.app, &rig.app.ns, &rig.consul.agent);
+    consul.put_on_vm("vm-1", app.service(), &json!({}));
+    let [first, second] = ["a", "b"].map(|name| app.run(name, &json!({})));
+    let mut both = [&first, &second].map(|pod| format!("{} 8080", pod.ip));
+    both.sort();
+    let both = [&*both[0], &*both[1]];
+    let config = "syncCatalog: {enabled: true, toK8S: false}";
+    let start = || launch(&rig).file_flag("config", config).start();
+    let mut leader = start();
+    let import = ns.import("db", &json!({"name": app.service()}));
+    ns.await_endpoints("db", &["192.0.2.99 80"]);
+
+    let registration = app.register(&json!({"address": "192.0.2.7"}));
+    import.await_problem("OwnInstance", "192.0.2.7:8080 is neither");
+    ns.await_endpoints("db", &["192.0.2.99 80"]);
+    registration.edit(&json!({"address": null}));
+    consul.remove_vm("vm-1");
+    ns.await_endpoints("db", &both);
+
+    let spec = json!({"selector": {"app": "web"}, "ports": [{"port": 8080}]});
+    ns.create(&manifests::resource("Service", "web", &spec));
+    ns.import("synced", &json!({"name": format!("web-{}", ns.name)}));
+    ns.await_endpoints("synced", &both);
+    // The sync is at work, and has passed over the Services of both imports.
+    let names = consul.get("catalog/services");
+    let names: Vec<_> = names.as_object().unwrap().keys().collect();
+    assert_eq!(names, ["consul", app.service(), &format!("web-{}", ns.name)]);
+
+    leader.stop();
+    rig.consul.kill();
+    let _next = start();
+    import.await_not_ready("ConsulUnreachable");
+    ns.await_endpoints("db", &both);
+    first.object().delete_now();
+    for name in ["db", "synced"] {
+        ns.await_endpoints(name, &[&format!("{} 8080", second.ip)]);
+    }
+    import.await_status(&json!({"ready": 1}));
+}
+
+#[test]
+fn an_instance_that_outlives_its_pod_loses_its_endpoint_with_no_change_in_consul() {
+    let rig = Rig::new("import-dead-pod");
+    let (ns, pod) = (&rig.app.ns, rig.app.run("a", &json!({})));
+    // No registry of the controller has this node, so nothing removes the instance.
+    let meta = json!({
+        "proconsul-owner": rig.owner(), "proconsul-namespace": ns.name,
+        "proconsul-registration": "web", "proconsul-pod": pod.name, "proconsul-pod-uid": pod.uid,
+    });
+    rig.consul.agent.put_on_vm("vm-1", "db", &json!({"Address": pod.ip, "Meta": meta}));
+    let _controller = launch(&rig).start();
+    let import = ns.import("db", &json!({}));
+    import.await_status(&json!({"ready": 1}));
+
+    pod.object().delete_now();
+
+    assert!(import.await_not_ready("OwnInstance").ends_with("is not running"));
+    ns.await_endpoints("db", &[]);
+}
+
+#[test]
 fn a_foreign_service_and_a_name_that_is_not_allowed_get_no_endpoints() {
     let rig = Rig::new("import-guards");
     let ns = &rig.app.ns;

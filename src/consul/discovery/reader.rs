@@ -23,9 +23,10 @@ use crate::{
         servers::Servers,
     },
     model::{
-        discovery::{InstanceKey, ListedInstance, Listing, Subject},
+        discovery::{InstanceKey, ListedInstance, Listing, NamedPod, Subject},
         health::Status,
         instance::OWNER_META,
+        pairs::Pairs,
         problem::{Problem, Reason},
     },
     telemetry::{Call, Metrics},
@@ -174,13 +175,15 @@ pub(super) fn current<T>(reply: Reply<T>) -> Result<Reply<T>, Problem> {
 
 fn listed(ServiceEntry { node, service, checks }: ServiceEntry) -> ListedInstance {
     let statuses = checks.into_iter().flatten().map(|check| Status::from(check.status));
+    let meta: Pairs = service.meta.into_iter().flatten().collect();
     ListedInstance {
         key: InstanceKey { node: node.node, id: service.id },
         address: if service.address.is_empty() { node.address } else { service.address },
         port: service.port,
         tags: service.tags.unwrap_or_default(),
         status: statuses.max().unwrap_or(Status::Passing),
-        owner: service.meta.and_then(|mut meta| meta.remove(OWNER_META)),
+        owner: meta.get(OWNER_META).map(String::from),
+        pod: NamedPod::from_meta(&meta),
     }
 }
 

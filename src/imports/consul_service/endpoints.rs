@@ -5,10 +5,11 @@ use std::{
     net::{IpAddr, SocketAddr},
 };
 
+use super::pods::Pods;
 use crate::{
     api::ConsulServiceSpec,
     model::{
-        discovery::{InstanceKey, ListedInstance},
+        discovery::{InstanceKey, ListedInstance, NamedPod},
         health::Status,
         problem::{Problem, Reason},
     },
@@ -19,6 +20,8 @@ use crate::{
 pub struct Endpoint {
     pub is_ready: bool,
     pub instances: BTreeSet<InstanceKey>,
+    /// Set if the endpoint is one of this installation's pods.
+    pub pod: Option<NamedPod>,
 }
 
 #[derive(Debug, Default)]
@@ -31,12 +34,14 @@ pub struct Endpoints {
 }
 
 impl Endpoints {
-    /// `families` are the IP families that the Service can route to.
+    /// `families` are the IP families that the Service can route to. An instance of `owner` needs one
+    /// of `pods` to vouch for its address.
     pub fn of(
         listed: &[ListedInstance],
         spec: &ConsulServiceSpec,
         families: &[String],
         owner: &str,
+        pods: &Pods,
     ) -> Self {
         let worst_allowed = if spec.only_passing { Status::Passing } else { Status::Warning };
         let has_tags = |instance: &&ListedInstance| {
@@ -45,9 +50,14 @@ impl Endpoints {
         let mut endpoints = Self::default();
         for instance in listed.iter().filter(has_tags) {
             endpoints.instances += 1;
-            match address(instance, spec.port, families, owner) {
-                Ok(address) => {
+            let placed = address(instance, spec.port, families).and_then(|address| {
+                let vouch = || pods.vouch(instance.pod.as_ref(), address, spec.protocol);
+                Ok((address, (instance.owner.as_deref() == Some(owner)).then(vouch).transpose()?))
+            });
+            match placed {
+                Ok((address, pod)) => {
                     let endpoint = endpoints.all.entry(address).or_default();
+                    endpoint.pod = pod.or(endpoint.pod.take());
                     endpoint.is_ready |= instance.status <= worst_allowed;
                     endpoint.instances.insert(instance.key.clone());
                 }
@@ -71,15 +81,7 @@ fn address(
     instance: &ListedInstance,
     default_port: u16,
     families: &[String],
-    owner: &str,
 ) -> Result<SocketAddr, Problem> {
-    // Such an instance could keep itself alive through a Service that is registered in turn. It could
-    // also have any address that the author of a registration chose.
-    if instance.owner.as_deref() == Some(owner) {
-        return Err(Reason::OwnInstance.because(
-            "this installation registered it, so it is not imported; reach it through an ordinary Service",
-        ));
-    }
     let text = &instance.address;
     let unusable = |why: String| Reason::AddressUnusable.because(why);
     let ip = text.trim_matches(['[', ']']).parse::<IpAddr>().map_err(|_| {
@@ -111,7 +113,10 @@ fn address(
 
 #[cfg(test)]
 pub mod tests {
-    use super::*;
+    use super::{
+        super::pods::tests::{named, pods},
+        *,
+    };
 
     pub fn instance(id: &str, address: &str, port: i64) -> ListedInstance {
         ListedInstance {
@@ -121,12 +126,13 @@ pub mod tests {
             tags: Vec::new(),
             status: Status::Passing,
             owner: None,
+            pod: None,
         }
     }
 
     pub fn endpoints(listed: &[ListedInstance], spec: ConsulServiceSpec) -> Endpoints {
         let spec = ConsulServiceSpec { port: 80, ..spec };
-        Endpoints::of(listed, &spec, &["IPv4".into(), "IPv6".into()], "us")
+        Endpoints::of(listed, &spec, &["IPv4".into(), "IPv6".into()], "us", &pods())
     }
 
     fn ready(endpoints: &Endpoints) -> Vec<String> {
@@ -176,13 +182,15 @@ pub mod tests {
     }
 
     #[test]
-    fn only_the_instances_of_this_installation_are_left_out() {
-        let listed = [(1, "us"), (2, "them")].map(|(port, owner)| ListedInstance {
+    fn only_an_instance_of_this_installation_needs_its_pod_to_vouch_for_it() {
+        let listed = [("us", "10.1.0.1"), ("us", "10.1.0.2"), ("them", "10.1.0.3")];
+        let listed = listed.map(|(owner, ip)| ListedInstance {
             owner: Some(owner.into()),
-            ..instance(owner, "10.0.0.1", port)
+            pod: Some(named("shop", "db", Some("db"))),
+            ..instance(ip, ip, 1)
         });
         let endpoints = endpoints(&listed, ConsulServiceSpec::default());
-        assert_eq!(ready(&endpoints), ["10.0.0.1:2"]);
+        assert_eq!(ready(&endpoints), ["10.1.0.1:1", "10.1.0.3:1"]);
         assert_eq!(endpoints.refused[0].1.reason, Reason::OwnInstance);
     }
 }

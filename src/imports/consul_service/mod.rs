@@ -7,9 +7,11 @@
 //! slices          lays endpoints out in EndpointSlices
 //! service         the Service, and the marks that make an object ours
 //! endpoints       decides which instances are endpoints
+//! pods            the pods behind this installation's own instances
 //! ```
 
 mod endpoints;
+mod pods;
 mod reconcile;
 mod service;
 mod slices;
@@ -22,7 +24,7 @@ use futures::{
     FutureExt, Stream, StreamExt,
     channel::mpsc,
     future::{self, select_all},
-    stream::BoxStream,
+    stream::{self, BoxStream},
 };
 use kube::runtime::{
     Controller,
@@ -32,11 +34,12 @@ use kube::runtime::{
 };
 
 use self::{
+    pods::{Pod, Pods},
     reconcile::{Context, RETRY, reconcile},
     subscriptions::Subscriptions,
 };
 use super::{objects::Import, parts::Parts};
-use crate::telemetry::ImportCounts;
+use crate::{model::key::Key, telemetry::ImportCounts};
 
 /// How many `ConsulService`s of one watch are reconciled at once.
 const AT_ONCE: u16 = 16;
@@ -47,8 +50,17 @@ pub async fn run(parts: Arc<Parts>) {
     let namespaces = &parts.settings.namespaces;
     let everywhere = namespaces.is_empty().then_some(None);
     let scopes = namespaces.iter().map(|name| Some(name.as_str())).chain(everywhere);
-    let (contexts, controllers): (Vec<_>, Vec<_>) = scopes.map(|it| control(&parts, it)).unzip();
+    // An instance may name a pod in another namespace than its import's, so all share these stores.
+    let reflect = |scope: Option<&str>| {
+        let (store, events) = parts.kubernetes.reflect(scope, "");
+        ((scope.map(String::from), store), events)
+    };
+    let (stores, pod_events): (Vec<_>, Vec<_>) = scopes.clone().map(reflect).unzip();
+    let pods = Arc::new(Pods(stores));
+    let (contexts, controllers): (Vec<_>, Vec<_>) =
+        scopes.map(|scope| control(&parts, &pods, scope)).unzip();
     tokio::select! {
+        () = follow_pods(stream::select_all(pod_events), &contexts) => {}
         _ = select_all(controllers) => {}
         () = keep_house(&parts, &contexts) => {}
     }
@@ -56,6 +68,7 @@ pub async fn run(parts: Arc<Parts>) {
 
 fn control(
     parts: &Arc<Parts>,
+    pods: &Arc<Pods>,
     namespace: Option<&str>,
 ) -> (Arc<Context>, future::BoxFuture<'static, ()>) {
     let kubernetes = &parts.kubernetes;
@@ -64,7 +77,14 @@ fn control(
     let (slices, slice_events) = kubernetes.reflect(namespace, service::LABEL);
     let (wake, woken) = mpsc::unbounded();
     let subscriptions = Subscriptions::new(wake.clone());
-    let context = Context { parts: parts.clone(), imports, services, slices, subscriptions };
+    let context = Context {
+        parts: parts.clone(),
+        imports,
+        services,
+        slices,
+        pods: pods.clone(),
+        subscriptions,
+    };
     let context = Arc::new(context);
     let imports = &context.imports;
 
@@ -115,6 +135,23 @@ fn changes<K: Send + 'static>(
             }
         })
     })
+}
+
+/// Wakes the `ConsulService`s that a change of pods may concern.
+async fn follow_pods(
+    mut events: impl Stream<Item = Event<Pod>> + Unpin,
+    contexts: &[Arc<Context>],
+) {
+    while let Some(event) = events.next().await {
+        let only = match event {
+            Event::Apply(pod) | Event::Delete(pod) => Some(Key::of(&pod.metadata)),
+            Event::Init | Event::InitApply(_) => continue,
+            Event::InitDone => None,
+        };
+        for context in contexts {
+            context.subscriptions.wake_for(|pod| only.as_ref().is_none_or(|it| it == pod));
+        }
+    }
 }
 
 /// Stops following what deleted `ConsulService`s followed, and keeps the gauges current.

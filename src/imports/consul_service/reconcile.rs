@@ -1,7 +1,8 @@
 //! One pass over one `ConsulService`: its Service, then its slices, and then its status.
 //!
-//! An endpoint is taken away on two grounds only. Either Consul lists its instance, which is no longer
-//! healthy or wanted, or the servers have confirmed that the instance does not exist.
+//! An endpoint is taken away on three grounds only: Consul lists its instance, which is no longer
+//! healthy or wanted; the servers have confirmed that the instance does not exist; or it is one of this
+//! installation's pods, and Kubernetes says that the pod is gone.
 
 use std::{sync::Arc, time::Duration};
 
@@ -18,6 +19,7 @@ use serde_json::json;
 
 use super::{
     endpoints::Endpoints,
+    pods::{Found, Pods},
     service, slices,
     status::{self, Outcome},
     subscriptions::Subscriptions,
@@ -29,7 +31,10 @@ use crate::{
         parts::Parts,
     },
     kubernetes::{CallError, with_deadline},
-    model::{discovery::Subject, problem::Reason},
+    model::{
+        discovery::{NamedPod, Subject},
+        problem::{Problem, Reason},
+    },
 };
 
 /// How soon a pass is made again, if its trouble can end with no event.
@@ -40,6 +45,7 @@ pub struct Context {
     pub imports: Store<Import>,
     pub services: Store<Service>,
     pub slices: Store<Slice>,
+    pub pods: Arc<Pods>,
     pub subscriptions: Subscriptions,
 }
 
@@ -59,7 +65,8 @@ pub async fn reconcile(import: Arc<Import>, context: Arc<Context>) -> Result<Act
             Reason::WriteFailed.because(format!("cannot write the Service or its slices: {error}")),
         ),
     };
-    pass.report(status::of(&import, &pass.subject, &outcome)).await?;
+    let kept = slices::ready(&pass.slices);
+    pass.report(status::of(&import, &pass.subject, &outcome, kept)).await?;
     Ok(match outcome {
         Outcome::Followed(..) => Action::await_change(),
         Outcome::Kept(_) | Outcome::Removed(_) => Action::requeue(RETRY),
@@ -92,7 +99,7 @@ impl<'a> Pass<'a> {
         Self { import, context, parts: &context.parts, name, namespace, subject, slices }
     }
 
-    /// Gives nothing while Consul has yet to answer.
+    /// Gives nothing while Consul has yet to answer, or a pod that it names has yet to be listed.
     async fn run(&self) -> Result<Option<Outcome>, CallError> {
         let Self { import, context, parts, subject, .. } = self;
         let service = match parts.permit(&self.namespace, subject) {
@@ -118,26 +125,43 @@ impl<'a> Pass<'a> {
             Ok(discovery) => discovery,
             Err(problem) => {
                 context.subscriptions.end(import);
-                return Ok(Some(Outcome::Kept(problem)));
+                return self.keep(problem).await.map(Some);
             }
         };
         let subscription = context.subscriptions.follow(import, subject, discovery, &parts.jobs);
         let listing = match subscription.latest() {
             Some(Ok(listing)) => listing,
-            Some(Err(problem)) => return Ok(Some(Outcome::Kept(problem))),
+            Some(Err(problem)) => return self.keep(problem).await.map(Some),
             None => return Ok(None),
         };
         let reader = discovery.reader(subject.datacenter.as_deref());
         for instance in slices::vanished(&self.slices, subject, &listing) {
             if let Err(problem) = reader.confirm_gone(subject, &instance).await {
                 subscription.refresh();
-                return Ok(Some(Outcome::Kept(problem)));
+                return self.keep(problem).await.map(Some);
             }
         }
         let (families, owner) = (service::families(&service), &parts.settings.owner);
-        let endpoints = Endpoints::of(&listing.instances, &import.spec, &families, owner);
+        let (listed, pods) = (&listing.instances, &context.pods);
+        let own = listed.iter().filter(|instance| instance.owner.as_ref() == Some(owner));
+        if own.filter_map(|it| it.pod.as_ref()).any(|it| matches!(pods.find(it), Found::NotYet)) {
+            return Ok(None);
+        }
+        let endpoints = Endpoints::of(listed, &import.spec, &families, owner, pods);
         self.write_slices(slices::desired(import, subject, &endpoints, &self.slices)).await?;
         Ok(Some(Outcome::Followed(endpoints, listing.blindness.clone())))
+    }
+
+    /// Keeps the endpoints while Consul cannot be believed. Those of pods that are gone must still go,
+    /// because any other pod may be given their IPs.
+    async fn keep(&self, problem: Problem) -> Result<Outcome, CallError> {
+        let is_gone = |pod: &NamedPod| matches!(self.context.pods.find(pod), Found::Gone);
+        for slice in &self.slices {
+            if let Some(slice) = slices::without_pods(slice, is_gone) {
+                self.write_slice(slice).await?;
+            }
+        }
+        Ok(Outcome::Kept(problem))
     }
 
     /// Brings the Service up to date. Gives nothing if one that is not ours has its name.

@@ -5,7 +5,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    net::SocketAddr,
+    net::{IpAddr, SocketAddr},
     sync::Arc,
 };
 
@@ -21,7 +21,7 @@ use super::{
 use crate::{
     imports::objects::{Import, Slice},
     model::{
-        discovery::{InstanceKey, Listing, Subject},
+        discovery::{InstanceKey, Listing, NamedPod, Subject},
         text::head,
     },
 };
@@ -34,17 +34,41 @@ const CAPACITY: usize = 100;
 struct Record {
     service: Subject,
     instances: BTreeSet<InstanceKey>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pods: BTreeMap<IpAddr, NamedPod>,
+}
+
+fn record(slice: &Slice) -> Option<Record> {
+    serde_json::from_str(slice.annotations().get(RECORD)?).ok()
 }
 
 /// The instances that the slices have from this service, and that the listing lacks.
 pub fn vanished(slices: &[Arc<Slice>], subject: &Subject, listing: &Listing) -> Vec<InstanceKey> {
     let listed: BTreeSet<_> = listing.instances.iter().map(|instance| &instance.key).collect();
     (slices.iter())
-        .filter_map(|slice| serde_json::from_str::<Record>(slice.annotations().get(RECORD)?).ok())
+        .filter_map(|slice| record(slice))
         .filter(|record| record.service == *subject)
         .flat_map(|record| record.instances)
         .filter(|key| !listed.contains(key))
         .collect()
+}
+
+/// The slice without the endpoints of pods that are gone, if it has any.
+pub fn without_pods(slice: &Slice, is_gone: impl Fn(&NamedPod) -> bool) -> Option<Slice> {
+    let pods = record(slice)?.pods;
+    let stays = |endpoint: &&k8s::Endpoint| {
+        let mut ips = endpoint.addresses.iter().filter_map(|ip| ip.parse::<IpAddr>().ok());
+        !ips.any(|ip| pods.get(&ip).is_some_and(&is_gone))
+    };
+    let all = slice.endpoints.as_ref()?;
+    let left: Vec<_> = all.iter().filter(stays).cloned().collect();
+    (left.len() < all.len()).then(|| Slice { endpoints: Some(left), ..slice.clone() })
+}
+
+/// How many endpoints get traffic.
+pub fn ready(slices: &[Arc<Slice>]) -> usize {
+    let endpoints = slices.iter().flat_map(|slice| slice.endpoints.iter().flatten());
+    endpoints.filter_map(|it| it.conditions.as_ref()?.ready).filter(|ready| *ready).count()
 }
 
 /// An endpoint stays in the slice that has it, because one that moved would be missing for a moment.
@@ -129,7 +153,8 @@ fn slice(
         ("endpointslice.kubernetes.io/managed-by".into(), "proconsul.dev".into()),
     ]);
     let instances = members.values().flat_map(|it| it.instances.iter().cloned()).collect();
-    let record = Record { service: subject.clone(), instances };
+    let pods = members.iter().filter_map(|(at, it)| Some((at.ip(), it.pod.clone()?))).collect();
+    let record = Record { service: subject.clone(), instances, pods };
     slice.annotations_mut().insert(RECORD.into(), json!(record).to_string());
     Some(slice)
 }

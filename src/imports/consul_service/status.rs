@@ -18,7 +18,7 @@ const MOST_PROBLEMS: usize = 10;
 pub enum Outcome {
     /// They are as Consul lists them. The problem says why that list may be incomplete.
     Followed(Endpoints, Option<Problem>),
-    /// They stay as they were.
+    /// They stay as they were, but for those of pods that are gone.
     Kept(Problem),
     /// The import may have none.
     Removed(Problem),
@@ -32,7 +32,13 @@ pub fn is_ready(status: &ConsulServiceStatus) -> bool {
     ready_condition(status).is_some_and(|condition| condition.status == "True")
 }
 
-pub fn of(import: &Import, subject: &Subject, outcome: &Outcome) -> ConsulServiceStatus {
+/// `kept` is the number of ready endpoints that the slices had before the pass.
+pub fn of(
+    import: &Import,
+    subject: &Subject,
+    outcome: &Outcome,
+    kept: usize,
+) -> ConsulServiceStatus {
     let old = &import.status;
     let counts = match outcome {
         Outcome::Followed(endpoints, _) => ConsulServiceStatus {
@@ -47,7 +53,7 @@ pub fn of(import: &Import, subject: &Subject, outcome: &Outcome) -> ConsulServic
                 .collect(),
             ..ConsulServiceStatus::default()
         },
-        Outcome::Kept(_) => old.clone(),
+        Outcome::Kept(_) => ConsulServiceStatus { ready: kept, ..old.clone() },
         Outcome::Removed(_) => ConsulServiceStatus::default(),
     };
     let (holds, reason, message) = verdict(outcome, counts.ready);

@@ -15,7 +15,10 @@ use kube::runtime::reflector::ObjectRef;
 use crate::{
     consul::{Discovery, Jobs, Subscription},
     imports::objects::Import,
-    model::discovery::Subject,
+    model::{
+        discovery::{ListedInstance, Subject},
+        key::Key,
+    },
 };
 
 pub struct Subscriptions {
@@ -68,6 +71,18 @@ impl Subscriptions {
         let subject = subject.clone();
         all.insert(key, Entry { subject, is_by_tag, subscription: subscription.clone(), waker });
         subscription
+    }
+
+    /// Wakes each `ConsulService` whose service has an instance that names such a pod.
+    pub fn wake_for(&self, is_meant: impl Fn(&Key) -> bool) {
+        let names = |it: &ListedInstance| it.pod.as_ref().is_some_and(|pod| is_meant(&pod.key));
+        for (import, entry) in &*self.all() {
+            if let Some(Ok(listing)) = entry.subscription.latest()
+                && listing.instances.iter().any(names)
+            {
+                self.wake.unbounded_send(import.clone()).ok();
+            }
+        }
     }
 
     pub fn end(&self, import: &Import) {
