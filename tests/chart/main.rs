@@ -7,6 +7,7 @@
 mod support;
 
 mod image_registry;
+mod postgres;
 mod release;
 
 /// One at a time, with no CRDs installed. Each release serves the whole cluster.

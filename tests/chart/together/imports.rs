@@ -1,70 +1,59 @@
 //! Imports as the chart installs them, with real `PostgreSQL` and real `CoreDNS`.
 
-use crate::{release::*, support::*};
+use std::net::SocketAddr;
 
-const POSTGRES: &str = "initdb -N -A trust -U app --no-locale /tmp/db >/dev/null && \
-    echo 'host all all all trust' >>/tmp/db/pg_hba.conf && \
-    exec postgres -F -D /tmp/db -k /tmp -h '*' -p \"$0\"";
+use crate::{postgres::Postgres, release::*, support::*};
 
-fn run_with_postgres(ns: &Namespace, name: &str, command: &[&str]) -> Pod {
-    let container = json!({
-        "name": "main", "image": tools::variable("PROCONSUL_TEST_SERVERS_IMAGE"),
-        "imagePullPolicy": "IfNotPresent", "command": command, "securityContext": {"runAsUser": 65534},
-    });
-    ns.run(name, &json!({"spec": {"terminationGracePeriodSeconds": 1, "containers": [container]}}))
-}
-
-/// Each server stands for a VM. It is in a namespace that the release does not watch, no Service
-/// selects it, and only the Consul agent that checks it knows its address.
+/// The servers are processes of this machine. Only the Consul agent that checks them knows their address.
 #[test]
 fn a_pod_reaches_postgres_by_its_kubernetes_name_and_follows_the_tag_primary() {
-    let (mut app, vms) = (App::new("imports"), Namespace::new("vms"));
+    let (mut app, unwatched) = (App::new("imports"), Namespace::new("unwatched"));
     let release = Release::serving([&mut app]);
-    let servers = [5432, 6432].map(|port| {
-        (
-            port,
-            run_with_postgres(
-                &vms,
-                &format!("vm-{port}"),
-                &["sh", "-c", POSTGRES, &port.to_string()],
-            ),
-        )
-    });
-    let client = run_with_postgres(&app.ns, "client", &["sh", "-c", manifests::IDLE]);
+    let image = json!({"image": tools::variable("PROCONSUL_TEST_SERVERS_IMAGE")});
+    let container = merged(manifests::container("psql", manifests::IDLE), &image);
+    let client = app.ns.run(
+        "client",
+        &json!({"spec": {"terminationGracePeriodSeconds": 1, "containers": [container]}}),
+    );
+    let servers = Postgres::start_facing(text(&client.object().status()["hostIP"]));
+    let [first, second] = servers.addresses;
     let allow = json!([{"namespaces": app.ns.name, "services": "postgres"}]);
     release.install(&json!({"replicaCount": 1, "imports": {"enabled": true, "allow": allow}}));
     let agent = app.consul.agents()[0];
-    let promote = |primary: u16| {
-        for (port, pod) in &servers {
+    let id = |server: SocketAddr| format!("postgres-{}", server.port());
+    let promote = |primary| {
+        for server in servers.addresses {
             let service = json!({
-                "ID": pod.name, "Name": "postgres", "Address": pod.ip, "Port": port,
-                "Tags": [if *port == primary { "primary" } else { "replica" }],
-                "Check": {"TCP": format!("{}:{port}", pod.ip), "Interval": "1s"},
+                "ID": id(server), "Name": "postgres", "Address": server.ip(), "Port": server.port(),
+                "Tags": [if server == primary { "primary" } else { "replica" }],
+                "Check": {"TCP": server, "Interval": "1s"},
             });
             agent.put("agent/service/register", &service);
         }
     };
-    let await_port = |host: &str, port: &str| {
+    let await_server = |host: &str, server: SocketAddr| {
         let ask = format!(
-            "PGCONNECT_TIMEOUT=2 psql -h {host} -U app postgres -Atc 'show port' 2>&1 || true"
+            "PGCONNECT_TIMEOUT=2 PGPASSWORD={} psql -h {host} -U app postgres -Atc 'show port' 2>&1 || true",
+            servers.password
         );
-        await_eq(&format!("the server behind {host}"), || client.sh(&ask), &port.into());
+        let port = server.port().to_string();
+        await_eq(&format!("the server behind {host}"), || client.sh(&ask), &port);
     };
 
-    promote(5432);
+    promote(first);
     app.ns.apply_example("import");
-    await_port("db", "5432");
-    await_port("db-replicas", "6432");
+    await_server("db", first);
+    await_server("db-replicas", second);
 
-    promote(6432);
-    await_port("db", "6432");
-    await_port("db-replicas", "5432");
+    promote(second);
+    await_server("db", second);
+    await_server("db-replicas", first);
 
     app.ns.import("vault", &json!({})).await_not_ready("NameNotAllowed");
-    assert!(!release.may(&vms, &["create", "services"]));
+    assert!(!release.may(&unwatched, &["create", "services"]));
     assert_an_author_needs_the_right_to_create_services(&app.ns);
-    for (_, pod) in &servers {
-        agent.deregister(&pod.name);
+    for server in servers.addresses {
+        agent.deregister(&id(server));
     }
 }
 
