@@ -6,7 +6,8 @@
 //! | All names | Any change to any instance | Only if a name or a tag came or went altogether |
 //! | All nodes | A node's new address | No |
 //!
-//! A change that names no service starts a sweep, which reads each of them in turn.
+//! A change that names no service starts a sweep, which reads each of them in turn. Those that are
+//! followed by tag have a sweep of their own, so that a failover does not wait for all the others.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -57,10 +58,11 @@ impl Crowd {
 
 /// Runs until the crowd has been dropped.
 pub(super) async fn run(crowd: Weak<Crowd>, reader: Arc<Reader>, datacenter: Option<String>) {
-    let triggers = Triggers { crowd, reader, datacenter, sweeps: Notify::new() };
+    let triggers = Triggers { crowd, reader, datacenter, sweeps: Default::default() };
     tokio::select! {
         _ = futures::future::join3(triggers.checks(), triggers.names(), triggers.nodes()) => {}
-        () = triggers.sweep() => {}
+        () = triggers.sweep(false) => {}
+        () = triggers.sweep(true) => {}
     }
 }
 
@@ -68,7 +70,8 @@ struct Triggers {
     crowd: Weak<Crowd>,
     reader: Arc<Reader>,
     datacenter: Option<String>,
-    sweeps: Notify,
+    /// The second is for the services that are followed by tag.
+    sweeps: [Notify; 2],
 }
 
 impl Triggers {
@@ -107,8 +110,7 @@ impl Triggers {
             let services = differing(&old.services, &new.services);
             let nodes = differing(&old.nodes, &new.nodes);
             self.nudge(|feed| {
-                services.contains(&feed.subject.name.to_lowercase())
-                    || feed.has_node(|node| nodes.contains(&node.to_lowercase()))
+                services.contains(&feed.subject.name.to_lowercase()) || feed.may_be_on(&nodes)
             });
             old = new;
         }
@@ -123,7 +125,7 @@ impl Triggers {
                 let names = differing(&old.tags, &new.tags);
                 self.nudge(|feed| names.contains(&feed.subject.name.to_lowercase()));
                 if old.index != new.index {
-                    self.sweeps.notify_one();
+                    self.start_sweeps();
                 }
             }
             old = Some(new);
@@ -140,15 +142,19 @@ impl Triggers {
             };
             watch.rest(Duration::from_secs(1));
             if old.replace(reply.headers.index).is_some_and(|old| old != reply.headers.index) {
-                self.sweeps.notify_one();
+                self.start_sweeps();
             }
         }
     }
 
-    async fn sweep(&self) {
+    fn start_sweeps(&self) {
+        self.sweeps.iter().for_each(Notify::notify_one);
+    }
+
+    async fn sweep(&self, is_by_tag: bool) {
         loop {
-            timeout(LONGEST_REST, self.sweeps.notified()).await.ok();
-            for feed in self.members() {
+            timeout(LONGEST_REST, self.sweeps[usize::from(is_by_tag)].notified()).await.ok();
+            for feed in self.members().iter().filter(|feed| feed.is_by_tag == is_by_tag) {
                 feed.nudge();
                 sleep(STRIDE).await;
             }

@@ -1,6 +1,12 @@
 //! The latest that is known of one service, which is read again whenever something nudges it.
 
-use std::sync::Arc;
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use tokio::sync::{Notify, watch};
 
@@ -17,8 +23,11 @@ type Reading = Result<Arc<Listing>, Problem>;
 
 pub(super) struct Feed {
     pub subject: Subject,
+    pub is_by_tag: bool,
     reader: Arc<Reader>,
     reading: watch::Sender<Option<Reading>>,
+    /// False while a read is under way, whose reply may show other nodes than the last did.
+    is_settled: AtomicBool,
     nudges: Notify,
 }
 
@@ -46,9 +55,20 @@ impl Subscription {
 }
 
 impl Feed {
-    pub fn new(subject: Subject, reader: Arc<Reader>) -> (Arc<Self>, Subscription) {
+    pub fn new(
+        subject: Subject,
+        is_by_tag: bool,
+        reader: Arc<Reader>,
+    ) -> (Arc<Self>, Subscription) {
         let (sender, reading) = watch::channel(None);
-        let feed = Arc::new(Self { subject, reader, reading: sender, nudges: Notify::new() });
+        let feed = Arc::new(Self {
+            subject,
+            is_by_tag,
+            reader,
+            reading: sender,
+            is_settled: false.into(),
+            nudges: Notify::new(),
+        });
         (feed.clone(), Subscription { feed, reading })
     }
 
@@ -62,10 +82,18 @@ impl Feed {
         self.nudges.notify_one();
     }
 
-    pub fn has_node(&self, is_meant: impl Fn(&str) -> bool) -> bool {
-        let reading = self.reading.borrow();
-        let Some(Ok(listing)) = &*reading else { return false };
-        listing.instances.iter().any(|instance| is_meant(&instance.key.node))
+    /// Whether an instance may be on one of these nodes, whose names are in lower case.
+    pub fn may_be_on(&self, nodes: &BTreeSet<String>) -> bool {
+        if nodes.is_empty() {
+            return false;
+        }
+        let is_settled = self.is_settled.load(Ordering::SeqCst);
+        match &*self.reading.borrow() {
+            Some(Ok(listing)) if is_settled => {
+                listing.instances.iter().any(|it| nodes.contains(&it.key.node.to_lowercase()))
+            }
+            _ => true,
+        }
     }
 
     /// A fault that goes on keeps its first message, so that status is not written at each attempt.
@@ -92,7 +120,9 @@ impl Feed {
                 match watch.now().await {
                     Ok(reply) => {
                         self.publish(Ok(self.reader.listing(name, reply.content).await.into()));
+                        self.is_settled.store(true, Ordering::SeqCst);
                         self.nudges.notified().await;
+                        self.is_settled.store(false, Ordering::SeqCst);
                     }
                     Err(problem) => self.publish(Err(problem)),
                 }
@@ -116,5 +146,27 @@ impl Feed {
                 Err(problem) => self.publish(Err(problem)),
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{consul::ConsulClusters, testing::fixtures::settings};
+
+    #[tokio::test]
+    async fn a_change_of_any_node_concerns_a_feed_whose_read_is_under_way() {
+        let (settings, _) = settings(&[("default", "http://127.0.0.1:1")]);
+        let clusters = ConsulClusters::new([("default".into(), Default::default())], None, 99);
+        let (jobs, _) = futures::channel::mpsc::unbounded();
+        let address = &settings.clusters["default"].address;
+        let discovery = clusters.discovery(address, &Arc::default(), jobs).unwrap();
+        let subject = Subject { cluster: "default".into(), datacenter: None, name: "db".into() };
+        let (feed, nodes) = (discovery.follow(&subject, false).feed, ["vm".into()].into());
+        feed.publish(Ok(Arc::default()));
+
+        assert!(feed.may_be_on(&nodes) && !feed.may_be_on(&BTreeSet::new()));
+        feed.is_settled.store(true, Ordering::SeqCst);
+        assert!(!feed.may_be_on(&nodes));
     }
 }

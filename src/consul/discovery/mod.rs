@@ -92,7 +92,7 @@ impl Discovery {
             return shared;
         }
         let reader = self.reader(subject.datacenter.as_deref());
-        let (feed, subscription) = Feed::new(subject.clone(), reader.clone());
+        let (feed, subscription) = Feed::new(subject.clone(), is_by_tag, reader.clone());
         followed.feeds.retain(|_, feed| feed.strong_count() > 0);
         followed.feeds.insert(key, Arc::downgrade(&feed));
         if let Some(seat) = self.seat(is_by_tag) {

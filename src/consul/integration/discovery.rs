@@ -52,6 +52,7 @@ async fn a_crowd_sees_each_kind_of_change_and_an_outage() {
     let mut consul = DevAgent::start().await;
     let discovery = discover(&consul, FEW_FILES);
     let db = &mut discovery.follow(&subject("DB"), false);
+    let by_tag = &mut discovery.follow(&subject("db"), true);
     let service = |id, tags: &[&str]| json!({"ID": id, "Service": "db", "Tags": tags});
     let check = |id, status| json!({"Name": format!("of-{id}"), "ServiceID": id, "Status": status});
     until(db, |it| it.is_ok_and(<[_]>::is_empty)).await;
@@ -63,6 +64,7 @@ async fn a_crowd_sees_each_kind_of_change_and_an_outage() {
     until(db, |it| it.unwrap().len() == 2).await;
     register(&consul, "127.0.0.1", "Service", service("a", &[])).await;
     until(db, |it| it.unwrap()[0].tags.is_empty()).await;
+    until(by_tag, |it| it.is_ok_and(|it| it.len() == 2 && it[0].tags.is_empty())).await;
 
     register(&consul, "127.0.0.1", "Check", check("a", "warning")).await;
     until(db, |it| it.unwrap()[0].status == Status::Warning).await;
@@ -73,6 +75,20 @@ async fn a_crowd_sees_each_kind_of_change_and_an_outage() {
 
     consul.kill();
     until(db, |it| it.is_err_and(|it| it.reason == Reason::ConsulUnreachable)).await;
+}
+
+/// This is why a crowd sees such a change without a sweep.
+#[tokio::test]
+async fn an_agent_that_changes_the_tags_of_an_instance_changes_its_check_too() {
+    let consul = DevAgent::start().await;
+    let mut indexes = Vec::new();
+    for tag in ["replica", "primary"] {
+        let service = json!({"Name": "db", "Tags": [tag], "Check": {"TTL": "1h"}});
+        consul.put("agent/service/register", &service).await;
+        let checks = consul.until("health/checks/db", |it| it[0]["ServiceTags"][0] == tag).await;
+        indexes.push(checks[0]["ModifyIndex"].as_u64().unwrap());
+    }
+    assert!(indexes[0] < indexes[1], "{indexes:?}");
 }
 
 #[tokio::test]
