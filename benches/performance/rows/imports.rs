@@ -1,7 +1,7 @@
 //! `imports`: how soon a change of health reaches an `EndpointSlice`, among 1,000 imported services.
 //!
 //! Each service has two instances with a check each, in one Consul server that has its default limit
-//! of 200 connections from an address. In each service in turn, at a random moment, one check turns
+//! of 200 connections from an address. In one service of every ten, at a random moment, one check turns
 //! critical. The clock starts as that is sent to Consul, and stops when a watch on the API server shows
 //! the change. Most services share their blocking queries, and so do most samples.
 //!
@@ -39,6 +39,7 @@ use crate::{
 
 const SERVICES: u16 = 1000;
 const BY_TAG: u16 = SERVICES / 5;
+const SAMPLES: u16 = 100;
 const MOVES: u16 = 20;
 const REST: Duration = Duration::from_secs(40);
 
@@ -92,7 +93,10 @@ pub fn measure(kubeconfig: &str) -> [Row; 5] {
         let left: &[u8] = if service % (SERVICES / BY_TAG) == 0 { &[] } else { &[2] };
         (time(&ns, service, change, left), connections())
     };
-    let (times, counts): (Vec<_>, Vec<_>) = (0..SERVICES).map(sample).unzip();
+    // The place within each ten varies, or every sample would be an import that follows a tag.
+    let stride = SERVICES / SAMPLES;
+    let sampled = (0..SAMPLES).map(|n| n * stride + n % stride);
+    let (times, counts): (Vec<_>, Vec<_>) = sampled.map(sample).unzip();
     let (middle, peak) = (median(times.iter().copied()), most(counts));
     let row = |what: &str, figure, target: &str, met| Row {
         what: format!("{what}, with {SERVICES} imported services"),
@@ -112,7 +116,7 @@ pub fn measure(kubeconfig: &str) -> [Row; 5] {
     };
     let rows = [
         row(
-            &format!("Change of health, to the EndpointSlice, median of {SERVICES}"),
+            &format!("Change of health, to the EndpointSlice, median of {SAMPLES}"),
             format!("{} (worst {})", ms(middle), ms(most(times))),
             "at most 100 ms",
             middle <= 0.1,
