@@ -71,6 +71,44 @@ fn a_service_follows_health_and_its_spec_is_repaired_and_goes_with_its_import() 
 }
 
 #[test]
+fn a_selector_that_is_taken_back_leaves_no_endpoint_behind() {
+    let rig = Rig::new("import-selector");
+    let (ns, pod) = (&rig.app.ns, rig.app.run("a", &json!({})));
+    put_both(&rig.consul.agent);
+    let mut first = launch(&rig).start();
+    ns.import("db", &json!({})).await_ready("Imported");
+    first.stop();
+    let service = ns.object("Service", "db");
+    service.edit(&json!({"selector": pod.object().get()["metadata"]["labels"]}));
+    await_eq("the pod's endpoint", || ns.ready_endpoints("db").len(), &3);
+    let labels = ns.list("EndpointSlice").into_iter().map(|it| it["metadata"]["labels"].clone());
+    let unmirrored = labels.filter(|it| it["endpointslice.kubernetes.io/skip-mirror"] == "true");
+    assert_ne!(unmirrored.count(), 0, "Kubernetes copies this label to what it makes");
+
+    let _second = launch(&rig).start();
+
+    ns.await_endpoints("db", BOTH);
+}
+
+#[test]
+fn kept_endpoints_follow_an_edit_of_the_protocol() {
+    let rig = Rig::new("import-protocol");
+    let ns = &rig.app.ns;
+    put_both(&rig.consul.agent);
+    let _controller = launch(&rig).start();
+    let import = ns.import("db", &json!({}));
+    import.await_ready("Imported");
+    rig.consul.kill();
+    import.await_not_ready("ConsulUnreachable");
+
+    import.edit(&json!({"protocol": "UDP"}));
+
+    let ports = json!([{"name": "udp", "port": 80, "protocol": "UDP"}]);
+    await_eq("the slice's ports", || ns.list("EndpointSlice")[0]["ports"].clone(), &ports);
+    ns.await_endpoints("db", BOTH);
+}
+
+#[test]
 fn a_service_that_moves_into_pods_is_followed_there_and_to_no_other_address() {
     let rig = Rig::new("import-pods").in_mode(Mode::Catalog);
     let (app, ns, consul) = (&rig.app, &rig.app.ns, &rig.consul.agent);
@@ -200,6 +238,10 @@ fn a_token_that_loses_a_right_takes_no_endpoint_away_even_under_a_new_leader() {
     assert!(import.await_not_ready("ConsulForbidden").ends_with("endpoints are kept"));
     second.await_metric(r#"proconsul_imports{ready="false"}"#, 1);
     assert_slices_untouched_since(&rig, since);
+    consul.set_health("vm-1", "db", "critical");
+    ns.await_endpoints("db", &BOTH[1..]);
+    consul.set_health("vm-1", "db", "passing");
+    ns.await_endpoints("db", BOTH);
 
     second.rewrite(TOKEN_FILE, &token(&[SERVICES, NODES]));
     import.await_ready("Imported");

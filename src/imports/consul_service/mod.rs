@@ -26,11 +26,14 @@ use futures::{
     future::{self, select_all},
     stream::{self, BoxStream},
 };
-use kube::runtime::{
-    Controller,
-    controller::{Action, Config},
-    reflector::{ObjectRef, Store},
-    watcher::{self, Event},
+use kube::{
+    ResourceExt,
+    runtime::{
+        Controller,
+        controller::{Action, Config},
+        reflector::{ObjectRef, Store},
+        watcher::{self, Event},
+    },
 };
 
 use self::{
@@ -38,7 +41,10 @@ use self::{
     reconcile::{Context, RETRY, reconcile},
     subscriptions::Subscriptions,
 };
-use super::{objects::Import, parts::Parts};
+use super::{
+    objects::{Import, Slice},
+    parts::Parts,
+};
 use crate::{model::key::Key, telemetry::ImportCounts};
 
 /// How many `ConsulService`s of one watch are reconciled at once.
@@ -91,7 +97,7 @@ fn control(
     let controller =
         Controller::for_stream(changes(import_events, imports, &wake), imports.clone())
             .owns_stream(changes::<super::objects::Service>(service_events, imports, &wake))
-            .owns_stream(changes::<super::objects::Slice>(slice_events, imports, &wake))
+            .watches_stream(changes(slice_events, imports, &wake), |slice| labelled_for(&slice))
             .reconcile_on(woken)
             .with_config(Config::default().concurrency(AT_ONCE))
             .run(
@@ -113,6 +119,11 @@ fn control(
                 context.clone(),
             );
     (context, controller.for_each(|_| future::ready(())).boxed())
+}
+
+/// Goes by the label, because the slices that Kubernetes makes for a selector have another owner.
+fn labelled_for(slice: &Slice) -> Option<ObjectRef<Import>> {
+    Some(ObjectRef::new(slice.labels().get(service::LABEL)?).within(&slice.namespace()?))
 }
 
 /// Gives the objects that change. A store shows a list only once it is whole, and gives no event for

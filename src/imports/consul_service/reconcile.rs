@@ -32,7 +32,7 @@ use crate::{
     },
     kubernetes::{CallError, with_deadline},
     model::{
-        discovery::{NamedPod, Subject},
+        discovery::Subject,
         problem::{Problem, Reason},
     },
 };
@@ -121,26 +121,20 @@ impl<'a> Pass<'a> {
                 return Ok(Some(Outcome::Removed(problem)));
             }
         };
+        self.delete_leftovers(&service).await?;
         let discovery = match parts.discovery(&subject.cluster) {
             Ok(discovery) => discovery,
             Err(problem) => {
                 context.subscriptions.end(import);
-                return self.keep(problem).await.map(Some);
+                return self.keep(problem, &Endpoints::default()).await.map(Some);
             }
         };
         let subscription = context.subscriptions.follow(import, subject, discovery, &parts.jobs);
         let listing = match subscription.latest() {
             Some(Ok(listing)) => listing,
-            Some(Err(problem)) => return self.keep(problem).await.map(Some),
+            Some(Err(problem)) => return self.keep(problem, &Endpoints::default()).await.map(Some),
             None => return Ok(None),
         };
-        let reader = discovery.reader(subject.datacenter.as_deref());
-        for instance in slices::vanished(&self.slices, subject, &listing) {
-            if let Err(problem) = reader.confirm_gone(subject, &instance).await {
-                subscription.refresh();
-                return self.keep(problem).await.map(Some);
-            }
-        }
         let (families, owner) = (service::families(&service), &parts.settings.owner);
         let (listed, pods) = (&listing.instances, &context.pods);
         let own = listed.iter().filter(|instance| instance.owner.as_ref() == Some(owner));
@@ -148,20 +142,43 @@ impl<'a> Pass<'a> {
             return Ok(None);
         }
         let endpoints = Endpoints::of(listed, &import.spec, &families, owner, pods);
+        let reader = discovery.reader(subject.datacenter.as_deref());
+        for instance in slices::vanished(&self.slices, subject, &listing) {
+            if let Err(problem) = reader.confirm_gone(subject, &instance).await {
+                subscription.refresh();
+                return self.keep(problem, &endpoints).await.map(Some);
+            }
+        }
         self.write_slices(slices::desired(import, subject, &endpoints, &self.slices)).await?;
         Ok(Some(Outcome::Followed(endpoints, listing.blindness.clone())))
     }
 
     /// Keeps the endpoints while Consul cannot be believed. Those of pods that are gone must still go,
-    /// because any other pod may be given their IPs.
-    async fn keep(&self, problem: Problem) -> Result<Outcome, CallError> {
-        let is_gone = |pod: &NamedPod| matches!(self.context.pods.find(pod), Found::Gone);
+    /// because any other pod may be given their IPs. Those that Consul has `listed` while it hides others
+    /// still follow their health.
+    async fn keep(&self, problem: Problem, listed: &Endpoints) -> Result<Outcome, CallError> {
+        let (pods, protocol) = (&self.context.pods, self.import.spec.protocol);
         for slice in &self.slices {
-            if let Some(slice) = slices::without_pods(slice, is_gone) {
-                self.write_slice(slice).await?;
-            }
+            let mut slice = Slice::clone(slice);
+            let is_new_protocol = slices::set_protocol(&mut slice, self.import);
+            slices::remove_pods(&mut slice, |pod, address| {
+                matches!(pods.find(pod), Found::Gone)
+                    || (is_new_protocol && pods.vouch(Some(pod), address, protocol).is_err())
+            });
+            slices::set_health(&mut slice, listed);
+            self.write_slice(slice).await?;
         }
         Ok(Outcome::Kept(problem))
+    }
+
+    /// Deletes the slices that would send the Service's traffic to the pods of a former selector.
+    async fn delete_leftovers(&self, service: &Service) -> Result<(), CallError> {
+        let api = self.parts.api::<Slice>(&self.namespace);
+        let left = self.context.slices.state_filter(|it| slices::is_left_by_selector(it, service));
+        for slice in left {
+            with_deadline(api.delete(&slice.name_any(), &if_unchanged(&slice.metadata))).await?;
+        }
+        Ok(())
     }
 
     /// Brings the Service up to date. Gives nothing if one that is not ours has its name.

@@ -11,6 +11,9 @@ use crate::imports::objects::{Import, SYNC_ANNOTATION, Service};
 
 /// Holds the name of the `ConsulService`. Only objects with this label are watched.
 pub const LABEL: &str = "proconsul.dev/consul-service";
+/// If the Service is ever given a selector, Kubernetes makes an Endpoints object with the Service's
+/// labels, and leaves it behind. This label keeps it from being mirrored into slices.
+const SKIP_MIRROR: &str = "endpointslice.kubernetes.io/skip-mirror";
 const NO_CLUSTER_IP: &str = "None";
 
 /// Kubernetes deletes an object with this metadata when the import is deleted.
@@ -46,11 +49,11 @@ pub fn desired(import: &Import) -> Service {
         target_port: Some(IntOrString::Int(import.spec.port.into())),
         ..ServicePort::default()
     };
+    let mut metadata = owned_by(import, import.name_any());
+    metadata.labels.get_or_insert_default().insert(SKIP_MIRROR.into(), "true".into());
+    metadata.annotations = Some([(SYNC_ANNOTATION.into(), "false".into())].into());
     Service {
-        metadata: ObjectMeta {
-            annotations: Some([(SYNC_ANNOTATION.into(), "false".into())].into()),
-            ..owned_by(import, import.name_any())
-        },
+        metadata,
         spec: ServiceSpec {
             type_: Some("ClusterIP".into()),
             cluster_ip: import.spec.headless.then(|| NO_CLUSTER_IP.into()),
@@ -77,7 +80,7 @@ pub fn repair(import: &Import, actual: &Service) -> Option<Value> {
     let is_right = actual.spec.ports == desired.spec.ports
         && actual.spec.type_ == desired.spec.type_
         && actual.spec.selector.is_none()
-        && actual.labels().get(LABEL) == desired.labels().get(LABEL)
+        && desired.labels().iter().all(|(key, value)| actual.labels().get(key) == Some(value))
         && actual.annotations().get(SYNC_ANNOTATION) == desired.annotations().get(SYNC_ANNOTATION);
     (!is_right).then(|| {
         json!({

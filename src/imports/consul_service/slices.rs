@@ -19,7 +19,7 @@ use super::{
     service::{owned_by, port_name},
 };
 use crate::{
-    imports::objects::{Import, Slice},
+    imports::objects::{Import, Service, Slice},
     model::{
         discovery::{InstanceKey, Listing, NamedPod, Subject},
         text::head,
@@ -27,6 +27,7 @@ use crate::{
 };
 
 const RECORD: &str = "proconsul.dev/instances";
+const MANAGED_BY: &str = "endpointslice.kubernetes.io/managed-by";
 /// Kubernetes fills its own slices this far.
 const CAPACITY: usize = 100;
 
@@ -53,16 +54,45 @@ pub fn vanished(slices: &[Arc<Slice>], subject: &Subject, listing: &Listing) -> 
         .collect()
 }
 
-/// The slice without the endpoints of pods that are gone, if it has any.
-pub fn without_pods(slice: &Slice, is_gone: impl Fn(&NamedPod) -> bool) -> Option<Slice> {
-    let pods = record(slice)?.pods;
-    let stays = |endpoint: &&k8s::Endpoint| {
-        let mut ips = endpoint.addresses.iter().filter_map(|ip| ip.parse::<IpAddr>().ok());
-        !ips.any(|ip| pods.get(&ip).is_some_and(&is_gone))
-    };
-    let all = slice.endpoints.as_ref()?;
-    let left: Vec<_> = all.iter().filter(stays).cloned().collect();
-    (left.len() < all.len()).then(|| Slice { endpoints: Some(left), ..slice.clone() })
+/// Takes away the endpoints of pods that are no longer reached at their address.
+pub fn remove_pods(slice: &mut Slice, is_lost: impl Fn(&NamedPod, SocketAddr) -> bool) {
+    let Some(Record { pods, .. }) = record(slice) else { return };
+    let lost: BTreeSet<_> = addresses(slice)
+        .filter(|at| pods.get(&at.ip()).is_some_and(|pod| is_lost(pod, *at)))
+        .map(|at| at.ip().to_string())
+        .collect();
+    if let Some(endpoints) = &mut slice.endpoints {
+        endpoints.retain(|endpoint| !endpoint.addresses.iter().any(|ip| lost.contains(ip)));
+    }
+}
+
+/// Whether Kubernetes made this slice while the Service had a selector. It does not remove the slice
+/// when the selector goes.
+pub fn is_left_by_selector(slice: &Slice, service: &Service) -> bool {
+    slice.owner_references().iter().any(|it| Some(&it.uid) == service.metadata.uid.as_ref())
+        && slice.labels().get(MANAGED_BY).is_some_and(|it| it == "endpointslice-controller.k8s.io")
+}
+
+/// Gives a slice the import's protocol, without which the Service would not use it. Tells whether it
+/// had another.
+pub fn set_protocol(slice: &mut Slice, import: &Import) -> bool {
+    let old = slice.ports.clone();
+    for port in slice.ports.iter_mut().flatten() {
+        port.name = Some(port_name(import));
+        port.protocol = Some(import.spec.protocol.to_string());
+    }
+    slice.ports != old
+}
+
+/// Gives each endpoint that is among the `listed` the health that it has there.
+pub fn set_health(slice: &mut Slice, listed: &Endpoints) {
+    let Some(port) = addresses(slice).next().map(|address| address.port()) else { return };
+    for endpoint in slice.endpoints.iter_mut().flatten() {
+        let ip = endpoint.addresses.first().and_then(|ip| ip.parse().ok());
+        if let Some(listed) = ip.and_then(|ip| listed.all.get(&SocketAddr::new(ip, port))) {
+            endpoint.conditions = Some(conditions(listed));
+        }
+    }
 }
 
 /// How many endpoints get traffic.
@@ -121,6 +151,11 @@ fn addresses(slice: &Slice) -> impl Iterator<Item = SocketAddr> {
     ips.filter_map(move |ip| Some(SocketAddr::new(ip.parse().ok()?, port?)))
 }
 
+fn conditions(endpoint: &Endpoint) -> EndpointConditions {
+    let ready = Some(endpoint.is_ready);
+    EndpointConditions { ready, serving: ready, terminating: Some(false) }
+}
+
 fn slice(
     import: &Import,
     subject: &Subject,
@@ -130,11 +165,7 @@ fn slice(
     let any = members.keys().next()?;
     let endpoint = |(address, endpoint): (&SocketAddr, &&Endpoint)| k8s::Endpoint {
         addresses: vec![address.ip().to_string()],
-        conditions: Some(EndpointConditions {
-            ready: Some(endpoint.is_ready),
-            serving: Some(endpoint.is_ready),
-            terminating: Some(false),
-        }),
+        conditions: Some(conditions(endpoint)),
         ..k8s::Endpoint::default()
     };
     let mut slice = Slice {
@@ -150,7 +181,7 @@ fn slice(
     };
     slice.labels_mut().extend([
         ("kubernetes.io/service-name".into(), import.name_any()),
-        ("endpointslice.kubernetes.io/managed-by".into(), "proconsul.dev".into()),
+        (MANAGED_BY.into(), "proconsul.dev".into()),
     ]);
     let instances = members.values().flat_map(|it| it.instances.iter().cloned()).collect();
     let pods = members.iter().filter_map(|(at, it)| Some((at.ip(), it.pod.clone()?))).collect();

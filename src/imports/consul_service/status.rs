@@ -18,7 +18,7 @@ const MOST_PROBLEMS: usize = 10;
 pub enum Outcome {
     /// They are as Consul lists them. The problem says why that list may be incomplete.
     Followed(Endpoints, Option<Problem>),
-    /// They stay as they were, but for those of pods that are gone.
+    /// They stay, but for those of pods that are gone.
     Kept(Problem),
     /// The import may have none.
     Removed(Problem),
