@@ -53,7 +53,7 @@ pub struct EndpointSlice {
 #[derive(Clone, Debug, PartialEq)]
 pub struct SliceEndpoint {
     pub addresses: Vec<Arc<str>>,
-    /// Whether `conditions.ready` is present and true.
+    /// Kubernetes takes an endpoint for ready unless `conditions.ready` is false.
     pub is_ready: bool,
     pub backend: Arc<Backend>,
 }

@@ -136,7 +136,7 @@ fn a_node_port_is_advertised_once_for_each_endpoint_at_the_address_of_its_node()
 }
 
 #[test]
-fn an_endpoint_passes_only_while_it_is_said_to_be_ready_and_carries_what_its_slice_says() {
+fn an_endpoint_passes_unless_it_is_said_to_be_unready_and_carries_what_its_slice_says() {
     let mut world = World::with_service("", json!({}), &[]);
     let described = json!({
         "addresses": ["127.0.1.2"], "conditions": {"ready": false}, "nodeName": "node-2", "zone": "b",
@@ -151,7 +151,7 @@ fn an_endpoint_passes_only_while_it_is_said_to_be_ready_and_carries_what_its_sli
         [
             "web-shop 127.0.1.1:8080 passing",
             "web-shop 127.0.1.2:8080 critical",
-            "web-shop fd00::7:8080 critical"
+            "web-shop fd00::7:8080 passing"
         ]
     );
     let instance =
