@@ -1,6 +1,10 @@
 //! What a `serviceRef` costs the API server, and what its load balancer needs from Consul's ACLs.
 
-use crate::{harness::*, support::*};
+use crate::{
+    harness::*,
+    identity::{run_with_own_account, with_workload_tokens},
+    support::*,
+};
 
 #[test]
 fn services_are_watched_only_while_a_registration_names_one() {
@@ -51,4 +55,28 @@ fn in_agent_mode_a_load_balancer_needs_the_documented_rule_for_its_node() {
     registration.delete();
     registration.await_gone();
     app.await_exactly(&[]);
+}
+
+#[test]
+fn a_load_balancer_turns_critical_though_its_pods_account_can_no_longer_log_in() {
+    let (rig, _pki) = Rig::secured("balancer-login");
+    let app = &rig.app;
+    let method = AuthMethod::for_workloads(&rig.consul, &app.ns);
+    let spec =
+        json!({"type": "LoadBalancer", "selector": {"app": "web"}, "ports": [{"port": 8080}]});
+    let service = app.ns.create(&manifests::resource("Service", "web", &spec));
+    service.patch_status(&json!({"loadBalancer": {"ingress": [{"ip": "127.0.2.1"}]}}));
+    let pod = run_with_own_account(&rig);
+    let token = rig.consul.documented_balancer_token();
+    let launch = rig.launch().file_flag("consul-token-file", &token.secret);
+    let _controller = with_workload_tokens(launch).start();
+    app.register(
+        &json!({"selector": null, "serviceRef": {"name": "web"}, "addressMode": "LoadBalancer"}),
+    );
+    await_eq("the addresses on offer", || app.offered(), &["127.0.2.1".into()].into());
+
+    method.delete();
+    pod.object().delete();
+
+    await_eq("the addresses on offer", || app.offered(), &[].into());
 }

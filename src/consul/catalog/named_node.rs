@@ -35,7 +35,7 @@ use crate::{
         translate,
     },
     model::{
-        health::CheckResult,
+        health::{CheckResult, Status},
         instance::{EXTERNAL_SOURCE, Service, ServiceId},
         origin::{Origin, Source},
         problem::{Problem, Reason},
@@ -154,7 +154,20 @@ impl NamedNode {
         let put = &put;
         // With no pod, a balancer has no account to write as.
         let owner = owner.filter(|it| it.service_account().is_some());
-        selector.attempt(owner, |client| async move { Ok(client.put(put).await?.into()) }).await
+        let send = |owner| {
+            selector.attempt(owner, move |client| async move { Ok(client.put(put).await?.into()) })
+        };
+        match (send(owner).await, write) {
+            // The instance outlives its pods. It must turn critical even if their account is refused.
+            (Err(_), Write::UpdateCheck { result, .. })
+                if result.status == Status::Critical
+                    && owner.is_some()
+                    && selector.workload_logins().is_some() =>
+            {
+                send(None).await
+            }
+            (outcome, _) => outcome,
+        }
     }
 
     async fn registration(

@@ -109,7 +109,8 @@ impl Summary {
                 blocker(instance, place).or_else(stuck).map(|it| match (it.reason, node) {
                     // The policy for agent mode lets a token write to no node.
                     (Reason::ConsulForbidden, Some(node)) => {
-                        it.at(format!("load balancer {address}, which needs node:write on {node}"))
+                        let needs = format!("service:write on its name and node:write on {node}");
+                        it.at(format!("load balancer {address}, which needs {needs}"))
                     }
                     _ => it.at(format!("load balancer {address}")),
                 });
