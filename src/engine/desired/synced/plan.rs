@@ -60,6 +60,13 @@ pub fn plan(settings: &Settings, objects: &Objects<'_>, before: Option<&Before>)
     let ports = Chooser { service, choice, lists_all: sync.multi_port };
     plan.targets = targets::find(sync, objects, &ports);
 
+    let lacks_a_port = |target: &Target| target.ports == Ports::One(None);
+    if !service.ports.is_empty() && plan.targets.values().any(lacks_a_port) {
+        plan.remarks.push(Reason::PortNotFound.because(
+            "an EndpointSlice lacks the port, so its instances have port 0; make the Service's \
+             targetPort name a port of every pod, or add the port to a hand-written slice",
+        ));
+    }
     let has_endpoints = plan.targets.values().any(|target| target.backend.is_some());
     if read.weights != Weights::default() && has_endpoints {
         plan.remarks.push(Reason::InvalidAnnotation.because(

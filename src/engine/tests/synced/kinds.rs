@@ -172,6 +172,25 @@ fn an_endpoint_passes_unless_it_is_said_to_be_unready_and_carries_what_its_slice
     );
 }
 
+#[test]
+fn a_slice_that_lacks_the_port_is_told_unless_the_service_has_no_ports_either() {
+    for (spec, events) in [(json!({}), 1), (json!({"ports": []}), 0)] {
+        let mut world = World::with_service("", spec, &[]);
+        let mut portless = slice("web.2", &[endpoint("127.0.1.2", true)]);
+        portless.ports.clear();
+        world.api.put_slice(portless);
+        world.wait(2.0);
+        assert_eq!(world.synced()[1], "web-shop 127.0.1.2:0 passing");
+        assert_eq!(world.told("PortNotFound").len(), events);
+    }
+}
+
+#[test]
+fn an_endpoints_default_port_is_the_first_of_its_slice_and_not_of_the_service() {
+    let ports = json!([{"name": "rpc", "port": 85}, {"name": "http", "port": 80}]);
+    assert_eq!(synced("", json!({"ports": ports})), ["web-shop 127.0.1.1:8080 passing"]);
+}
+
 fn rules(path: &str, backend: &Value) -> Value {
     let paths = json!([{"path": path, "pathType": "Prefix", "backend": backend}]);
     json!({"rules": [{"host": "no-http.test"}, {"host": "shop.test", "http": {"paths": paths}}]})
