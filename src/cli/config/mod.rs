@@ -243,6 +243,9 @@ mod tests {
         assert_eq!((&*to_consul.unwrap().node, &*to_kubernetes.unwrap().tag), ("k8s-sync", "k8s"));
         assert!(sync_settings("{toConsul: true}").unwrap().to_consul.is_none());
 
+        let unset = sync_settings("{enabled: true, k8sSourceNamespace: ''}").unwrap();
+        assert!(unset.to_consul.unwrap().covers("shop"));
+
         let long = format!("{{consulNodeName: {}}}", "n".repeat(64));
         for (section, words) in [
             (
@@ -260,6 +263,7 @@ mod tests {
             (&long, "at most 63"),
             ("{nodePortSyncType: Any}", "`ExternalFirst`"),
             ("{k8sAllowNamespaces: [shop-*]}", "write each name in full"),
+            ("{k8sSourceNamespace: 'shop,ops'}", "syncCatalog.k8sSourceNamespace"),
             ("{enabled: '-'}", "syncCatalog.enabled"),
         ] {
             let error = sync_settings(section).unwrap_err();

@@ -24,7 +24,7 @@ pub struct Section {
     default: Option<bool>,
     k8s_allow_namespaces: Option<Vec<Checked<Namespaces>>>,
     k8s_deny_namespaces: Option<Vec<Checked<Label>>>,
-    k8s_source_namespace: Option<String>,
+    k8s_source_namespace: Option<Checked<SourceNamespace>>,
     #[serde(rename = "syncClusterIPServices")]
     sync_cluster_ip_services: Option<bool>,
     sync_load_balancer_endpoints: Option<bool>,
@@ -94,12 +94,13 @@ impl From<Section> for SyncCatalog {
             section.k8s_allow_namespaces.map(|it| it.into_iter().map(|it| it.0.0).collect());
         let denied =
             section.k8s_deny_namespaces.map(|it| it.into_iter().map(|it| it.0.0).collect());
+        let source = section.k8s_source_namespace.and_then(|it| it.0.0);
         let to_consul = ToConsul {
             cluster: cluster.clone(),
             node: section.consul_node_name.map_or("k8s-sync".into(), |name| name.0.0),
             tag: tag.clone(),
             by_default: section.default.unwrap_or(true),
-            allowed_namespaces: (text(section.k8s_source_namespace).map(|name| vec![name]))
+            allowed_namespaces: (source.map(|name| vec![name]))
                 .or(allowed)
                 .unwrap_or(vec!["*".into()]),
             denied_namespaces: denied.unwrap_or(vec!["kube-system".into(), "kube-public".into()]),
@@ -149,6 +150,16 @@ struct Namespaces(String);
 impl Check for Namespaces {
     fn check(text: &str) -> Result<Self, String> {
         if text == "*" { Ok(Self(text.into())) } else { Label::check(text).map(|it| Self(it.0)) }
+    }
+}
+
+/// As [`Namespaces`], but empty text means none.
+struct SourceNamespace(Option<String>);
+
+impl Check for SourceNamespace {
+    fn check(text: &str) -> Result<Self, String> {
+        let name = (!text.is_empty()).then(|| Namespaces::check(text)).transpose()?;
+        Ok(Self(name.map(|it| it.0)))
     }
 }
 
