@@ -76,6 +76,7 @@ pub async fn find(
     }
     let problems = engine.source_problems().into_iter();
     report.warnings.extend(problems.map(|(object, problem)| format!("{object}: {problem}")));
+    report.warn_if_empty();
     report
 }
 

@@ -40,6 +40,18 @@ pub enum Kind {
     Leave,
 }
 
+impl Report {
+    /// A mistyped namespace would otherwise look like a Consul that is up to date.
+    pub(super) fn warn_if_empty(&mut self) {
+        let compared = self.differences.len() + self.left_alone.len() + self.unchanged;
+        if compared == 0 && self.errors.is_empty() {
+            let advice = "there was no instance to compare; check --namespace, --namespaces and \
+                          --context, and for the catalog sync, give --config";
+            self.warnings.push(advice.into());
+        }
+    }
+}
+
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for difference in self.differences.iter().chain(&self.left_alone) {
@@ -72,5 +84,24 @@ impl fmt::Display for Difference {
             None => writeln!(f, " at {}", self.registry)?,
         }
         self.details.iter().try_for_each(|detail| writeln!(f, "    {detail}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_report_warns_if_it_compared_nothing_and_no_error_says_why() {
+        let reports = [
+            Report::default(),
+            Report { unchanged: 1, ..Report::default() },
+            Report { errors: vec!["Consul is down".into()], ..Report::default() },
+        ];
+        let warnings = reports.map(|mut report| {
+            report.warn_if_empty();
+            report.warnings.len()
+        });
+        assert_eq!(warnings, [1, 0, 0]);
     }
 }
