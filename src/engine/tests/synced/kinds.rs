@@ -136,7 +136,7 @@ fn a_node_port_is_advertised_once_for_each_endpoint_at_the_address_of_its_node()
 }
 
 #[test]
-fn an_endpoint_passes_only_while_it_is_said_to_be_ready_and_carries_what_its_slice_says() {
+fn an_endpoint_passes_unless_it_is_said_to_be_unready_and_carries_what_its_slice_says() {
     let mut world = World::with_service("", json!({}), &[]);
     let described = json!({
         "addresses": ["127.0.1.2"], "conditions": {"ready": false}, "nodeName": "node-2", "zone": "b",
@@ -151,7 +151,7 @@ fn an_endpoint_passes_only_while_it_is_said_to_be_ready_and_carries_what_its_sli
         [
             "web-shop 127.0.1.1:8080 passing",
             "web-shop 127.0.1.2:8080 critical",
-            "web-shop fd00::7:8080 critical"
+            "web-shop fd00::7:8080 passing"
         ]
     );
     let instance =
@@ -170,6 +170,25 @@ fn an_endpoint_passes_only_while_it_is_said_to_be_ready_and_carries_what_its_sli
             "port-rpc=85",
         ]
     );
+}
+
+#[test]
+fn a_slice_that_lacks_the_port_is_told_unless_the_service_has_no_ports_either() {
+    for (spec, events) in [(json!({}), 1), (json!({"ports": []}), 0)] {
+        let mut world = World::with_service("", spec, &[]);
+        let mut portless = slice("web.2", &[endpoint("127.0.1.2", true)]);
+        portless.ports.clear();
+        world.api.put_slice(portless);
+        world.wait(2.0);
+        assert_eq!(world.synced()[1], "web-shop 127.0.1.2:0 passing");
+        assert_eq!(world.told("PortNotFound").len(), events);
+    }
+}
+
+#[test]
+fn an_endpoints_default_port_is_the_first_of_its_slice_and_not_of_the_service() {
+    let ports = json!([{"name": "rpc", "port": 85}, {"name": "http", "port": 80}]);
+    assert_eq!(synced("", json!({"ports": ports})), ["web-shop 127.0.1.1:8080 passing"]);
 }
 
 fn rules(path: &str, backend: &Value) -> Value {
