@@ -134,7 +134,7 @@ impl From<ApiSlice> for EndpointSlice {
             let (kind, name) = it.target_ref.map(|to| (to.kind, to.name)).unwrap_or_default();
             SliceEndpoint {
                 addresses: it.addresses.into_iter().map(Arc::from).collect(),
-                is_ready: it.conditions.and_then(|conditions| conditions.ready).unwrap_or(true),
+                is_ready: it.conditions.and_then(|conditions| conditions.ready),
                 backend: Backend { kind, name, node: it.node_name, zone: it.zone }.into(),
             }
         };

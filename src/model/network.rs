@@ -53,8 +53,8 @@ pub struct EndpointSlice {
 #[derive(Clone, Debug, PartialEq)]
 pub struct SliceEndpoint {
     pub addresses: Vec<Arc<str>>,
-    /// Kubernetes takes an endpoint for ready unless `conditions.ready` is false.
-    pub is_ready: bool,
+    /// `conditions.ready`, which a hand-written slice may leave out.
+    pub is_ready: Option<bool>,
     pub backend: Arc<Backend>,
 }
 

@@ -148,7 +148,7 @@ impl<'a> Passes<'a> {
         let instances = self.reader.instances(&source).await?;
         if instances.is_empty() {
             return Ok(State::Failed(
-                "Consul shows none of its instances; give the token the right to read node_prefix \"\"".into(),
+                "Consul shows none of its instances; if that lasts, give the token the right to read node_prefix \"\"".into(),
             ));
         }
         if instances.iter().all(|instance| instance.owner.is_some()) {

@@ -67,6 +67,7 @@ pub fn read(
         return None;
     }
     let mut reader = Reader { service, remarks };
+    reader.note_misspellings();
     if !reader.is_synced(sync.by_default, before.is_some()) {
         return None;
     }
@@ -93,6 +94,20 @@ impl Reader<'_> {
     fn refuse(&mut self, annotation: &str, why: &str) {
         let problem = Reason::InvalidAnnotation.because(why);
         self.remarks.push(problem.at(format!("consul.hashicorp.com/{annotation}")));
+    }
+
+    fn note_misspellings(&mut self) {
+        for (annotation, _) in self.service.annotations.iter() {
+            let Some(rest) = annotation.strip_prefix("service-") else { continue };
+            // `ignore` and `metrics-` belong to other parts of consul-k8s.
+            let is_known = ["sync", "name", "port", "tags", "weight", "ignore"].contains(&rest)
+                || ["meta-", "metrics-"].iter().any(|start| rest.starts_with(start));
+            if !is_known {
+                let why = "there is no such annotation; write service-sync, -name, -port, -tags, \
+                           -weight or -meta-KEY";
+                self.refuse(annotation, why);
+            }
+        }
     }
 
     fn is_synced(&mut self, by_default: bool, was_synced: bool) -> bool {

@@ -67,6 +67,14 @@ pub fn plan(settings: &Settings, objects: &Objects<'_>, before: Option<&Before>)
              targetPort name a port of every pod, or add the port to a hand-written slice",
         ));
     }
+    let mut endpoints = objects.slices.iter().flat_map(|slice| &slice.endpoints);
+    let has_failure = plan.targets.values().any(|target| target.is_ready == Some(false));
+    if has_failure && endpoints.any(|endpoint| endpoint.is_ready.is_none()) {
+        plan.remarks.push(Reason::MissingValue.because(
+            "an endpoint does not say whether it is ready, so it is critical, as in consul-k8s; set \
+             conditions.ready in its EndpointSlice",
+        ));
+    }
     let has_endpoints = plan.targets.values().any(|target| target.backend.is_some());
     if read.weights != Weights::default() && has_endpoints {
         plan.remarks.push(Reason::InvalidAnnotation.because(

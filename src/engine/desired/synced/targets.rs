@@ -75,7 +75,8 @@ fn endpoints(
                     address: Some(address.clone()),
                     ports: ports.clone(),
                     backend: Some(endpoint.backend.clone()),
-                    is_ready: Some(endpoint.is_ready),
+                    // Kubernetes takes silence for ready, but consul-k8s does not.
+                    is_ready: Some(endpoint.is_ready == Some(true)),
                 };
                 if let Some(target) = adapt(target, endpoint)
                     && targets.get(address).is_none_or(|other| other.is_ready < target.is_ready)

@@ -117,6 +117,7 @@ fn a_bad_annotation_is_told_with_its_fix_and_endpoints_are_still_followed_under_
         ("service-name", "Consul", "other than consul"),
         ("service-port", "rcp", "one of the names [\"http\", \"rpc\"]"),
         ("service-port", "70000", "from 1 to 65535"),
+        ("service-tag", "a", "no such annotation"),
         ("service-weight", "heavy", "from 1 to 65535"),
         ("service-weight", "5", "remove it"),
         ("service-meta-a.b", "c", "letters, digits"),

@@ -136,7 +136,7 @@ fn a_node_port_is_advertised_once_for_each_endpoint_at_the_address_of_its_node()
 }
 
 #[test]
-fn an_endpoint_passes_unless_it_is_said_to_be_unready_and_carries_what_its_slice_says() {
+fn an_endpoint_passes_only_while_it_is_said_to_be_ready_and_carries_what_its_slice_says() {
     let mut world = World::with_service("", json!({}), &[]);
     let described = json!({
         "addresses": ["127.0.1.2"], "conditions": {"ready": false}, "nodeName": "node-2", "zone": "b",
@@ -151,7 +151,7 @@ fn an_endpoint_passes_unless_it_is_said_to_be_unready_and_carries_what_its_slice
         [
             "web-shop 127.0.1.1:8080 passing",
             "web-shop 127.0.1.2:8080 critical",
-            "web-shop fd00::7:8080 passing"
+            "web-shop fd00::7:8080 critical"
         ]
     );
     let instance =
@@ -170,6 +170,18 @@ fn an_endpoint_passes_unless_it_is_said_to_be_unready_and_carries_what_its_slice
             "port-rpc=85",
         ]
     );
+}
+
+#[test]
+fn an_endpoint_that_does_not_say_whether_it_is_ready_is_told() {
+    let mut world = World::with_service("", json!({}), &[]);
+    for (silent, events) in
+        [(endpoint("127.0.1.2", false), 0), (json!({"addresses": ["127.0.1.2"]}), 1)]
+    {
+        world.edit_slice("web.2", &[silent]);
+        world.wait(2.0);
+        assert_eq!(world.told("MissingValue").len(), events);
+    }
 }
 
 #[test]

@@ -248,7 +248,7 @@ fn any_history_ends_with_exactly_the_endpoints() {
             format!(
                 "web-shop {}:8080 {}",
                 it.addresses[0],
-                if it.is_ready { "passing" } else { "critical" }
+                if it.is_ready == Some(true) { "passing" } else { "critical" }
             )
         });
         assert_eq!(world.synced(), expected.collect::<Vec<_>>(), "seed {seed}");
