@@ -157,6 +157,19 @@ takes none from values.yaml.
 {{- end }}
 
 {{/*
+Limits an admission policy to a list of namespaces. An empty list means all.
+*/}}
+{{- define "proconsul.namespaceSelector" -}}
+{{- with . -}}
+namespaceSelector:
+  matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: In
+      values: {{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{/*
 A role with its binding to the controller. Takes root, name, rules and, for a Role, namespace.
 With hook, a map of annotations, both are Helm hooks.
 */}}

@@ -1,6 +1,6 @@
 {{- if .Values.admissionPolicy.enabled }}
-# The controller deletes pods and runs commands in them for whoever writes a spec. This keeps it
-# from lending those rights to an author who lacks them.
+# The controller deletes pods, makes them unready and runs commands in them for whoever writes a spec.
+# This keeps it from lending those rights to an author who lacks them.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -14,40 +14,54 @@ spec:
         apiVersions: ["*"]
         resources: [serviceregistrations, checkrestarts]
         operations: [CREATE, UPDATE]
-    {{- with .Values.namespaces }}
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: In
-          values: {{ toJson . }}
-    {{- end }}
+    {{- include "proconsul.namespaceSelector" .Values.namespaces | nindent 4 }}
   matchConditions:
     # Other writes must pass, or the garbage collector could not remove its finalizers.
     - name: writes-the-spec
       expression: oldObject == null || object.spec != oldObject.spec
   variables:
-    # dyn(), because the two kinds' checks have different types.
-    - name: hasScript
+    # dyn(), because the two kinds have different fields.
+    - name: spec
+      expression: dyn(object.spec)
+    - name: isPolicy
+      expression: request.resource.resource == 'checkrestarts'
+    - name: mayDelete
+      expression: authorizer.group('').resource('pods').namespace(request.namespace).check('delete').allowed()
+    - name: deletes
       expression: >-
-        request.resource.resource == 'serviceregistrations' &&
-        has(dyn(object.spec).checks) && dyn(object.spec).checks.exists(check, has(check.script))
-    - name: hasSidecarScript
-      expression: >-
-        request.resource.resource == 'serviceregistrations' &&
-        has(dyn(object.spec).connect) && has(dyn(object.spec).connect.sidecarService) &&
-        has(dyn(object.spec).connect.sidecarService.checks) &&
-        dyn(object.spec).connect.sidecarService.checks.exists(check, has(check.script))
+        variables.isPolicy && variables.spec.limit > 0 && variables.spec.?action.orValue('Delete') != 'Report'
     - name: restartsInPlace
       expression: >-
-        request.resource.resource == 'checkrestarts' && has(dyn(object.spec).inPlace) &&
-        has(dyn(object.spec).inPlace.attempts) && dyn(object.spec).inPlace.attempts > 0
+        variables.isPolicy && variables.spec.limit > 0 && variables.spec.?inPlace.?attempts.orValue(0) > 0
+    # The old spec counts too, because an instance that the new one cannot build keeps its hold on the gate.
+    - name: gateShutters
+      expression: >-
+        (oldObject == null ? [dyn(object.spec)] : [dyn(object.spec), dyn(oldObject.spec)]).map(spec,
+          spec.?provider.orValue('') == 'Kubernetes' ? 'provider: Kubernetes' :
+          spec.?readinessGate.?mode.orValue('') == 'Always' ? 'readinessGate.mode: Always' :
+          spec.?addressMode.orValue('') == 'NodePort' ? 'addressMode: NodePort' :
+          spec.?addressMode.orValue('') == 'LoadBalancer' ? 'addressMode: LoadBalancer' : ''
+        ).filter(setting, setting != '')
+    - name: hasScript
+      expression: >-
+        !variables.isPolicy && variables.spec.?checks.orValue([]).exists(check, has(check.script))
+    - name: hasSidecarScript
+      expression: >-
+        variables.spec.?connect.?sidecarService.?checks.orValue([]).exists(check, has(check.script))
   validations:
     - expression: >-
-        authorizer.group('').resource('pods').namespace(request.namespace).check('delete').allowed()
+        !variables.deletes || variables.mayDelete
       reason: Forbidden
       messageExpression: >-
-        'writing the spec of a ' + request.kind.kind + ' needs the right to delete pods in the namespace ' +
-        request.namespace + ', because proconsul deletes pods whose checks fail'
+        'writing the spec of a CheckRestart needs the right to delete pods in the namespace ' + request.namespace +
+        ', because proconsul deletes pods whose checks fail; action: Report needs no such right'
+    - expression: >-
+        size(variables.gateShutters) == 0 || variables.mayDelete
+      reason: Forbidden
+      messageExpression: >-
+        'writing the spec of a ServiceRegistration that has or had ' + string(variables.gateShutters[0]) +
+        ' needs the right to delete pods in the namespace ' + request.namespace +
+        ', because proconsul then makes a pod unready when its checks fail'
     - expression: >-
         !(variables.hasScript || variables.hasSidecarScript) ||
         authorizer.group('').resource('pods').subresource('exec').namespace(request.namespace).check('create').allowed()

@@ -69,13 +69,7 @@ spec:
         apiVersions: ["*"]
         resources: [consulservices]
         operations: [CREATE, UPDATE]
-    {{- with .Values.namespaces }}
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: In
-          values: {{ toJson . }}
-    {{- end }}
+    {{- include "proconsul.namespaceSelector" .Values.namespaces | nindent 4 }}
   matchConditions:
     # Other writes must pass, or the garbage collector could not remove its finalizers.
     - name: writes-the-spec
