@@ -67,6 +67,8 @@ rbac:
   # Each of these is true for every watched namespace, false for none, or a list of namespaces.
   # Where the controller may read Services, which a registration's serviceRef needs.
   services: true
+  # Where it may patch the status of pods, which the readiness gate needs.
+  gates: true
   # Where it may exec into pods, which script checks need.
   scripts: true
   # Where it may delete and evict pods, and port-forward to them for a second opinion.

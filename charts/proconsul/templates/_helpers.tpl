@@ -151,7 +151,7 @@ The values under rbac, as YAML. The defaults are repeated here, because `helm up
 takes none from values.yaml.
 */}}
 {{- define "proconsul.rbac" -}}
-{{- $rbac := dict "create" true "services" true "scripts" true "restarts" true "inPlace" false }}
+{{- $rbac := dict "create" true "services" true "gates" true "scripts" true "restarts" true "inPlace" false }}
 {{- range $key, $value := .Values.rbac }}{{ $_ := set $rbac $key $value }}{{ end }}
 {{- toYaml $rbac }}
 {{- end }}
@@ -170,11 +170,42 @@ namespaceSelector:
 {{- end }}
 
 {{/*
+Not empty if this is an upgrade, and the namespace is missing or being deleted. Takes root and namespace.
+Without a cluster, as under `helm template`, no lookup finds anything, not even kube-system.
+*/}}
+{{- define "proconsul.isGone" -}}
+{{- if and .namespace .root.Release.IsUpgrade (ne .namespace .root.Release.Namespace) }}
+{{- with lookup "v1" "Namespace" "" .namespace }}
+{{- if .metadata.deletionTimestamp }}true{{ end }}
+{{- else }}
+{{- if lookup "v1" "Namespace" "" "kube-system" }}true{{ end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/*
+The namespaces that have gone, of all in which the values ask for a Role, with commas between them.
+*/}}
+{{- define "proconsul.goneNamespaces" -}}
+{{- $rbac := include "proconsul.rbac" . | fromYaml }}
+{{- $named := concat (default list .Values.namespaces) (include "proconsul.syncNamespaces" . | fromJsonArray) }}
+{{- $named = append $named (include "proconsul.externalNamesNamespace" .) }}
+{{- range $rbac }}
+{{- if kindIs "slice" . }}{{ $named = concat $named . }}{{ end }}
+{{- end }}
+{{- $gone := list }}
+{{- range uniq $named }}
+{{- if and $rbac.create (include "proconsul.isGone" (dict "root" $ "namespace" .)) }}{{ $gone = append $gone . }}{{ end }}
+{{- end }}
+{{- join ", " $gone }}
+{{- end }}
+
+{{/*
 A role with its binding to the controller. Takes root, name, rules and, for a Role, namespace.
-With hook, a map of annotations, both are Helm hooks.
+With hook, a map of annotations, both are Helm hooks. A namespace that has gone gets neither.
 */}}
 {{- define "proconsul.grant" }}
-{{- if (include "proconsul.rbac" .root | fromYaml).create }}
+{{- if and (include "proconsul.rbac" .root | fromYaml).create (not (include "proconsul.isGone" .)) }}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -5,6 +5,13 @@
   verbs: [get, list, watch]
 {{- end }}
 
+{{- define "proconsul.gatesRules" }}
+# Set the condition of the readiness gate.
+- apiGroups: [""]
+  resources: [pods/status]
+  verbs: [patch]
+{{- end }}
+
 {{- define "proconsul.scriptsRules" }}
 # Run script checks. Opening the WebSocket is a get, and newer API servers also ask for create.
 - apiGroups: [""]
@@ -39,10 +46,6 @@
 - apiGroups: [""]
   resources: [pods]
   verbs: [get, list, watch]
-# Set the condition of the readiness gate.
-- apiGroups: [""]
-  resources: [pods/status]
-  verbs: [patch]
 {{- range $right, $where := omit (include "proconsul.rbac" . | fromYaml) "create" }}
 {{- if and (kindIs "bool" $where) $where }}
 {{- include (printf "proconsul.%sRules" $right) $ }}

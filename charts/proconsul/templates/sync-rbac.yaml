@@ -14,21 +14,28 @@
 {{- end }}
 {{- end }}
 
+{{- /* Where the sync reads Services, as a JSON list. An empty name stands for the whole cluster. */}}
+{{- define "proconsul.syncNamespaces" }}
 {{- $sync := default dict .Values.syncCatalog }}
+{{- $scopes := list }}
 {{- /* A key that is absent or null has its default. */}}
 {{- if and $sync.enabled (ne (toString $sync.toConsul) "false") }}
-{{- $name := printf "%s:sync" (include "proconsul.globalName" .) }}
 {{- $allowed := ternary $sync.k8sAllowNamespaces (list "*") (kindIs "slice" $sync.k8sAllowNamespaces) }}
 {{- with $sync.k8sSourceNamespace }}{{ $allowed = list . }}{{ end }}
 {{- $denied := ternary $sync.k8sDenyNamespaces (list "kube-system" "kube-public") (kindIs "slice" $sync.k8sDenyNamespaces) }}
 {{- $named := default $allowed .Values.namespaces }}
 {{- if has "*" $named }}
-{{- include "proconsul.grant" (dict "root" . "name" $name "rules" "proconsul.syncRules") }}
+{{- $scopes = list "" }}
 {{- else }}
 {{- range uniq $named }}
-{{- if and (or (has "*" $allowed) (has . $allowed)) (not (has . $denied)) }}
+{{- if and (or (has "*" $allowed) (has . $allowed)) (not (has . $denied)) }}{{ $scopes = append $scopes . }}{{ end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- toJson $scopes }}
+{{- end }}
+
+{{- $name := printf "%s:sync" (include "proconsul.globalName" .) }}
+{{- range include "proconsul.syncNamespaces" . | fromJsonArray }}
 {{- include "proconsul.grant" (dict "root" $ "name" $name "rules" "proconsul.syncRules" "namespace" .) }}
-{{- end }}
-{{- end }}
-{{- end }}
 {{- end }}
