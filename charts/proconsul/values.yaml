@@ -57,8 +57,8 @@ clusters: {}
 # services stay behind if you change this later. Empty means the UID of the kube-system namespace.
 ownerId: ""
 
-# The namespaces to watch, which must exist. Rights on pods are granted only there. Empty means all.
-# Two releases in one cluster must not watch the same namespace.
+# The namespaces to watch, which must exist when you install. Rights on pods are granted only there.
+# Empty means all. Two releases in one cluster must not watch the same namespace.
 namespaces: []
 
 rbac:
@@ -132,8 +132,16 @@ advertisedChecks:
   #   - {namespaces: "shop-*", addresses: [10.0.0.0/16], ports: [30000-32767]}
   allow: []
 
+# Gives pods labelled proconsul.dev/inject: "true" the readiness gate and a preStop sleep. It needs a
+# cluster that serves MutatingAdmissionPolicy. See docs/rollouts.md.
+inject:
+  enabled: false
+  # How long a container keeps serving after its pod has left Consul. A pod gets at most half of its
+  # grace period. 0 adds no sleep.
+  preStopSeconds: 5
+
 admissionPolicy:
-  # Whoever writes the spec of a ServiceRegistration or CheckRestart must be allowed to delete the
+  # Whoever writes a spec that can restart pods or make them unready must be allowed to delete the
   # namespace's pods, for a script check to exec in them, and for inPlace to patch them. Without this
   # policy, authors borrow those rights from the controller, so the built-in edit and admin roles get
   # no write access.

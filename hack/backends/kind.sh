@@ -66,6 +66,12 @@ END
   load_from_engine "$PROCONSUL_TEST_NO_SHELL_IMAGE"
 }
 
+features() {
+  can_inject || return 0
+  echo 'featureGates: {MutatingAdmissionPolicy: true}'
+  echo 'runtimeConfig: {admissionregistration.k8s.io/v1beta1: "true"}'
+}
+
 backend_up() {
   local node=${NODE_IMAGE:-} busybox=${BUSYBOX_IMAGE:-} consul=${CONSUL_IMAGE:-}
   need kind kubectl helm
@@ -86,6 +92,7 @@ backend_up() {
 apiVersion: kind.x-k8s.io/v1alpha4
 kind: Cluster
 nodes: [{role: control-plane}, {role: worker}]
+$(features)
 END
   kubectl taint nodes -l node-role.kubernetes.io/control-plane node-role.kubernetes.io/control-plane- >/dev/null
 

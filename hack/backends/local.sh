@@ -47,7 +47,7 @@ backend_up() {
 
   say "Starting a local cluster in $STATE"
   trap show_logs EXIT
-  env -i PATH="$PATH" HOME="$STATE" KUBECONFIG="$KUBECONFIG" CNI_DIR="$(cni_dir)" \
+  env -i PATH="$PATH" HOME="$STATE" KUBECONFIG="$KUBECONFIG" CNI_DIR="$(cni_dir)" KUBERNETES_VERSION="$KUBERNETES_VERSION" \
     setsid unshare --net --mount --pid --fork --mount-proc --kill-child \
     "$ROOT/hack/backends/local-control-plane" "$STATE" "${NODES[@]}" </dev/null >"$STATE/init.log" 2>&1 &
   echo $! >"$STATE/pid"

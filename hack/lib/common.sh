@@ -28,6 +28,9 @@ die() {
 [[ $KUBERNETES_VERSION == 1.[0-9][0-9] && ! $KUBERNETES_VERSION < $OLDEST_KUBERNETES && ! $KUBERNETES_VERSION > $NEWEST_KUBERNETES ]] ||
   die "KUBERNETES_VERSION takes a minor version from $OLDEST_KUBERNETES to $NEWEST_KUBERNETES."
 
+# MutatingAdmissionPolicy, which the chart's inject needs, is beta from 1.34 and has to be switched on.
+can_inject() { [[ ! $KUBERNETES_VERSION < 1.34 ]]; }
+
 has() { command -v "$1" >/dev/null; }
 
 # Prints the comment that opens the running script.

@@ -6,6 +6,9 @@ pub const FINALIZER: &str = "proconsul.dev/deregister";
 /// On a pod or a policy, holds restarts.
 pub const PAUSE_ANNOTATION: &str = "proconsul.dev/pause-restarts";
 
+/// With the value `true` on a pod, has the chart's admission policy add the readiness gate.
+pub const INJECT_LABEL: &str = "proconsul.dev/inject";
+
 /// The check that follows a pod's readiness.
 pub const POD_READY: &str = "pod-ready";
 

@@ -19,6 +19,7 @@ mod docs;
 mod edits;
 mod gates;
 mod holds;
+mod inject;
 mod membership;
 mod mistakes;
 mod network_checks;

@@ -102,6 +102,16 @@ pub fn decide(is_open: bool, waits: &[Wait]) -> Option<GateState> {
     ))
 }
 
+/// The state of a gate that opens although no registration selects its pod.
+pub fn excused() -> GateState {
+    GateState {
+        open: true,
+        reason: "NotSelected".into(),
+        message: "no ServiceRegistration selected this pod, so there was nothing to wait for"
+            .into(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -2,7 +2,7 @@
 
 use super::gate_rules::{self, Objection, Wait};
 use crate::{
-    api::{GateMode, ReadinessGate},
+    api::{GateMode, INJECT_LABEL, ReadinessGate},
     engine::{
         desired::{DesiredInstance, Plan},
         state::State,
@@ -12,6 +12,7 @@ use crate::{
         health::Status,
         instance::{Check, Kind, Probe, ServiceId},
         key::Key,
+        pod::{GateState, Pod},
         problem::{Problem, Reason},
         time::Timestamp,
     },
@@ -24,6 +25,8 @@ pub type Accepted = Vec<(u64, Timestamp)>;
 pub struct Assessment {
     pub waits: Vec<Wait>,
     pub accepted: Accepted,
+    /// No registration selects the pod, and it need not wait for one.
+    is_excused: bool,
 }
 
 /// `before` is what the last assessment accepted. Gives nothing while one of the pod's registries has
@@ -38,6 +41,9 @@ pub fn assess(state: &State, pod: &Key, before: &Accepted) -> Option<Assessment>
     let mut instances = state.desired.of_pod(&state.context, pod).filter(is_selected).peekable();
     let mut assessment = Assessment::default();
     if instances.peek().is_none() {
+        if state.context.cache.pods.get(pod).is_some_and(|pod| needs_no_registration(pod)) {
+            return Some(Assessment { is_excused: true, ..assessment });
+        }
         let what = "waiting for a ServiceRegistration that selects this pod";
         assessment.waits.push(Wait::Registration(what.into()));
     }
@@ -54,7 +60,22 @@ pub fn assess(state: &State, pod: &Key, before: &Accepted) -> Option<Assessment>
     Some(assessment)
 }
 
+/// A label can be on pods that nobody means to register. Until such a pod is otherwise ready, the wait
+/// costs it nothing, and gives a registration that is applied with it the time to arrive.
+fn needs_no_registration(pod: &Pod) -> bool {
+    pod.labels.get(INJECT_LABEL) == Some("true")
+        && pod.gate.as_ref().is_some_and(|gate| gate.rest_is_ready)
+}
+
 impl Assessment {
+    /// The state that the gate should take, or nothing if it stays open.
+    pub fn decide(&self, is_open: bool) -> Option<GateState> {
+        if self.is_excused {
+            return (!is_open).then(gate_rules::excused);
+        }
+        gate_rules::decide(is_open, &self.waits)
+    }
+
     fn add_registration(
         &mut self,
         instance: &DesiredInstance,

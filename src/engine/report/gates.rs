@@ -6,8 +6,8 @@ use std::{
 };
 
 use super::{
-    gate_rules::{Wait, decide},
-    gate_waits::{Accepted, Assessment, assess},
+    gate_rules::Wait,
+    gate_waits::{Accepted, assess},
     write_queue::{Urgency, WriteQueue},
 };
 use crate::{
@@ -90,12 +90,9 @@ impl Gates {
     pub fn has_missed(&self, state: &State, pod: &Pod) -> bool {
         let is_idle = gated(&state.context, &pod.key).is_some() && !self.waiting.contains(&pod.key);
         is_idle
-            && assess(state, &pod.key, &self.accepted[&pod.key]).is_some_and(
-                |Assessment { waits, .. }| {
-                    !pod.shown_gate().is_some_and(|gate| gate.open)
-                        || decide(true, &waits).is_some()
-                },
-            )
+            && assess(state, &pod.key, &self.accepted[&pod.key]).is_some_and(|assessment| {
+                !pod.shown_gate().is_some_and(|gate| gate.open) || assessment.decide(true).is_some()
+            })
     }
 
     pub fn write(&mut self, state: &State, queue: &mut WriteQueue, effects: &mut Effects) {
@@ -130,8 +127,9 @@ impl Gates {
         let now = state.context.now;
         self.waiting.insert(key.clone());
         let before = self.accepted.entry(key.clone()).or_default();
-        let Some(Assessment { waits, accepted }) = assess(state, key, before) else { return };
-        *before = accepted;
+        let Some(mut assessment) = assess(state, key, before) else { return };
+        *before = std::mem::take(&mut assessment.accepted);
+        let waits = &assessment.waits;
 
         self.forget_if_shown(pod, now);
         let pending = self.written.get(key);
@@ -140,7 +138,7 @@ impl Gates {
         let was_open = current.map(|gate| gate.open);
         // The catalog is milliseconds behind the agent, and that wait is not worth a write.
         let is_brief = !waits.is_empty() && waits.iter().all(|wait| matches!(wait, Wait::Catalog));
-        let Some(gate) = decide(was_open == Some(true), &waits)
+        let Some(gate) = (assessment.decide(was_open == Some(true)))
             .filter(|gate| Some(gate) != current && !(is_brief && was_open.is_some()))
             .or(overdue)
         else {

@@ -4,8 +4,10 @@ use serde_json::{Value, json};
 
 use super::{agent::show, world::World};
 use crate::{
+    api::INJECT_LABEL,
     model::{
         health::Status,
+        pairs::Pairs,
         pod::{Gate, GateState},
     },
     testing::fixtures::{pod, status},
@@ -97,6 +99,35 @@ fn a_cache_that_still_shows_it_shut_does_not_shut_it_again() {
     let mut world = gated(json!({}));
     world.watches_stalled_until = world.now + std::time::Duration::from_secs(25);
     assert_eq!(play(&mut world, "PCCC"), "++++");
+}
+
+fn relabel(world: &mut World, labels: &[(&str, &str)], rest_is_ready: bool) -> (bool, String) {
+    world.api.edit_pod("web-1", |pod| {
+        pod.labels = labels.iter().copied().collect::<Pairs>();
+        pod.gate.as_mut().unwrap().rest_is_ready = rest_is_ready;
+    });
+    world.wait(2.0);
+    let GateState { open, reason, .. } = gate(world);
+    (open, reason)
+}
+
+#[test]
+fn only_a_labelled_pod_that_is_otherwise_ready_does_without_a_registration() {
+    let mut world = gated(json!({}));
+    let waiting = (false, "WaitingForRegistration".into());
+    assert_eq!(relabel(&mut world, &[], true), waiting);
+    assert_eq!(relabel(&mut world, &[(INJECT_LABEL, "false")], true), waiting);
+    assert_eq!(relabel(&mut world, &[(INJECT_LABEL, "true")], false), waiting);
+    assert_eq!(relabel(&mut world, &[(INJECT_LABEL, "true")], true), (true, "NotSelected".into()));
+}
+
+#[test]
+fn a_labelled_pod_waits_for_the_checks_of_a_registration_that_selects_it() {
+    let mut world = gated(json!({"mode": "Always"}));
+    let selected = [("app", "web"), (INJECT_LABEL, "true")];
+    assert_eq!(relabel(&mut world, &selected, true), (false, "WaitingForChecks".into()));
+    assert_eq!(play(&mut world, "CPC"), "-+-");
+    assert_eq!(relabel(&mut world, &selected[1..], true), (true, "NotSelected".into()));
 }
 
 /// A pod under `provider: Kubernetes`, whose one probe has passed.
