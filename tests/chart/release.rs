@@ -43,11 +43,17 @@ impl Release {
         }
     }
 
-    /// Uninstalls it, and waits for its hooks and until its pods have gone.
+    /// Uninstalls it, and waits for its hooks and until its pods have gone. Returns what Helm printed.
     #[track_caller]
-    pub fn uninstall(&self) {
-        self.helm(&["uninstall", "proconsul"], "").unwrap();
+    pub fn uninstall(&self) -> String {
+        let printed = self.helm(&["uninstall", "proconsul"], "").unwrap();
         await_that("its pods to go", || self.ns.list("Pod").len(), |count| *count == 0);
+        printed
+    }
+
+    /// What Helm printed after the last install or upgrade.
+    pub fn notes(&self) -> String {
+        tools::run("helm", &["get", "notes", "proconsul", "--namespace", &self.ns.name], "")
     }
 
     /// Installs the last release's chart and image. Its CRDs must be there already.

@@ -41,6 +41,27 @@ The flags that `proconsul run` and `proconsul purge` share.
 {{- end }}
 
 {{/*
+The arguments with which `proconsul` purges this installation.
+*/}}
+{{- define "proconsul.purgeArgs" }}
+- purge
+- --yes
+# The leader may have lost its rights before it could release the Lease.
+- --wait=60s
+{{- include "proconsul.sharedArgs" . | trim | nindent 0 }}
+{{- /* A flag's value may be the next item. */}}
+{{- $shared := false }}
+{{- range .Values.extraArgs }}
+{{- if hasPrefix "-" . }}
+{{- $shared = regexMatch "^--(consul-|lease-|(config|owner-id|namespaces)(=|$))" . }}
+{{- end }}
+{{- if $shared }}
+- {{ quote . }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/*
 The container's fields, but for its name, arguments, ports and probes.
 */}}
 {{- define "proconsul.container" }}

@@ -69,20 +69,6 @@ spec:
       containers:
         - name: purge
           args:
-            - purge
-            - --yes
-            # The leader may have lost its rights before it could release the Lease.
-            - --wait=60s
-            {{- include "proconsul.sharedArgs" . | trim | nindent 12 }}
-            {{- /* A flag's value may be the next item. */}}
-            {{- $shared := false }}
-            {{- range .Values.extraArgs }}
-            {{- if hasPrefix "-" . }}
-            {{- $shared = regexMatch "^--(consul-|lease-|(config|owner-id|namespaces)(=|$))" . }}
-            {{- end }}
-            {{- if $shared }}
-            - {{ quote . }}
-            {{- end }}
-            {{- end }}
+            {{- include "proconsul.purgeArgs" . | trim | nindent 12 }}
           {{- include "proconsul.container" . | trim | nindent 10 }}
 {{- end }}

@@ -44,8 +44,8 @@ fn needs(query: &str) -> Vec<String> {
 #[test]
 fn every_replica_is_scraped_and_serves_all_that_the_alerts_and_the_dashboard_name() {
     let objects = render_with(&json!({})).unwrap();
-    let dashboard: Value =
-        serde_json::from_str(text(&only(&objects, "ConfigMap")["data"]["proconsul.json"])).unwrap();
+    let dashboard = objects.iter().find_map(|it| it["data"]["proconsul.json"].as_str());
+    let dashboard: Value = serde_json::from_str(dashboard.unwrap()).unwrap();
     let targets = items(&dashboard["panels"]).iter().flat_map(|panel| items(&panel["targets"]));
     let variables = items(&dashboard["templating"]["list"]).iter().map(|it| &it["query"]);
     let queries = alerts(&objects).iter().chain(targets).map(|it| &it["expr"]).chain(variables);

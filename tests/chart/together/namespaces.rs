@@ -7,7 +7,18 @@ fn it_has_rights_and_acts_only_in_its_namespaces_which_can_still_be_deleted() {
     let (mut watched, other) = (App::new("watched"), App::new("unwatched"));
     let mut survivor = App::new("survivor");
     let release = Release::serving([&mut watched, &mut survivor]);
-    release.install(&json!({"replicaCount": 1}));
+    // Every value that makes a Role in a namespace.
+    let values = json!({
+        "replicaCount": 1,
+        "rbac": {"restarts": [watched.ns.name]},
+        "imports": {"enabled": true},
+        "syncCatalog": {
+            "enabled": true, "consulNodeName": release.ns.name,
+            "writeNamespace": watched.ns.name, "k8sPrefix": "consul-",
+        },
+    });
+    release.install(&values);
+    assert!(!release.notes().contains("WARNING"));
     other.run("web", &json!({}));
     let ignored = other.register(&json!({}));
 
@@ -27,10 +38,20 @@ fn it_has_rights_and_acts_only_in_its_namespaces_which_can_still_be_deleted() {
     watched.await_exactly(&[]);
 
     // The namespace took the right to list its pods with it, which a new replica must get past.
-    release.scale(0);
-    release.scale(1);
+    release.upgrade(&merged(values, &json!({"logFormat": "json"})));
+    let notes = release.notes();
+    assert!(notes.contains(&format!("no rights in them: {}.", watched.ns.name)), "{notes}");
     let pod = survivor.run("web", &json!({}));
     survivor.register(&json!({}));
     survivor.await_exactly(&[pod]);
     unregister(&survivor);
+}
+
+#[test]
+fn without_a_cluster_to_ask_an_upgrade_takes_every_namespace_to_exist() {
+    let arguments = ["template", "charts/proconsul", "--kube-version=1.34.0", "--is-upgrade"];
+    let yaml = tools::run("helm", &[&arguments[..], &["--set=namespaces={shop}"]].concat(), "");
+
+    let is_its_role = |it: &Value| it["kind"] == "Role" && it["metadata"]["namespace"] == "shop";
+    assert!(tools::documents(&yaml).iter().any(is_its_role), "{yaml}");
 }

@@ -37,10 +37,37 @@ fn the_purge_logs_in_as_the_controller_did_and_outlives_a_watched_namespace() {
     let stored = || secret.get()["data"].as_object().map_or(0, serde_json::Map::len);
     await_eq("the stored tokens", stored, &2);
 
-    release.uninstall();
+    let printed = release.uninstall();
 
+    assert!(!printed.contains("ConfigMap"), "{printed}");
     assert_purged(&app);
     assert_eq!((controllers.tokens(), workloads.tokens(), stored()), (vec![], vec![], 0));
+}
+
+#[test]
+fn a_plain_uninstall_names_a_notice_whose_command_removes_what_is_left() {
+    let mut app = App::new("notice");
+    let release = Release::serving([&mut app]);
+    let address = "http://${node.ip}:8500";
+    release.install(&json!({"replicaCount": 1, "consul": {"address": address}}));
+    let pods = [app.run("web", &json!({}))];
+    app.register(&json!({}));
+    app.await_passing(&pods, &["pod-ready"]);
+    // A leader that still has its rights releases the Lease, so the purge need not wait for it.
+    release.scale(0);
+
+    let printed = release.uninstall();
+
+    let name = printed.lines().find_map(|line| line.strip_prefix("[ConfigMap] ")).expect(&printed);
+    let notice = release.ns.object("ConfigMap", name);
+    let readme = notice.get()["data"]["README"].take();
+    let is_command = |line: &&str| line.starts_with("  proconsul") || line.starts_with("  kubectl");
+    let commands: Vec<_> = text(&readme).lines().filter(is_command).collect();
+    let script = format!("proconsul() {{ \"$0\" \"$@\"; }}\n{}", commands.join("\n"));
+    tools::run("sh", &["-ec", &script, env!("CARGO_BIN_EXE_proconsul")], "");
+
+    assert_purged(&app);
+    assert_eq!(notice.get(), Value::Null);
 }
 
 #[test]
