@@ -23,7 +23,7 @@ bench: ## Measure the controller against its targets. Takes ROWS=a,b, PODS=5000 
 soak: ## Look for leaks under pod churn, timeouts and cut streams. Takes MINUTES=15 and CONTROLLER_BINARY=file
 	@hack/bench soak --minutes '$(or $(MINUTES),15)'
 
-lint: ## Check the Rust code, the chart, the scripts and the workflow
+lint: ## Check the Rust code, the chart, the scripts and the workflows
 	@hack/lint
 
 # By way of a variable, so that a failed build leaves the files as they were.

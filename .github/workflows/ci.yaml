@@ -4,6 +4,8 @@ on:
   push:
     branches: [main]
   pull_request:
+  # A release is tested first.
+  workflow_call:
 
 permissions:
   contents: read
