@@ -23,12 +23,15 @@ mod together {
     mod failover;
     mod imports;
     mod in_place;
+    mod inject;
     mod modes;
     mod monitoring;
     mod namespaces;
     mod orphans;
+    mod package;
     mod purge;
     mod redis;
+    mod register_only;
     mod rights;
     mod secured;
     mod servers;

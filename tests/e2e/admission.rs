@@ -1,73 +1,109 @@
-//! The controller lends nobody its rights.
+//! The controller lends nobody its rights, and an author needs none that the spec cannot use.
 
 use crate::support::*;
 
-const AUTHOR: Option<&str> = Some("author");
+const REGISTRATION: &str = "ServiceRegistration";
 
-fn grant(ns: &Namespace, name: &str, group: &str, resources: &[&str], verbs: &[&str]) {
-    let rules = json!([{"apiGroups": [group], "resources": resources, "verbs": verbs}]);
-    ns.create(&json!({"kind": "Role", "metadata": {"name": name}, "rules": rules}));
-    ns.create(&json!({
-        "kind": "RoleBinding", "metadata": {"name": name},
-        "roleRef": {"kind": "Role", "name": name}, "subjects": [{"kind": "User", "name": AUTHOR}],
-    }));
+fn plain(name: &str) -> Value {
+    manifests::registration(name, &json!({"port": 80, "checks": [http_check()]}))
 }
 
-/// A namespace in which the author may write our resources, and do nothing else.
-fn authors_namespace(prefix: &str) -> Namespace {
-    let ns = Namespace::new(prefix);
-    grant(&ns, "write", "proconsul.dev", &["serviceregistrations", "checkrestarts"], &["*"]);
-    ns
-}
-
-/// Waits, because a new right takes a moment to reach the authorizer.
-#[track_caller]
-fn await_refusal(right: &str, request: impl Fn() -> api::Reply) {
-    eventually(&format!("the admission policy to ask for {right}"), || match request() {
-        Err(it)
-            if it.message.contains("ValidatingAdmissionPolicy") && it.message.contains(right) =>
-        {
-            Ok(())
-        }
-        other => Err(format!("{other:?}")),
-    });
+fn another_selector() -> Value {
+    json!({"spec": {"selector": {"matchLabels": {"app": "other"}}}})
 }
 
 #[test]
-fn an_author_needs_delete_for_any_spec_and_exec_for_a_script() {
-    let ns = authors_namespace("author");
-    let plain = manifests::registration("plain", &json!({"port": 80, "checks": [http_check()]}));
-    let scripted = manifests::registration("scripted", &json!({"checks": [script_check()]}));
-    let policy = manifests::policy("web", &json!({}));
-    let await_accepted = |manifest| {
-        eventually("acceptance", || ns.dry_run(AUTHOR, manifest).map_err(|it| it.message))
-    };
+fn an_author_needs_delete_for_what_can_restart_a_pod_or_shut_its_gate_and_exec_for_a_script() {
+    let ns = Namespace::new("author");
+    let author = ns.author();
+    let with = |spec| merged(plain("web"), &json!({"spec": spec}));
+    let behind =
+        |mode| with(json!({"selector": null, "serviceRef": {"name": "web"}, "addressMode": mode}));
+    let policy = |spec| manifests::policy("web", &spec);
+    let harmless = [
+        plain("web"),
+        with(json!({"readinessGate": {"minHealthyTime": "5s"}})),
+        behind("Host"),
+        policy(json!({"action": "Report"})),
+        policy(json!({"limit": 0, "inPlace": {"attempts": 1}})),
+    ];
+    let harmful = [
+        (with(json!({"provider": "Kubernetes"})), "provider: Kubernetes"),
+        (with(json!({"readinessGate": {"mode": "Always"}})), "readinessGate.mode: Always"),
+        (behind("NodePort"), "addressMode: NodePort"),
+        (behind("LoadBalancer"), "addressMode: LoadBalancer"),
+        (policy(json!({})), "CheckRestart"),
+        (policy(json!({"action": "Evict"})), "CheckRestart"),
+    ];
+    let scripted = [
+        (with(json!({"checks": [script_check()]})), "spec.checks"),
+        (
+            with(
+                json!({"connect": {"sidecarService": {"port": 21000, "checks": [script_check()]}}}),
+            ),
+            "spec.connect.sidecarService.checks",
+        ),
+    ];
 
-    await_refusal("delete", || ns.dry_run(AUTHOR, &plain));
-    await_refusal("delete", || ns.dry_run(AUTHOR, &policy));
-
-    grant(&ns, "delete", "", &["pods"], &["delete"]);
-    await_accepted(&plain);
-    await_accepted(&policy);
-    await_refusal("exec", || ns.dry_run(AUTHOR, &scripted));
-
-    grant(&ns, "exec", "", &["pods/exec"], &["get", "create"]);
-    await_accepted(&scripted);
+    for manifest in &harmless {
+        await_admitted(|| author.create(manifest));
+    }
+    for (manifest, field) in &scripted {
+        let words = format!("{field} needs the right to create pods/exec");
+        await_denied(&words, || author.create(manifest));
+    }
+    author.grant("create", "pods/exec");
+    for (manifest, _) in &scripted {
+        await_admitted(|| author.create(manifest));
+    }
+    for (manifest, cause) in &harmful {
+        await_denied(&format!("{cause} needs the right to delete"), || author.create(manifest));
+    }
+    author.grant("delete", "pods");
+    for (manifest, _) in &harmful {
+        await_admitted(|| author.create(manifest));
+    }
 }
 
 #[test]
-fn an_author_without_those_rights_may_change_metadata_but_not_the_spec() {
-    let ns = authors_namespace("editor");
-    let registration =
-        ns.create(&manifests::registration("web", &json!({"checks": [script_check()]})));
-    let patch = |patch| api::send_as(AUTHOR, http::Method::PATCH, &registration.path, &patch);
+fn a_registration_needs_delete_while_a_policy_names_it_whichever_came_first() {
+    let ns = Namespace::new("named");
+    let author = ns.author();
+    ns.create(&plain("web"));
+    let edit = || author.patch(REGISTRATION, "web", &another_selector());
+    let create = || author.create(&plain("later"));
+    await_admitted(edit);
 
-    await_refusal("delete", || {
-        patch(json!({"spec": {"selector": {"matchLabels": {"app": "other"}}}}))
-    });
+    let policy = ns.create(&manifests::policy("guard", &json!({})));
+    ns.create(&manifests::policy("early", &json!({"serviceRegistration": "later"})));
+    await_denied("the CheckRestart guard restarts", edit);
+    await_denied("the CheckRestart early restarts", create);
+    author.create(&plain("other")).unwrap();
+    author.patch(REGISTRATION, "web", &json!({"metadata": {"labels": {"team": "shop"}}})).unwrap();
 
-    assert_eq!(
-        patch(json!({"metadata": {"labels": {"team": "shop"}}})).unwrap()["metadata"]["labels"]["team"],
-        "shop"
-    );
+    for harmless in [json!({"action": "Report"}), json!({"limit": 0})] {
+        policy.edit(&harmless);
+        await_admitted(edit);
+        policy.edit(&json!({"action": "Evict", "limit": 1}));
+        await_denied("the CheckRestart guard restarts", edit);
+    }
+
+    author.grant("delete", "pods");
+    await_admitted(edit);
+    await_admitted(create);
+}
+
+#[test]
+fn an_author_without_delete_may_change_the_metadata_of_what_shuts_gates_but_not_its_spec() {
+    let ns = Namespace::new("editor");
+    let author = ns.author();
+    ns.create(&merged(plain("web"), &json!({"spec": {"provider": "Kubernetes"}})));
+    let patch = |patch: &Value| author.patch(REGISTRATION, "web", patch);
+
+    for change in [another_selector(), json!({"spec": {"provider": "Consul"}})] {
+        await_denied("needs the right to delete", || patch(&change));
+    }
+
+    let labelled = patch(&json!({"metadata": {"labels": {"team": "shop"}}})).unwrap();
+    assert_eq!(labelled["metadata"]["labels"]["team"], "shop");
 }

@@ -12,6 +12,7 @@
 pub mod api;
 mod app;
 mod auth_method;
+mod author;
 mod catalog;
 mod clients;
 mod consul;
@@ -41,6 +42,7 @@ pub(crate) use self::mode::{in_consul_modes, in_every_mode, test_each};
 pub use self::{
     app::App,
     auth_method::AuthMethod,
+    author::{Author, await_admitted, await_denied},
     catalog::synthetic_node,
     clients::without_a_blip,
     consul::{Agent, Consul},

@@ -68,30 +68,18 @@ fn assert_the_controller_may_only_pin_one_image(release: &Release, app: &App) {
 }
 
 fn assert_an_author_needs_the_right_to_patch(ns: &Namespace) {
-    let grant = |group, resource, verb| {
-        let rules = json!([{"apiGroups": [group], "resources": [resource], "verbs": [verb]}]);
-        ns.create(&json!({"kind": "Role", "metadata": {"name": verb}, "rules": rules}));
-        ns.create(&json!({
-            "kind": "RoleBinding", "metadata": {"name": verb},
-            "roleRef": {"kind": "Role", "name": verb}, "subjects": [{"kind": "User", "name": "author"}],
-        }));
-    };
-    let write = |attempts: u16| {
-        let policy = manifests::policy("web", &json!({"inPlace": {"attempts": attempts}}));
-        ns.dry_run(Some("author"), &policy).map_err(|it| it.message)
-    };
-    grant("proconsul.dev", "checkrestarts", "create");
-    grant("", "pods", "delete");
+    let author = ns.author();
+    let in_place = json!({"action": "Report", "inPlace": {"attempts": 1}});
+    let policy = manifests::policy("web", &in_place);
 
-    eventually("a policy with no restarts in place to be accepted", || write(0));
-    let refusal = write(1).unwrap_err();
-    assert!(
-        refusal.contains("spec.inPlace.attempts above 0 needs the right to patch"),
-        "{refusal}"
-    );
+    let words = "spec.inPlace.attempts above 0 needs the right to patch";
+    await_denied(words, || author.create(&policy));
+    author.grant("patch", "pods");
+    await_admitted(|| author.create(&policy));
 
-    grant("", "pods", "patch");
-    eventually("a policy with restarts in place to be accepted", || write(1));
+    ns.create(&policy);
+    let registration = manifests::registration("web", &json!({}));
+    await_denied("the CheckRestart web restarts", || author.create(&registration));
 }
 
 #[test]
@@ -101,8 +89,8 @@ fn the_chart_makes_only_the_rights_that_its_values_ask_for() {
     // Values that are reused from a release without `rbac` have no such key.
     let defaults = rendered(json!({}));
     assert_eq!(rendered(json!({"rbac": null})), defaults);
-    let narrow = rendered(json!({"rbac": {"scripts": false, "restarts": []}}));
-    for right in ["pods/exec\"", "pods/eviction", "pods/portforward"] {
+    let narrow = rendered(json!({"rbac": {"scripts": false, "restarts": [], "gates": false}}));
+    for right in ["pods/exec\"", "pods/status", "pods/eviction", "pods/portforward"] {
         assert!(defaults.contains(right) && !narrow.contains(right), "{right}");
     }
 
