@@ -55,20 +55,16 @@ spec:
             ? []
             : [JSONPatch{op: 'add', path: '/spec/readinessGates/-', value: {'conditionType': 'proconsul.dev/healthy'}}]
     # Native sidecars need none, since they are stopped after these containers.
-    - patchType: ApplyConfiguration
-      applyConfiguration:
+    - patchType: JSONPatch
+      jsonPatch:
         expression: >-
-          Object{spec: Object.spec{containers: object.spec.containers.map(container,
+          object.spec.containers.transformList(index, container,
             variables.seconds > 0 && !container.?lifecycle.?preStop.hasValue(),
-            Object.spec.containers{
-              name: container.name,
-              lifecycle: Object.spec.containers.lifecycle{
-                preStop: Object.spec.containers.lifecycle.preStop{
-                  sleep: Object.spec.containers.lifecycle.preStop.sleep{seconds: variables.seconds}
-                }
-              }
-            }
-          )}}
+            has(container.lifecycle)
+              ? JSONPatch{op: 'add', path: '/spec/containers/' + string(index) + '/lifecycle/preStop',
+                  value: {'sleep': {'seconds': variables.seconds}}}
+              : JSONPatch{op: 'add', path: '/spec/containers/' + string(index) + '/lifecycle',
+                  value: {'preStop': {'sleep': {'seconds': variables.seconds}}}})
 ---
 apiVersion: {{ $api }}
 kind: MutatingAdmissionPolicyBinding
