@@ -115,16 +115,19 @@ impl Cache {
     fn bind(&self, registration: &mut Registration) {
         registration.bind(|key| match self.services.forbidden(&key.namespace) {
             Some(why) => {
-                Lookup::Unknown(Reason::ServicesForbidden.because(format!(
-                    "spec.serviceRef: {why}; the chart's rbac.services grants that"
-                )))
+                let why = format!("spec.serviceRef: {why}; the chart's rbac.services grants that");
+                Lookup::Unknown(
+                    Reason::ServicesForbidden.because(why),
+                    self.services.get(key).map(Arc::as_ref),
+                )
             }
             None if self.services.has_listed(&key.namespace) => {
                 self.services.get(key).map_or(Lookup::Missing, |service| Lookup::Found(service))
             }
-            None => {
-                Lookup::Unknown(Reason::Registering.because("waiting for the list of Services"))
-            }
+            None => Lookup::Unknown(
+                Reason::Registering.because("waiting for the list of Services"),
+                None,
+            ),
         });
     }
 
