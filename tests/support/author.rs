@@ -43,9 +43,9 @@ impl Author<'_> {
     }
 
     /// A dry run of a merge patch.
-    pub fn patch(&self, kind: &str, name: &str, patch: &Value) -> api::Reply {
+    pub fn patch(&self, kind: &str, name: &str, change: &Value) -> api::Reply {
         let path = format!("{}?dryRun=All", self.ns.object(kind, name).path);
-        api::send_as(Some(Self::NAME), http::Method::PATCH, &path, patch)
+        api::send_as(Some(Self::NAME), http::Method::PATCH, &path, change)
     }
 }
 
