@@ -29,7 +29,7 @@ die() {
   die "KUBERNETES_VERSION takes a minor version from $OLDEST_KUBERNETES to $NEWEST_KUBERNETES."
 
 # MutatingAdmissionPolicy, which the chart's inject needs, is beta from 1.34 and has to be switched on.
-can_inject() { [[ ! $KUBERNETES_VERSION < 1.34 ]]; }
+can_inject() { ((${KUBERNETES_VERSION#1.} >= 34)); }
 
 has() { command -v "$1" >/dev/null; }
 
