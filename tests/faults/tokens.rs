@@ -48,6 +48,18 @@ fn a_pod_deleted_while_the_token_was_revoked_leaves_the_catalog_too() {
 }
 
 #[test]
+fn a_refusal_to_register_names_the_right_and_the_service() {
+    let (rig, _) = Rig::secured("names-right");
+    let reader = rig.consul.token(r#"service_prefix "" { policy = "read" }"#);
+    let _controller = rig.launch().file_flag(TOKEN_FILE, &reader.secret).start();
+    rig.app.run("web", &json!({}));
+
+    let message = rig.app.register(&json!({"name": "shop"})).await_not_ready("ConsulForbidden");
+
+    assert!(message.ends_with(r#"the token needs service:write on "shop""#), "{message}");
+}
+
+#[test]
 fn a_token_that_lacks_a_right_is_reported_and_not_taken_for_an_empty_agent() {
     let (rig, _) = Rig::secured("no-right");
     let good = rig.consul.documented_token();

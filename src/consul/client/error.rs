@@ -51,6 +51,18 @@ impl Error {
         self.message.contains("ACL support disabled")
     }
 
+    /// Adds the fix to a refusal by ACL. Any other error stays as it is.
+    pub(super) fn for_lack_of(self, right: impl FnOnce() -> Option<String>) -> Self {
+        if self.kind != ErrorKind::Forbidden {
+            return self;
+        }
+        let right = right().filter(|_| self.message.contains("Permission denied"));
+        self.kind.because(match right {
+            Some(right) => format!("{self}; the token needs {right}"),
+            None => format!("{self}; check the token and its policy"),
+        })
+    }
+
     pub(super) fn not_an_agent(url: &str, why: &dyn Display) -> Self {
         ErrorKind::Other.because(format!("{url} does not answer as a Consul agent does: {why}"))
     }
@@ -77,8 +89,7 @@ impl Error {
     /// Explains a reply other than 2xx. A reply that only says "no such thing" is not an error.
     pub(super) fn of_refusal(status: StatusCode, text: &str) -> Option<Self> {
         let says = |signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
-        let forbidden =
-            || ErrorKind::Forbidden.because(format!("{text}; check the token and its policy"));
+        let forbidden = || ErrorKind::Forbidden.because(text);
         Some(match status.as_u16() {
             404 => return None,
             409 if says(&["doesn't exist"]) => return None,

@@ -11,6 +11,7 @@ use super::{
     access::ClientConfig,
     error::{Error, ErrorKind},
     lanes::{Connection, Lane},
+    needs::right_for,
     reply::{PutOutcome, Reply, ReplyHeaders},
     request::{Get, Post, Put, Request},
 };
@@ -121,7 +122,9 @@ impl<'a> ConsulClient<'a> {
             token.set_sensitive(true);
             builder = builder.header("X-Consul-Token", token);
         }
-        self.exchange(builder).await.map_err(|error| self.attribute(&error))
+        self.exchange(builder)
+            .await
+            .map_err(|error| self.attribute(&error.for_lack_of(|| right_for(request))))
     }
 
     async fn exchange(&self, builder: RequestBuilder) -> Result<Option<Reply<Vec<u8>>>, Error> {

@@ -16,6 +16,7 @@ mod error;
 mod filter;
 mod http;
 mod lanes;
+mod needs;
 mod pools;
 mod reply;
 mod request;

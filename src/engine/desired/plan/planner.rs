@@ -63,8 +63,17 @@ impl<'a> Planner<'a> {
             Port::Name(name) => {
                 let own = self.container.ports.iter().find(|port| port.name.as_ref() == Some(name));
                 own.map(|port| port.number).or(self.inputs.pod.port(name)).ok_or_else(|| {
-                    let message =
-                        format!("the pod has no port named {name}; name one, or give a number");
+                    let named = self.inputs.pod.ports().filter_map(|port| {
+                        port.name.as_ref().map(|name| format!("{name} ({})", port.number))
+                    });
+                    let message = match &*named.collect::<Vec<_>>().join(", ") {
+                        "" => format!(
+                            "the pod has no port named {name}, and names none of its ports; name one, or give a number"
+                        ),
+                        named => format!(
+                            "the pod has no port named {name}, only {named}; choose one, or give a number"
+                        ),
+                    };
                     Reason::PortNotFound.because(message).at(field)
                 })
             }
