@@ -30,5 +30,6 @@ mod registry;
 mod telemetry;
 #[cfg(test)]
 mod testing;
+mod unwatched;
 
 pub use crate::cli::main;

@@ -34,8 +34,8 @@ pub use connect::{Connect, Proxy, Sidecar, Upstream};
 pub use gate::{GateMode, OnUpdate, ReadinessGate};
 pub use import::{ConsulService, ConsulServiceSpec, ConsulServiceStatus, InstanceProblem};
 pub use names::{
-    DEFAULT_CLUSTER, FINALIZER, GATE_CONDITION, HEALTHIEST_POD, PAUSE_ANNOTATION, POD_READY,
-    SIDECAR_ALIAS, SIDECAR_LISTENING,
+    DEFAULT_CLUSTER, DEGRADED, FINALIZER, GATE_CONDITION, HEALTHIEST_POD, PAUSE_ANNOTATION,
+    POD_READY, SIDECAR_ALIAS, SIDECAR_LISTENING,
 };
 pub use policy::{Backoff, Budget, CheckRestart, CheckRestartSpec};
 pub use registration::{Provider, ServiceRegistration, ServiceRegistrationSpec};

@@ -18,6 +18,9 @@ pub const SIDECAR_ALIAS: &str = "sidecar-alias";
 /// The type of the pod condition that a readiness gate waits for.
 pub const GATE_CONDITION: &str = "proconsul.dev/healthy";
 
+/// The type of the condition that a resource has only while something is wrong that `Ready` does not cover.
+pub const DEGRADED: &str = "Degraded";
+
 /// The Consul cluster that the flags define.
 pub const DEFAULT_CLUSTER: &str = "default";
 /// The one check of an instance that stands for a load balancer.

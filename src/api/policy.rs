@@ -43,6 +43,11 @@ use super::{
         type_ = "string",
         json_path = r#".status.conditions[?(@.type=="Throttled")].reason"#
     ),
+    printcolumn(
+        name = "Problem",
+        type_ = "string",
+        json_path = r#".status.conditions[?(@.type=="Degraded")].reason"#
+    ),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[serde(rename_all = "camelCase")]

@@ -40,6 +40,7 @@ use super::{
     printcolumn(name = "Critical", type_ = "integer", json_path = ".status.critical"),
     printcolumn(name = "Ready", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].status"#),
     printcolumn(name = "Reason", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].reason"#),
+    printcolumn(name = "Problem", type_ = "string", json_path = r#".status.conditions[?(@.type=="Degraded")].reason"#),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 #[serde(rename_all = "camelCase")]

@@ -66,6 +66,18 @@ impl PodSelector {
         self.match_labels.iter().all(|(key, value)| label(key) == Some(value))
             && self.match_expressions.iter().all(|rule| rule.is_met(label(&rule.key)))
     }
+
+    /// The key and the value in `matchLabels` that a pod lacks, if it lacks nothing else.
+    pub fn only_unmet_label<'a>(
+        &self,
+        label: impl Fn(&str) -> Option<&'a str>,
+    ) -> Option<(&str, &str)> {
+        let mut unmet = self.match_labels.iter().filter(|(key, value)| label(key) != Some(value));
+        let (key, value) = unmet.next()?;
+        let meets_the_rest = unmet.next().is_none()
+            && self.match_expressions.iter().all(|rule| rule.is_met(label(&rule.key)));
+        meets_the_rest.then_some((key, value))
+    }
 }
 
 impl Requirement {

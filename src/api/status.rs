@@ -20,7 +20,7 @@ pub struct ServiceRegistrationStatus {
     /// Selected pods that are not terminating or finished.
     pub matched_pods: usize,
 
-    /// Instances in Consul.
+    /// Instances in Consul. One whose health cannot be read is in none of the next three counts.
     pub registered: usize,
 
     /// Instances whose checks all pass.
@@ -37,7 +37,8 @@ pub struct ServiceRegistrationStatus {
     pub problems: Vec<PodProblem>,
 
     /// Ready is true when every matched pod that has an IP, and is not being restarted, is
-    /// registered as specified. It does not say that they are healthy.
+    /// registered as specified. It does not say that they are healthy. Degraded is present
+    /// while something else is wrong, such as a missing right or a selector that misses its pods.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(transform = keyed_by("type"))]
     pub conditions: Vec<Condition>,
@@ -92,7 +93,8 @@ pub struct CheckRestartStatus {
     pub recent_restarts: Vec<PastRestart>,
 
     /// Ready is true when the policy watches all that it names. Throttled is true while a pod is
-    /// due for a restart and waits.
+    /// due for a restart and waits. Degraded is present while the controller lacks a right that
+    /// the policy needs.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(transform = keyed_by("type"))]
     pub conditions: Vec<Condition>,

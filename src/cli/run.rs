@@ -65,6 +65,15 @@ pub struct Args {
     #[arg(default_value_t = false, default_missing_value = "true", action = clap::ArgAction::Set)]
     imports: bool,
 
+    /// With --namespaces, say so in the status of resources that no installation serves
+    #[arg(long, env = "PROCONSUL_REPORT_UNWATCHED", value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_value_t = true, default_missing_value = "true", action = clap::ArgAction::Set)]
+    report_unwatched: bool,
+
+    /// How many ServiceRegistrations get metrics of their own, with labels that name them
+    #[arg(long, env = "PROCONSUL_METRICS_BY_SERVICE", value_name = "N", default_value_t = 0)]
+    metrics_by_service: usize,
+
     /// Where /livez, /readyz and /metrics are served
     #[arg(long, env = "PROCONSUL_LISTEN", value_name = "IP:PORT", default_value = "0.0.0.0:8080")]
     listen: SocketAddr,
@@ -87,6 +96,7 @@ impl Args {
             poll_interval: self.poll_interval,
             resync_interval: self.resync_interval,
             max_restarts_per_minute: self.max_restarts_per_minute,
+            metrics_by_service: self.metrics_by_service,
             ..settings
         };
         Ok((settings, access))
@@ -138,6 +148,7 @@ async fn serve(args: Args) -> Result<(), Error> {
             Some(owner) => owner.clone(),
             None => cluster.await_id().await,
         };
+        let former = cluster.installation(&lease).await.ok().flatten();
         elector.stand_for(&owner, &args.installation.namespaces());
         tracing::info!(version = env!("CARGO_PKG_VERSION"), owner, "starting");
         let settings = Arc::new(Settings { owner, ..settings });
@@ -152,6 +163,8 @@ async fn serve(args: Args) -> Result<(), Error> {
                 allow: settings.importable.clone(),
                 own_namespace: lease.namespace.clone(),
             },
+            reports_unwatched: args.report_unwatched,
+            former,
             settings,
             readiness,
             metrics,

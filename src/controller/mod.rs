@@ -14,6 +14,7 @@ pub use self::parts::{Controller, Fatal};
 use crate::{
     engine::Cache,
     kubernetes::{Elector, Term, Watches},
+    unwatched::Unwatched,
 };
 
 /// An engine that takes no step for this long has hung, and must make way for a standby.
@@ -34,16 +35,18 @@ impl Controller {
             self.consul.begin_term().await;
             let (pulse, mut renewal) = (Arc::new(Notify::new()), JoinSet::new());
             renewal.spawn(renew(elector.clone(), term.clone(), pulse.clone()));
-            let mut imports = self.start_imports(&term);
+            let mut beside = self.start_imports(&term);
+            self.start_unwatched(&term, &mut beside);
             let mut leader = Leader::new(self, elector, term.clone(), cache);
             tokio::select! {
                 Some(ended) = renewal.join_next() => ended?,
-                Some(ended) = imports.join_next() => ended?.map_or(Ok(()), |()| Err(Fatal::WatchDied))?,
+                Some(ended) = beside.join_next() => ended?.map_or(Ok(()), |()| Err(Fatal::WatchDied))?,
                 Some(fatal) = term.clone().guard(leader.run(&mut watches, &pulse)) => return Err(fatal),
             }
             tracing::warn!("lost the Lease");
-            imports.shutdown().await;
+            beside.shutdown().await;
             self.metrics.imports.clear();
+            self.metrics.clear_unwatched();
             cache = leader.resign();
         }
     }
@@ -57,6 +60,18 @@ impl Controller {
         JoinSet::from_iter([term.clone().guard(async move {
             imports.run(&kubernetes, &consul, &settings, &metrics, &term).await;
         })])
+    }
+
+    /// An installation that watches every namespace has none to report.
+    fn start_unwatched(&self, term: &Term, tasks: &mut JoinSet<Option<()>>) {
+        if self.reports_unwatched && !self.settings.namespaces.is_empty() {
+            let (kubernetes, former) = (self.kubernetes.clone(), self.former.clone());
+            let (settings, metrics) = (self.settings.clone(), self.metrics.clone());
+            tasks.spawn(term.clone().guard(async move {
+                let (kubernetes, settings, metrics) = (&kubernetes, &*settings, &*metrics);
+                Unwatched { kubernetes, settings, metrics, former: former.as_ref() }.run().await;
+            }));
+        }
     }
 
     /// Keeps the cache current, and writes nothing, until the Lease is ours.

@@ -6,7 +6,7 @@ use crate::{
     checks::Runners,
     consul::ConsulClusters,
     imports::Imports,
-    kubernetes::KubeClient,
+    kubernetes::{Installed, KubeClient},
     model::settings::Settings,
     telemetry::{Metrics, Readiness},
 };
@@ -26,6 +26,9 @@ pub struct Controller {
     pub runners: Arc<Runners>,
     pub settings: Arc<Settings>,
     pub imports: Imports,
+    pub reports_unwatched: bool,
+    /// What the Lease said of this installation when the process began.
+    pub former: Option<Installed>,
     pub readiness: Readiness,
     pub metrics: Arc<Metrics>,
 }

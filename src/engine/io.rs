@@ -1,6 +1,6 @@
 //! The inputs that the engine takes, and the effects that it asks for.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
@@ -20,6 +20,7 @@ use crate::{
         registry_key::{RegistryKey, RegistryTemplates},
         remedy::Remedy,
         resource::{Meta, Policy, Registration},
+        right::Right,
     },
 };
 
@@ -40,6 +41,8 @@ pub enum Input {
     Restarted(RestartId, Result<Remedy, Problem>),
     /// Answers [`Effect::AskPod`]. An error says why no opinion could be had.
     Heard(OpinionId, Result<Opinion, Problem>),
+    /// Answers [`Request::AskRight`], unless the API server did not.
+    HasRight(String, Right, Option<bool>),
     /// The value of the pause annotation on the Lease.
     Paused(Option<String>),
 }
@@ -68,16 +71,51 @@ pub enum Effect {
 #[derive(Clone, Debug, Default)]
 pub struct Gauges {
     /// Matched pods, each once for every registration that matches it.
-    pub passing: usize,
-    pub warning: usize,
-    pub critical: usize,
-    pub unregistered: usize,
+    pub instances: InstanceCounts,
     /// Registrations.
     pub ready: usize,
     pub unready: usize,
     /// Why each due pod waits.
     pub held: Vec<Reason>,
+    /// Why each degraded registration or policy is so.
+    pub degraded: Vec<String>,
     pub sync: SyncGauges,
+    pub services: Vec<ServiceGauges>,
+    /// The registrations for which the limit left no room in `services`.
+    pub omitted_services: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct InstanceCounts {
+    pub passing: usize,
+    pub warning: usize,
+    pub critical: usize,
+    pub unknown: usize,
+    pub unregistered: usize,
+}
+
+impl InstanceCounts {
+    pub fn by_state(self) -> [(&'static str, usize); 5] {
+        [
+            ("passing", self.passing),
+            ("warning", self.warning),
+            ("critical", self.critical),
+            ("unknown", self.unknown),
+            ("unregistered", self.unregistered),
+        ]
+    }
+}
+
+/// One registration, with its policies.
+#[derive(Clone, Debug)]
+pub struct ServiceGauges {
+    pub registration: Key,
+    pub service: String,
+    pub instances: InstanceCounts,
+    /// The reasons for which any of them is not ready, or is degraded.
+    pub problems: BTreeSet<String>,
+    /// Unset if it has no policy.
+    pub restarts: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -128,6 +166,8 @@ pub enum Request {
         state: GateState,
         changed: bool,
     },
+    /// Asks whether we have this right in this namespace.
+    AskRight(String, Right),
     Emit(Event),
 }
 

@@ -11,7 +11,8 @@
 //! ```
 //!
 //! Each component owns its state. It may read the components to its left, and it returns what changed.
-//! [`Engine`] carries those values from one component to the next, and decides nothing itself.
+//! [`Engine`] carries those values from one component to the next, and decides nothing itself. Beside that
+//! flow, `rights` learns what the controller may do, for `report` to tell.
 //!
 //! All that must outlive a leader is stored in Kubernetes or in Consul. Each term starts a new engine.
 
@@ -25,6 +26,7 @@ mod preview;
 mod queue;
 mod report;
 mod restarts;
+mod rights;
 mod state;
 mod sync;
 #[cfg(test)]
@@ -34,7 +36,10 @@ use std::{collections::BTreeSet, sync::Arc};
 
 pub use self::{
     cache::{Cache, Change, Update},
-    io::{Effect, Event, Gauges, Input, LiveObjects, Purpose, Request, SaveError, SubjectKind},
+    io::{
+        Effect, Event, Gauges, Input, LiveObjects, Purpose, Request, SaveError, ServiceGauges,
+        SubjectKind,
+    },
     preview::Expectation,
 };
 use self::{
@@ -45,6 +50,7 @@ use self::{
     io::Effects,
     report::Report,
     restarts::Restarts,
+    rights::Rights,
     state::State,
     sync::Registries,
 };
@@ -52,6 +58,7 @@ use self::{
 pub use self::{
     desired::{Inputs, Planned, plan},
     health::ThresholdState,
+    io::InstanceCounts,
     sync::{Reachability, RegistryState},
 };
 use crate::model::{
@@ -63,6 +70,7 @@ use crate::model::{
     registry::Snapshot,
     registry_key::{RegistryKey, RegistryTemplates},
     resource::{Policy, Registration},
+    right::Right,
     settings::Settings,
     time::Timestamp,
 };
@@ -87,6 +95,8 @@ impl Engine {
     ) -> Self {
         let (policies, registrations) = (cache.policies.as_new(), cache.registrations.as_new());
         let context = Context { settings, cache, pause: None, now };
+        let mut rights = Rights::default();
+        context.cache.pods.all().for_each(|pod| rights.on_pod(&context, &pod.key));
         let mut engine = Self {
             restarts: Restarts::default(),
             report: Report::new(&context),
@@ -95,6 +105,7 @@ impl Engine {
                 desired: DesiredInstances::default(),
                 registries: Registries::new(&context, recorded),
                 health: Health::default(),
+                rights,
                 context,
             },
         };
@@ -128,7 +139,7 @@ impl Engine {
     }
 
     pub fn handle(&mut self, input: Input, now: Timestamp) {
-        let State { context, desired, registries, health } = &mut self.state;
+        let State { context, desired, registries, health, .. } = &mut self.state;
         context.now = now;
         match input {
             Input::Watched(update) => self.on_update(*update),
@@ -153,6 +164,7 @@ impl Engine {
                 self.restarts.on_restarted(context, restart, outcome, &mut self.effects);
             }
             Input::Heard(id, opinion) => self.restarts.on_opinion(context, id, opinion),
+            Input::HasRight(namespace, right, reply) => self.on_right(&namespace, right, reply),
             Input::Paused(value) => {
                 context.pause = value;
                 self.restarts.on_pause(context);
@@ -186,6 +198,7 @@ impl Engine {
             self.advance_restarts();
         }
         self.settle_orphans();
+        self.state.rights.ask(&self.state.context, &mut self.effects);
         self.report.write(&self.state, &mut self.effects);
         self.state.registries.call(&self.state.context, &mut self.effects);
         self.effects.take()
@@ -193,8 +206,8 @@ impl Engine {
 
     /// When [`poll_effects`](Self::poll_effects) must be called, if no input comes sooner.
     pub fn poll_timeout(&self) -> Option<Timestamp> {
-        let State { desired, registries, .. } = &self.state;
-        let earlier = [desired.poll_timeout(), registries.poll_timeout()];
+        let State { desired, registries, rights, .. } = &self.state;
+        let earlier = [desired.poll_timeout(), registries.poll_timeout(), rights.poll_timeout()];
         let later = [self.restarts.poll_timeout(), self.report.poll_timeout()];
         earlier.into_iter().chain(later).flatten().min()
     }
@@ -259,6 +272,7 @@ impl Engine {
             let changes = self.state.desired.on_pod(&self.state.context, key, old.as_deref());
             self.on_desired(changes);
             self.restarts.on_pod(&self.state.context, key, old.as_deref(), &mut self.effects);
+            self.state.rights.on_pod(&self.state.context, key);
             self.report.on_pod(&self.state.context, key);
         }
     }
@@ -275,6 +289,7 @@ impl Engine {
         for (key, old) in replaced {
             let is_edit = self.state.context.cache.registrations.is_edit(key, old.as_deref());
             if is_edit {
+                self.state.rights.on_registration(&self.state.context, key);
                 self.restarts.on_registration(&self.state, key);
                 let changes = self.state.desired.on_registration(&self.state.context, key);
                 self.on_desired(changes);
@@ -285,8 +300,17 @@ impl Engine {
 
     fn on_policies(&mut self, replaced: &[Replaced<Policy>]) {
         for (key, old) in replaced {
+            self.state.rights.on_policy(&self.state.context, key);
             self.restarts.on_policy(&self.state, key, old.as_deref(), &mut self.effects);
             self.report.on_policy(&self.state.context, key);
+        }
+    }
+
+    fn on_right(&mut self, namespace: &str, right: Right, reply: Option<bool>) {
+        let State { context, rights, .. } = &mut self.state;
+        if rights.on_answer((namespace.into(), right), reply, context.now) {
+            self.restarts.on_right(context, namespace);
+            self.report.on_right(context, namespace);
         }
     }
 
@@ -300,7 +324,7 @@ impl Engine {
 
     /// Tells the later components that something about an instance has changed.
     fn on_instance(&mut self, id: &ServiceId, origin: &Origin) {
-        let State { context, desired, registries, health } = &mut self.state;
+        let State { context, desired, registries, health, .. } = &mut self.state;
         let findings =
             health.on_instance(context, desired, registries, (id, origin), &mut self.effects);
         self.on_findings(findings);
@@ -320,7 +344,7 @@ impl Engine {
         self.state.registries.on_read(registry, outcome, self.state.context.now);
         self.follow_refusals();
         self.follow_registries();
-        let State { context, desired, registries, health } = &mut self.state;
+        let State { context, desired, registries, health, .. } = &mut self.state;
         let findings = health.on_poll(context, desired, registries, registry);
         self.on_findings(findings);
         self.report.on_poll(&self.state, registry);
@@ -376,7 +400,7 @@ impl Engine {
             if self.report.can_write_policy(&key, self.state.context.now)
                 && let Some(review) =
                     self.restarts.review(&self.state, &key, &candidates, &mut self.effects)
-                && self.report.write_policy(self.state.context.now, &review, &mut self.effects)
+                && self.report.write_policy(&self.state, &review, &mut self.effects)
             {
                 self.restarts.on_status_current(&review, &candidates);
             }

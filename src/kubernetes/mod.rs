@@ -5,6 +5,7 @@
 
 mod call;
 mod client;
+mod elsewhere;
 mod events;
 mod in_place;
 mod installations;
@@ -15,6 +16,7 @@ mod node;
 mod pod;
 mod reflect;
 mod requests;
+mod rights;
 mod stored;
 mod token_secret;
 mod watch;
@@ -22,6 +24,7 @@ mod watches;
 
 pub use call::{CallError, with_deadline};
 pub use client::KubeClient;
+pub use elsewhere::Outline;
 pub use installations::Installed;
 pub use lease::{Elector, LEASE_SECONDS, Term};
 #[cfg(test)]

@@ -97,6 +97,10 @@ impl KubeClient {
                 let reply = self.set_gate(&pod, &uid, state, changed).await;
                 Input::SavedGate(pod, reply.map_err(SaveError::from))
             }
+            Request::AskRight(namespace, right) => {
+                let is_granted = self.has_right(&namespace, right).await;
+                Input::HasRight(namespace, right, is_granted)
+            }
             Request::Emit(_) => return None,
         })
     }

@@ -116,7 +116,7 @@ impl<K: Resource<DynamicType = ()>> Resource for Stored<K> {
 }
 
 impl<K> Stored<K> {
-    fn document(self) -> Document {
+    pub(super) fn document(self) -> Document {
         Document { metadata: self.metadata, spec: self.spec, status: self.status }
     }
 }

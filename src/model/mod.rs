@@ -18,6 +18,7 @@ pub mod registry;
 pub mod registry_key;
 pub mod remedy;
 pub mod resource;
+pub mod right;
 pub mod settings;
 pub mod sync_catalog;
 pub mod text;

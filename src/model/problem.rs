@@ -8,6 +8,7 @@ use super::text::abridge;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Reason {
     // The gravest come first, which is the order of `status.problems`.
+    NamespaceNotWatched,
     InvalidSpec,
     InvalidStatus,
     MissingValue,
@@ -40,7 +41,9 @@ pub enum Reason {
     CatalogOutOfSync,
     Registering,
     Deregistering,
+    SelectorMismatch,
     FormerRegistry,
+    GateForbidden,
     GateNotWritten,
     GateMissing,
     TrafficNotGated,
@@ -67,6 +70,12 @@ pub enum Reason {
     RegistrationNotFound,
     CheckNotFound,
     Conflict,
+
+    // A policy lacks a right.
+    DeleteForbidden,
+    EvictForbidden,
+    PatchForbidden,
+    PortForwardForbidden,
 
     // A due pod waits.
     RestartRefused,
@@ -123,6 +132,7 @@ mod tests {
         let conditions = [
             include_str!("../engine/report/gate_rules.rs"),
             include_str!("../engine/report/registrations.rs"),
+            include_str!("../engine/report/status.rs"),
             include_str!("../engine/report/policies.rs"),
         ];
         let is_reason = |word: &&str| {

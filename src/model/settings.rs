@@ -35,6 +35,8 @@ pub struct Settings {
     pub resync_interval: Duration,
     /// For the whole installation. 0 sets no limit.
     pub max_restarts_per_minute: usize,
+    /// How many registrations get metrics of their own.
+    pub metrics_by_service: usize,
     pub sync_catalog: SyncCatalog,
     /// The allow list of imports. Unset, every name is allowed.
     pub importable: Option<Vec<Allowance>>,

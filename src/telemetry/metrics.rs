@@ -1,6 +1,10 @@
-//! What `/metrics` serves. No label has a value for each pod, node or registration.
+//! What `/metrics` serves. No label here has a value for each pod, node or registration.
 
-use std::time::Duration;
+use std::{
+    collections::BTreeSet,
+    sync::{Mutex, PoisonError},
+    time::Duration,
+};
 
 use prometheus_client::{
     encoding::text::encode,
@@ -8,7 +12,10 @@ use prometheus_client::{
     registry::{Registry, Unit},
 };
 
-use super::imports::ImportMetrics;
+use super::{
+    imports::ImportMetrics,
+    services::{ServiceMetrics, plain},
+};
 use crate::{
     engine::Gauges,
     model::{
@@ -42,6 +49,8 @@ const HOLDS: [Reason; 14] = [
     Reason::UnmanagedPod,
 ];
 
+const KINDS_OF_OURS: [&str; 2] = ["ServiceRegistration", "CheckRestart"];
+
 pub struct Metrics {
     registry: Registry,
     pub leader: Gauge,
@@ -60,6 +69,12 @@ pub struct Metrics {
     restarts: Family<[(&'static str, String); 1], Counter>,
     opinions: Family<Labels<1>, Counter>,
     holds: Family<[(&'static str, String); 1], Gauge>,
+    degraded: Family<[(&'static str, String); 1], Gauge>,
+    /// The reasons that have a series, which stays when it falls to 0.
+    degradations: Mutex<BTreeSet<String>>,
+    unwatched: Family<[(&'static str, String); 1], Gauge>,
+    services: ServiceMetrics,
+    omitted_services: Gauge,
 }
 
 impl Default for Metrics {
@@ -83,6 +98,11 @@ impl Default for Metrics {
             restarts: Family::default(),
             opinions: Family::default(),
             holds: Family::default(),
+            degraded: Family::default(),
+            degradations: Mutex::new([Reason::SelectorMismatch.to_string()].into()),
+            unwatched: Family::default(),
+            services: ServiceMetrics::default(),
+            omitted_services: Gauge::default(),
         };
         metrics.register();
         metrics.start_at_zero();
@@ -123,6 +143,14 @@ impl Metrics {
         );
         all.register("second_opinions", "Probes through port-forward", self.opinions.clone());
         all.register("restarts_held", "Due pods that wait, by why", self.holds.clone());
+        all.register("degraded", "Degraded registrations and policies", self.degraded.clone());
+        all.register("unwatched", "Resources that no installation serves", self.unwatched.clone());
+        all.register(
+            "omitted_services",
+            "Registrations past the limit",
+            self.omitted_services.clone(),
+        );
+        all.register_collector(Box::new(self.services.clone()));
         self.imports.register(all);
     }
 
@@ -142,6 +170,17 @@ impl Metrics {
             drop(self.opinions.get_or_create(&[("result", result)]));
         }
         self.show(&Gauges::default());
+        self.clear_unwatched();
+    }
+
+    pub fn show_unwatched(&self, kind: &str, count: usize) {
+        set(&self.unwatched.get_or_create(&[("kind", kind.into())]), count);
+    }
+
+    pub fn clear_unwatched(&self) {
+        for kind in KINDS_OF_OURS {
+            self.show_unwatched(kind, 0);
+        }
     }
 
     /// A standby calls nothing, and shows that it has not.
@@ -159,13 +198,7 @@ impl Metrics {
     }
 
     pub fn show(&self, gauges: &Gauges) {
-        let set = |gauge: &Gauge, count: usize| gauge.set(count.try_into().unwrap_or(i64::MAX));
-        for (state, count) in [
-            ("passing", gauges.passing),
-            ("warning", gauges.warning),
-            ("critical", gauges.critical),
-            ("unregistered", gauges.unregistered),
-        ] {
+        for (state, count) in gauges.instances.by_state() {
             set(&self.instances.get_or_create(&[("state", state)]), count);
         }
         for (ready, count) in [("true", gauges.ready), ("false", gauges.unready)] {
@@ -187,6 +220,14 @@ impl Metrics {
             let count = gauges.held.iter().filter(|&&held| held == reason).count();
             set(&self.holds.get_or_create(&[("reason", reason.to_string())]), count);
         }
+        let mut reasons = self.degradations.lock().unwrap_or_else(PoisonError::into_inner);
+        reasons.extend(gauges.degraded.iter().cloned());
+        for reason in &*reasons {
+            let count = gauges.degraded.iter().filter(|it| *it == reason).count();
+            set(&self.degraded.get_or_create(&[("reason", plain(reason))]), count);
+        }
+        self.services.show(&gauges.services);
+        set(&self.omitted_services, gauges.omitted_services);
     }
 
     pub fn count_run(&self, probe: &Probe, outcome: &Outcome, late: Duration, took: Duration) {
@@ -230,6 +271,10 @@ impl Metrics {
         };
         self.opinions.get_or_create(&[("result", result)]).inc();
     }
+}
+
+fn set(gauge: &Gauge, count: usize) {
+    gauge.set(count.try_into().unwrap_or(i64::MAX));
 }
 
 /// A kind of call to Consul.

@@ -4,6 +4,7 @@ mod http;
 mod imports;
 mod log;
 mod metrics;
+mod services;
 
 pub use http::{Readiness, serve};
 pub use imports::{ExternalNameCounts, ImportCounts};

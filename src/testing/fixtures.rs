@@ -156,6 +156,7 @@ pub fn settings(clusters: &[(&str, &str)]) -> (Arc<Settings>, RegistryKey) {
             poll_interval,
             resync_interval,
             max_restarts_per_minute: 60,
+            metrics_by_service: 0,
             sync_catalog: SyncCatalog::default(),
             importable: None,
             advertised_checks: Vec::new(),

@@ -15,7 +15,7 @@ use syn::{
 const CRATE: &[&[&str]] = &[
     &["cli"],
     &["controller", "purge", "diff", "convert"],
-    &["imports"],
+    &["imports", "unwatched"],
     &["consul", "checks"],
     &["kubernetes", "registry", "telemetry", "open_files"],
     &["engine"],
@@ -26,7 +26,7 @@ const ENGINE: &[&[&str]] = &[
     &["report", "preview"],
     &["restarts"],
     &["state"],
-    &["health"],
+    &["health", "rights"],
     &["sync"],
     &["desired"],
     &["context", "io"],

@@ -25,6 +25,8 @@ static TOKEN: LazyLock<Value> = LazyLock::new(|| {
         "subjects": [{"kind": "ServiceAccount", "namespace": NAMESPACE, "name": NAME}],
     });
     Object::create(None, &binding);
+    // A question about its rights is a create, though nothing is stored.
+    add_schema("proconsul-bench-rights", 499, "selfsubjectaccessreviews");
     add_schema(LEASE_WRITES, 500, "leases");
     add_schema(OTHER_WRITES, 501, "*");
     let request = json!({"spec": {"expirationSeconds": 7 * 24 * 3600}});

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use crate::{
+    api::DEGRADED,
     engine::{
         cache::Cache,
         io::{Effects, Event, Request, Subject, SubjectKind},
     },
-    model::{key::Key, resource::Meta, time::Timestamp},
+    model::{key::Key, problem::Reason, resource::Meta, time::Timestamp},
 };
 
 /// For each object and each type of condition, the reason of the trouble that was last told of.
@@ -31,6 +32,15 @@ impl Troubles {
 
     /// Emits an Event when trouble begins or ends. Pods that come and go are no trouble.
     pub fn tell(&mut self, about: &Subject, conditions: &[Condition], effects: &mut Effects) {
+        let troubles = self.0.entry((about.kind, about.key.clone())).or_default();
+        if conditions.iter().all(|it| it.type_ != DEGRADED)
+            && let Some(reason) = troubles.remove(DEGRADED)
+        {
+            let note = format!("{reason} no longer applies");
+            tracing::info!(kind = ?about.kind, object = %about.key, "{note}");
+            let (about, reason) = (about.clone(), "Recovered".into());
+            effects.request(Request::Emit(Event { about, warning: false, reason, note }));
+        }
         for condition in self.note(about, conditions) {
             let Condition { type_, status, reason, message, .. } = condition;
             tracing::info!(kind = ?about.kind, object = %about.key, reason, "{type_} is {status}: {message}");
@@ -49,12 +59,12 @@ impl Troubles {
         let troubles = self.0.entry((about.kind, about.key.clone())).or_default();
         let is_news = |condition: &&Condition| {
             let Condition { type_, reason, .. } = condition;
-            match &**reason {
-                "Registering" | "Deregistering" | "Unconfirmed" => false,
-                _ if is_trouble(condition) => {
+            match () {
+                () if is_under_way(condition) => false,
+                () if is_trouble(condition) => {
                     troubles.insert(type_.clone(), reason.clone()).as_ref() != Some(reason)
                 }
-                _ => troubles.remove(type_).is_some(),
+                () => troubles.remove(type_).is_some(),
             }
         };
         conditions.iter().filter(is_news).collect()
@@ -63,6 +73,11 @@ impl Troubles {
     pub fn forget(&mut self, kind: SubjectKind, key: &Key) {
         self.0.remove(&(kind, key.clone()));
     }
+}
+
+/// Whether it only says that something is under way.
+pub fn is_under_way(condition: &Condition) -> bool {
+    matches!(&*condition.reason, "Registering" | "Deregistering" | "Unconfirmed")
 }
 
 fn is_trouble(condition: &Condition) -> bool {
@@ -87,6 +102,17 @@ pub fn condition(
         observed_generation: Some(meta.generation),
         last_transition_time: unchanged.map_or(now.into(), |old| old.last_transition_time.clone()),
     }
+}
+
+/// The condition is absent while all is well, which leaves its column in `kubectl get` blank.
+pub fn degraded(
+    fault: Option<(Reason, String)>,
+    old: &[Condition],
+    meta: &Meta,
+    now: Timestamp,
+) -> Option<Condition> {
+    let (reason, message) = fault?;
+    Some(condition(DEGRADED, (true, reason.to_string(), message), old, meta, now))
 }
 
 pub fn without_messages(conditions: &[Condition]) -> Vec<Condition> {

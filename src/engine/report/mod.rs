@@ -8,11 +8,15 @@ mod conditions;
 mod gate_rules;
 mod gate_waits;
 mod gates;
+mod gauges;
+mod pod_events;
 mod policies;
 mod registrations;
 mod remarks;
+mod selectors;
 mod services;
 mod shared_names;
+mod status;
 mod summary;
 mod write_queue;
 
@@ -60,7 +64,7 @@ impl Report {
         Self {
             queue: WriteQueue::default(),
             gates,
-            registrations: Registrations::default(),
+            registrations: Registrations::new(context),
             services: Services::default(),
             shared_names: SharedNames::default(),
             troubles: Troubles::inherited(&context.cache),
@@ -70,17 +74,25 @@ impl Report {
     }
 
     pub fn poll_timeout(&self) -> Option<Timestamp> {
-        self.tick.time()
+        self.tick.time().into_iter().chain(self.registrations.poll_timeout()).min()
     }
 
     pub fn on_pod(&mut self, context: &Context, pod: &Key) {
         self.gates.note(context, pod);
+        self.registrations.on_pod(context, pod);
         self.forget_if_gone(context, SubjectKind::Pod, pod);
     }
 
     /// Our right to list the pods of some namespace may have changed.
     pub fn on_rights(&mut self, context: &Context) {
         self.registrations.note_all(context);
+    }
+
+    /// One of the rights that the resources of this namespace need has been granted or taken away.
+    pub fn on_right(&mut self, context: &Context, namespace: &str) {
+        for registration in context.cache.registrations.within(namespace) {
+            self.registrations.note(&registration.meta.key);
+        }
     }
 
     pub fn on_registration(&mut self, context: &Context, key: &Key, is_edit: bool) {
@@ -93,9 +105,10 @@ impl Report {
 
     pub fn on_policy(&mut self, context: &Context, key: &Key) {
         let is_gone = context.cache.policies.get(key).is_none_or(|policy| policy.meta.deleting);
-        if is_gone && self.holds.remove(key).is_some() {
-            self.tick.set_by_next_tick(context.now);
+        if is_gone {
+            self.holds.remove(key);
         }
+        self.tick.set_by_next_tick(context.now);
         self.forget_if_gone(context, SubjectKind::Policy, key);
     }
 
@@ -108,6 +121,7 @@ impl Report {
     }
 
     pub fn on_instance(&mut self, context: &Context, origin: &Origin) {
+        self.registrations.on_instance(context, origin);
         match origin.source.registration() {
             Some(registration) => self.registrations.note(registration),
             None => self.services.note(),
@@ -184,16 +198,17 @@ impl Report {
     /// Writes what a review has found. Answers whether the policy's status already said all of that.
     pub fn write_policy(
         &mut self,
-        now: Timestamp,
+        state: &State,
         review: &PolicyReview,
         effects: &mut Effects,
     ) -> bool {
+        let now = state.context.now;
         let holds: Vec<_> = review.waiting.iter().map(|(_, why)| why.reason).collect();
         let before = self.holds.insert(review.policy.meta.key.clone(), holds.clone());
         if before.unwrap_or_default() != holds {
             self.tick.set_by_next_tick(now);
         }
-        let Some((request, urgency)) = policies::status_write(review, now) else { return true };
+        let Some((request, urgency)) = policies::status_write(state, review) else { return true };
         if self.queue.send(Subject::from(&*review.policy), urgency, now) {
             effects.request(request);
         }
@@ -210,6 +225,7 @@ impl Report {
             self.gates.on_tick();
             effects.push(Effect::Show(self.gauges(&state.context)));
         }
+        self.registrations.tell_pods(&state.context, effects);
         self.gates.write(state, &mut self.queue, effects);
         if self.registrations.has_stale() || self.gates.has_waiting() || self.services.has_news() {
             self.tick.set_by_next_tick(state.context.now);
@@ -233,17 +249,7 @@ impl Report {
     /// The totals of what the registrations' and the policies' statuses say.
     fn gauges(&self, context: &Context) -> Gauges {
         let held = self.holds.values().flatten().copied().collect();
-        let mut gauges = Gauges { held, sync: self.services.gauges(), ..Gauges::default() };
-        for Registration { status, .. } in context.cache.registrations.all().map(|it| &**it) {
-            gauges.passing += status.passing;
-            gauges.warning += status.warning;
-            gauges.critical += status.critical;
-            gauges.unregistered += status.matched_pods.saturating_sub(status.registered);
-            let is_ready =
-                status.conditions.iter().any(|it| it.type_ == "Ready" && it.status == "True");
-            *if is_ready { &mut gauges.ready } else { &mut gauges.unready } += 1;
-        }
-        gauges
+        Gauges { held, sync: self.services.gauges(), ..gauges::of_statuses(context) }
     }
 
     fn forget_if_gone(&mut self, Context { cache, .. }: &Context, kind: SubjectKind, key: &Key) {

@@ -1,19 +1,18 @@
 //! Turns the review of a policy into the write of its status.
 
 use super::{
-    conditions::{condition, without_messages},
+    conditions::{condition, degraded, without_messages},
     write_queue::Urgency,
 };
 use crate::{
     api::CheckRestartStatus,
-    engine::{io::Request, restarts::PolicyReview},
-    model::time::Timestamp,
+    engine::{io::Request, restarts::PolicyReview, state::State},
 };
 
 /// Gives nothing if the status already says all that the review does.
-pub fn status_write(review: &PolicyReview, now: Timestamp) -> Option<(Request, Urgency)> {
+pub fn status_write(state: &State, review: &PolicyReview) -> Option<(Request, Urgency)> {
     let PolicyReview { policy, status, ready, never, waiting } = review;
-    let (old, meta) = (&policy.status, &policy.meta);
+    let (old, meta, now) = (&policy.status, &policy.meta, state.context.now);
     let ready = match ready {
         Ok(()) if let Some(why) = never => (
             true,
@@ -40,9 +39,13 @@ pub fn status_write(review: &PolicyReview, now: Timestamp) -> Option<(Request, U
     };
     let conditions = [("Ready", ready), ("Throttled", throttled)]
         .map(|(kind, state)| condition(kind, state, &old.conditions, meta, now));
+    let missing = state.rights.missing_for(&state.context.cache, policy);
+    let messages: Vec<_> = missing.iter().map(|problem| &*problem.message).collect();
+    let fault = missing.first().map(|first| (first.reason, messages.join(". Also, ")));
+    let degraded = degraded(fault, &old.conditions, meta, now);
     let status = CheckRestartStatus {
         observed_generation: meta.generation,
-        conditions: conditions.into(),
+        conditions: conditions.into_iter().chain(degraded).collect(),
         ..status.clone()
     };
 

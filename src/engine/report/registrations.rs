@@ -6,29 +6,26 @@ use std::{
 };
 
 use super::{
-    conditions::{condition, without_messages},
-    summary::{Leftovers, Summary, leftovers, summarise},
+    conditions::without_messages,
+    pod_events::PodEvents,
+    selectors::Selectors,
+    status::{Draft, draft},
+    summary::{Leftovers, leftovers, summarise},
     write_queue::{Urgency, WriteQueue},
 };
 use crate::{
-    api::{FINALIZER, PodProblem, ServiceRegistrationStatus},
+    api::{FINALIZER, ServiceRegistrationStatus},
     engine::{
         context::Context,
         io::{Effects, Request, SubjectKind},
         state::State,
         sync::Reachability,
     },
-    model::{
-        key::Key,
-        problem::{Problem, Reason},
-        resource::Registration,
-        time::Timestamp,
-    },
+    model::{key::Key, origin::Origin, problem::Problem, resource::Registration, time::Timestamp},
 };
 
 /// With the tick that notices it, an unreachable agent holds a deletion for under a minute.
 const FINALIZER_LIMIT: Duration = Duration::from_secs(58);
-const MAX_PROBLEMS: usize = 10;
 const KIND: SubjectKind = SubjectKind::Registration;
 
 #[derive(Default)]
@@ -39,9 +36,19 @@ pub struct Registrations {
     deleting_since: BTreeMap<Key, Timestamp>,
     /// The problems of former registries, which every status shows.
     former_problems: Vec<Problem>,
+    selectors: Selectors,
+    pod_events: PodEvents,
 }
 
 impl Registrations {
+    pub fn new(context: &Context) -> Self {
+        Self { selectors: Selectors::inherited(context), ..Self::default() }
+    }
+
+    pub fn poll_timeout(&self) -> Option<Timestamp> {
+        self.pod_events.poll_timeout()
+    }
+
     pub fn note(&mut self, key: &Key) {
         if !self.stale.contains(key) {
             self.stale.insert(key.clone());
@@ -59,6 +66,22 @@ impl Registrations {
             self.deleting_since.remove(key);
         }
         self.note(key);
+    }
+
+    /// A pod that no registration matches may still show that an empty one has missed it.
+    pub fn on_pod(&mut self, context: &Context, pod: &Key) {
+        let neighbours = context.cache.registrations.within(&pod.namespace);
+        for registration in neighbours.filter(|it| it.status.matched_pods == 0) {
+            self.note(&registration.meta.key);
+        }
+    }
+
+    pub fn on_instance(&mut self, context: &Context, origin: &Origin) {
+        self.selectors.on_instance(context, origin);
+    }
+
+    pub fn tell_pods(&mut self, context: &Context, effects: &mut Effects) {
+        self.pod_events.write(context, effects);
     }
 
     pub fn follow_former_problems(&mut self, state: &State) {
@@ -81,6 +104,8 @@ impl Registrations {
         for key in queue.in_turn(KIND, self.stale.iter()) {
             let Some(registration) = state.context.cache.registrations.get(&key) else {
                 self.stale.remove(&key);
+                self.selectors.forget(&key);
+                self.pod_events.forget(&key);
                 continue;
             };
             if !queue.is_open(KIND, &key, now) {
@@ -100,8 +125,13 @@ impl Registrations {
             let Some(summary) = summarise(state, queue, registration) else { continue };
             let is_settled =
                 leftovers.is_empty() && registration.has_finalizer() != registration.meta.deleting;
-            let (status, old) =
-                (status(state, registration, summary, leftovers, failure), &registration.status);
+            let Draft { status, for_pods } =
+                draft(state, &self.selectors, registration, (summary, leftovers), failure);
+            if status.matched_pods > 0 {
+                self.selectors.forget(&key);
+            }
+            self.pod_events.follow(&state.context, &key, &for_pods);
+            let old = &registration.status;
             let urgency = if gist(&status) == gist(old) { Urgency::Wording } else { Urgency::Soon };
             if status != *old {
                 if queue.send((&**registration).into(), urgency, now) {
@@ -127,7 +157,8 @@ impl Registrations {
         !self.stale.contains(key)
             && summarise(state, queue, registration).is_some_and(|summary| {
                 let leftovers = leftovers().unwrap_or_default();
-                status(state, registration, summary, leftovers, None) != registration.status
+                draft(state, &self.selectors, registration, (summary, leftovers), None).status
+                    != registration.status
             })
     }
 
@@ -159,68 +190,6 @@ impl Registrations {
         }
         Some(others.collect())
     }
-}
-
-/// `failure` is why the last write to the registration failed.
-fn status(
-    state: &State,
-    registration: &Registration,
-    Summary { counts: mut status, mut blockers, mut remarks }: Summary,
-    leftovers: Leftovers,
-    failure: Option<String>,
-) -> ServiceRegistrationStatus {
-    let (meta, old, context) = (&registration.meta, &registration.status, &state.context);
-    let remaining = leftovers.len();
-    let stuck =
-        leftovers.into_iter().filter_map(|(pod, why)| Some((pod, why?.at("cannot deregister"))));
-    remarks.extend(stuck);
-    remarks.extend(state.registries.former_problems().iter().map(|it| (String::new(), it.clone())));
-    blockers.sort_by_key(|(_, problem)| problem.reason);
-    remarks.sort_by_key(|(_, problem)| problem.reason);
-
-    let unready = |reason: Reason, message| (false, reason.to_string(), message);
-    let ready = match (registration.usable_spec(), blockers.first()) {
-        _ if meta.deleting => unready(
-            Reason::Deregistering,
-            format!("{remaining} instances have yet to leave Consul"),
-        ),
-        _ if let Some(why) = failure.filter(|_| !registration.has_finalizer()) => {
-            unready(Reason::FinalizerMissing, format!("cannot add the finalizer: {why}"))
-        }
-        _ if let Some(why) = context.cache.pods.forbidden(&meta.key.namespace) => {
-            unready(Reason::PodsForbidden, why.into())
-        }
-        (Err(problem), _) => unready(problem.reason, problem.message),
-        (Ok(spec), _) if let Err(problem) = context.settings.destination(spec) => {
-            unready(problem.reason, problem.message)
-        }
-        (_, Some((pod, problem))) if pod.is_empty() => unready(problem.reason, problem.to_string()),
-        (_, Some((pod, problem))) => unready(problem.reason, format!("pod {pod}: {problem}")),
-        _ if status.matched_pods == 0 => {
-            (true, "NoMatchingPods".into(), "the selector matches no running pod".into())
-        }
-        _ => (
-            true,
-            "Registered".into(),
-            "every matched pod that has an IP is registered as specified".into(),
-        ),
-    };
-    status.observed_generation = meta.generation;
-    status.conditions = vec![condition("Ready", ready, &old.conditions, meta, context.now)];
-    status.service = match &registration.spec {
-        Ok(spec) => spec.name.as_deref().unwrap_or(&meta.key.name).into(),
-        Err(_) => old.service.clone(),
-    };
-    let problems = blockers.into_iter().chain(remarks);
-    status.problems =
-        (problems.filter(|(_, it)| it.reason != Reason::Registering).take(MAX_PROBLEMS))
-            .map(|(pod, Problem { reason, message })| PodProblem {
-                pod,
-                reason: reason.to_string(),
-                message,
-            })
-            .collect();
-    status
 }
 
 /// A status without its wording.

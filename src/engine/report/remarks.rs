@@ -19,30 +19,52 @@ use crate::{
     },
 };
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct Remark {
+    pub problem: Problem,
+    pub weight: Weight,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Weight {
+    /// proconsul is not doing what the spec asks, so the registration is degraded.
+    Fault,
+    /// It is a matter of the pod's own health, which is worth an Event on the pod.
+    Health,
+    /// Only `status.problems` lists it.
+    Note,
+}
+
+impl Weight {
+    pub fn of(self, problem: Problem) -> Remark {
+        Remark { problem, weight: self }
+    }
+}
+
 pub fn remarks(
     state: &State,
     queue: &WriteQueue,
     id: &ServiceId,
     instance: &DesiredInstance,
     (registry, entry): (&RegistryState, &Entry),
-) -> Vec<Problem> {
+) -> Vec<Remark> {
     let mut remarks = about_registry(registry, entry);
     if let Some(built) = instance.built()
         && (!instance.routes_by_gate() || instance.path == Path::Balancer)
         && id.parent().is_none()
         && built.service.name.contains('.')
     {
-        remarks.push(Reason::NameNotInDns.because(format!(
+        remarks.push(Weight::Note.of(Reason::NameNotInDns.because(format!(
             "Consul's DNS reads a dot as the end of a tag, so only its HTTP API serves {}",
             built.service.name
-        )));
+        ))));
     }
     if let Some(pod) = &instance.pod {
-        remarks.extend(about_traffic(state, instance, pod));
+        remarks.extend(about_traffic(state, instance, pod).map(|it| Weight::Fault.of(it)));
         if let Some(why) = queue.failure(SubjectKind::Pod, &pod.key) {
-            remarks.push(
+            remarks.push(Weight::Fault.of(
                 Reason::GateNotWritten.because(format!("cannot set its readiness gate: {why}")),
-            );
+            ));
         }
     }
     remarks.extend(about_checks(&state.health, id, instance, entry));
@@ -77,21 +99,22 @@ fn about_traffic(state: &State, instance: &DesiredInstance, pod: &Pod) -> Option
     Some(Reason::TrafficNotGated.because(why))
 }
 
-fn about_registry(registry: &RegistryState, entry: &Entry) -> Vec<Problem> {
+fn about_registry(registry: &RegistryState, entry: &Entry) -> Vec<Remark> {
     let mut remarks = Vec::new();
     if entry.is_listed() && (registry.node_in_maintenance() || entry.in_maintenance()) {
         let what = if entry.in_maintenance() { "service" } else { "node" };
-        remarks.push(
+        remarks.push(Weight::Health.of(
             Reason::Maintenance.because(format!("its {what} is in maintenance mode in Consul")),
-        );
+        ));
     }
     if registry.reachability().is_reached() && !registry.identity().is_known() {
-        remarks.push(Reason::AgentUnidentified.because("the token lacks agent:read, so a load balancer in front of the agent would go unnoticed"));
+        remarks.push(Weight::Note.of(Reason::AgentUnidentified.because("the token lacks agent:read, so a load balancer in front of the agent would go unnoticed")));
     }
     if registry.is_catalog_hidden() {
-        remarks.push(Reason::CatalogHidden.because("the token lacks node:read, so an agent that fails to sync to the catalog would go unnoticed"));
+        remarks.push(Weight::Note.of(Reason::CatalogHidden.because("the token lacks node:read, so an agent that fails to sync to the catalog would go unnoticed")));
     }
-    remarks.extend(registry.catalog_problem().filter(|_| entry.is_published()).cloned());
+    let cut_off = registry.catalog_problem().filter(|_| entry.is_published());
+    remarks.extend(cut_off.map(|problem| Weight::Fault.of(problem.clone())));
     remarks
 }
 
@@ -100,10 +123,10 @@ fn about_checks(
     id: &ServiceId,
     instance: &DesiredInstance,
     entry: &Entry,
-) -> Vec<Problem> {
+) -> Vec<Remark> {
     let mut remarks = Vec::new();
     for (name, problem) in health.run_problems(id) {
-        remarks.push(problem.clone().at(format!("check {name} cannot run")));
+        remarks.push(Weight::Fault.of(problem.clone().at(format!("check {name} cannot run"))));
     }
     for (name, reading) in entry.readings().filter(|(_, it)| it.result.status != Status::Passing) {
         let status = reading.result.status;
@@ -114,11 +137,12 @@ fn about_checks(
         remarks.push(match reading.source {
             _ if name == SIDECAR_ALIAS => continue,
             _ if name == POD_READY && instance.readiness == Some(Readiness::Settling) => continue,
-            _ if name == POD_READY && !instance.is_ready() => failing("the pod is not Ready"),
-            StatusSource::Result | StatusSource::Expired => failing(&reading.result.output),
-            StatusSource::Initial if name != POD_READY && is_silent => Reason::CheckSilent.because(format!(
+            // The kubelet has told the pod of that.
+            _ if name == POD_READY && !instance.is_ready() => Weight::Note.of(failing("the pod is not Ready")),
+            StatusSource::Result | StatusSource::Expired => Weight::Health.of(failing(&reading.result.output)),
+            StatusSource::Initial if name != POD_READY && is_silent => Weight::Fault.of(Reason::CheckSilent.because(format!(
                 "check {name} is {status} with no output, which restarts nothing; is discard_check_output set in Consul?"
-            )),
+            ))),
             StatusSource::Initial => continue,
         });
     }

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::{remarks::remarks, write_queue::WriteQueue};
+use super::{
+    remarks::{Remark, remarks},
+    write_queue::WriteQueue,
+};
 use crate::{
     api::{AddressMode, ServiceRegistrationSpec, ServiceRegistrationStatus},
     engine::{
@@ -26,7 +29,11 @@ pub struct Summary {
     /// What keeps the registration from being ready.
     pub blockers: Vec<(String, Problem)>,
     /// What is wrong with instances that are registered.
-    pub remarks: Vec<(String, Problem)>,
+    pub remarks: Vec<(String, Remark)>,
+    /// Whether any matched pod lists the readiness gate.
+    pub has_gates: bool,
+    /// The pods stand behind a load balancer whose instance cannot be read.
+    is_in_the_dark: bool,
 }
 
 /// Instances that should be gone and may not be, by the name of their pod, with what stands in the way.
@@ -54,7 +61,9 @@ pub fn summarise(
         if registration.selector.is_none() && status.is_none() {
             continue;
         }
-        summary.count(status.filter(|_| is_advertised));
+        let is_known = place.is_some_and(|(registry, _)| shows_health(registry));
+        summary.count(status.filter(|_| is_advertised), is_known);
+        summary.has_gates |= service.pod.as_ref().is_some_and(|pod| pod.gate.is_some());
         let blockers = parts.iter().filter_map(|(_, instance, place)| blocker(instance, *place));
         let blocker = blockers.min_by_key(|problem| problem.reason);
         summary.blockers.extend(blocker.map(|problem| (pod.clone(), problem)));
@@ -101,6 +110,7 @@ impl Summary {
             if place.is_some_and(|(registry, _)| registry.is_starting()) {
                 return None;
             }
+            self.is_in_the_dark |= place.is_some_and(|(registry, _)| !shows_health(registry));
             is_listed |= place.is_some_and(|(_, entry)| entry.is_listed());
             let problem =
                 blocker(instance, place).map(|it| it.at(format!("load balancer {address}")));
@@ -116,10 +126,10 @@ impl Summary {
         Some(is_listed)
     }
 
-    fn count(&mut self, status: Option<Status>) {
+    fn count(&mut self, status: Option<Status>, is_known: bool) {
         self.counts.matched_pods += 1;
         self.counts.registered += usize::from(status.is_some());
-        match status {
+        match status.filter(|_| is_known && !self.is_in_the_dark) {
             Some(Status::Passing) => self.counts.passing += 1,
             Some(Status::Warning) => self.counts.warning += 1,
             Some(Status::Critical) => self.counts.critical += 1,
@@ -134,6 +144,12 @@ fn status((registry, entry): (&RegistryState, &Entry)) -> Option<Status> {
     let in_maintenance = registry.node_in_maintenance() || entry.in_maintenance();
     let status = entry.status().filter(|_| !is_withheld)?;
     Some(if in_maintenance { Status::Critical } else { status })
+}
+
+/// The last statuses of an agent that is down, or cut off from the servers, are not what clients see.
+fn shows_health(registry: &RegistryState) -> bool {
+    let is_cut_off = registry.kind().syncs_to_catalog() && registry.catalog_problem().is_some();
+    registry.reachability().problem().is_none() && !is_cut_off
 }
 
 fn blocker(instance: &DesiredInstance, place: Option<(&RegistryState, &Entry)>) -> Option<Problem> {

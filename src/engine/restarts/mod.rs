@@ -168,6 +168,14 @@ impl Restarts {
         self.deadline.set_by(context.now);
     }
 
+    /// A right in this namespace has been granted or taken away, which its policies' statuses must say.
+    pub fn on_right(&mut self, context: &Context, namespace: &str) {
+        for policy in context.cache.policies.within(namespace) {
+            self.active.insert(policy.meta.key.clone());
+            self.deadline.set_by_next_tick(context.now);
+        }
+    }
+
     /// The pause of the whole installation has changed.
     pub fn on_pause(&mut self, context: &Context) {
         self.deadline.set_by(context.now);
@@ -297,7 +305,9 @@ impl Restarts {
             let shown = |kind: usize| policy.status.conditions.get(kind).map(|it| &*it.reason);
             let reason =
                 ready.map_or_else(|problem| problem.reason.to_string(), |()| "Watching".into());
+            let missing = state.rights.missing_for(&state.context.cache, policy);
             status != policy.status
+                || shown(2) != missing.first().map(|it| it.reason.to_string()).as_deref()
                 || (shown(0), shown(1)) != (Some(&*reason), Some("NotThrottled"))
         };
         let idle =

@@ -13,6 +13,7 @@ use crate::{
         problem::{Problem, Reason},
         remedy::Remedy,
         resource::{Meta, Policy, Registration},
+        right::Right,
         time::Timestamp,
     },
 };
@@ -27,6 +28,9 @@ pub struct Api {
     pub slices: BTreeMap<Key, EndpointSlice>,
     pub refuses_removal: bool,
     pub refuses_status: bool,
+    /// The rights that it says we lack, and each time that it was asked for one.
+    pub denied: Vec<Right>,
+    pub asked: Vec<Right>,
     pub events: Vec<Event>,
     /// The UID of each pod that was removed, and when and how.
     pub removed: Vec<(String, Timestamp, Action)>,
@@ -231,6 +235,10 @@ impl Api {
                     self.edit_pod_at(&pod, |pod| pod.gate.as_mut().unwrap().shown = Some(state));
                 }
                 Input::SavedGate(pod, is_there.then_some(()).ok_or(SaveError::Outdated))
+            }
+            Request::AskRight(namespace, right) => {
+                self.asked.push(right);
+                Input::HasRight(namespace, right, Some(!self.denied.contains(&right)))
             }
             Request::Emit(event) => {
                 self.events.push(event);

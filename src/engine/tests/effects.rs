@@ -29,6 +29,7 @@ pub fn hash_target(effect: &Effect, digest: &mut DefaultHasher) {
             Request::SetPolicyConditions(_, conditions) => json!(conditions).hash(digest),
             Request::Restart { uid, .. } => uid.hash(digest),
             Request::SetGate { uid, state, .. } => (uid, state.open, &state.message).hash(digest),
+            Request::AskRight(namespace, right) => (namespace, right).hash(digest),
             Request::Emit(event) => event.note.hash(digest),
         },
         _ => {}
@@ -56,6 +57,7 @@ pub fn timed_out(call: &Effect) -> Option<Input> {
             }
             Request::Restart { restart, .. } => Input::Restarted(*restart, Err(problem)),
             Request::SetGate { pod, .. } => Input::SavedGate(pod.clone(), Err(failed)),
+            Request::AskRight(namespace, right) => Input::HasRight(namespace.clone(), *right, None),
             Request::Emit(_) => return None,
         },
         _ => return None,

@@ -14,6 +14,7 @@ mod opinions;
 mod restarts;
 mod scenarios;
 mod simulation;
+mod status;
 mod synced;
 mod tags;
 mod timelines;

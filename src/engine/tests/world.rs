@@ -386,7 +386,9 @@ impl World {
             }
             Effect::Read(address, kind) => self.reads.push((self.now, address.clone(), *kind)),
             Effect::ReadCatalog(address) => self.catalog_reads.push((self.now, address.clone())),
-            Effect::Kubernetes(Request::LiveGet { .. } | Request::LiveGetService { .. })
+            Effect::Kubernetes(
+                Request::LiveGet { .. } | Request::LiveGetService { .. } | Request::AskRight(..),
+            )
             | Effect::AskPod(..)
             | Effect::Retain(..)
             | Effect::Disconnect(_) => {}
