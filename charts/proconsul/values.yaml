@@ -171,6 +171,11 @@ metrics:
     enabled: false
     labels:
       grafana_dashboard: "1"
+  # Metrics whose labels name a registration, so that an alert can reach its team.
+  byService:
+    enabled: false
+    # How many registrations get them. Those with a problem come first.
+    limit: 500
 
 # text or json.
 logFormat: text

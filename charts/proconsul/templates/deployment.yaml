@@ -40,6 +40,9 @@ spec:
             {{- if hasKey .Values "maxRestartsPerMinute" }}
             - --max-restarts-per-minute={{ int64 .Values.maxRestartsPerMinute }}
             {{- end }}
+            {{- if ((.Values.metrics).byService).enabled }}
+            - --metrics-by-service={{ int64 (default 500 .Values.metrics.byService.limit) }}
+            {{- end }}
             {{- if (.Values.imports).enabled }}
             - --imports
             {{- end }}

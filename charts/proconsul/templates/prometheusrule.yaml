@@ -4,13 +4,13 @@
 {{- $selector := default (printf "job=%q, namespace=%q" (include "proconsul.metricsName" .) .Release.Namespace) $rule.selector }}
 {{- $alerts := list }}
 {{- $unknown := default list $rule.without }}
-{{- range (.Files.Get "monitoring/alerts.yaml" | fromYaml).rules }}
+{{- range (first (.Files.Get "monitoring/alerts.yaml" | fromYaml).groups).rules }}
 {{- if has .alert $unknown }}
 {{- $unknown = without $unknown .alert }}
 {{- else }}
 {{- $_ := set . "expr" (replace "job=\"proconsul\"" $selector .expr) }}
 {{- /* The sums drop this label, by which Alertmanager usually routes. */}}
-{{- $_ := set .labels "namespace" $.Release.Namespace }}
+{{- $_ := set .labels "namespace" (default $.Release.Namespace .labels.namespace) }}
 {{- $alerts = append $alerts . }}
 {{- end }}
 {{- end }}

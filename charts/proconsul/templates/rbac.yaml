@@ -85,6 +85,12 @@
 - apiGroups: [proconsul.dev]
   resources: [serviceregistrations/status, checkrestarts/status]
   verbs: [patch]
+{{- if .Values.namespaces }}
+# Say so on a resource in a namespace that nobody watches.
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create]
+{{- end }}
 {{- if not .Values.namespaces }}
 {{- include "proconsul.podRules" . }}
 {{- end }}

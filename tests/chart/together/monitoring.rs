@@ -49,7 +49,9 @@ fn every_replica_is_scraped_and_serves_all_that_the_alerts_and_the_dashboard_nam
     let targets = items(&dashboard["panels"]).iter().flat_map(|panel| items(&panel["targets"]));
     let variables = items(&dashboard["templating"]["list"]).iter().map(|it| &it["query"]);
     let queries = alerts(&objects).iter().chain(targets).map(|it| &it["expr"]).chain(variables);
-    let needed: BTreeSet<_> = queries.flat_map(|query| needs(text(query))).collect();
+    let mut needed: BTreeSet<_> = queries.flat_map(|query| needs(text(query))).collect();
+    // These exist only for a registration. The faults suite has their alerts fire.
+    needed.retain(|metric| !metric.starts_with("proconsul_service_"));
     assert!(needed.contains(r#"proconsul_restarts_held{reason="TooManyUnhealthy"}"#), "{needed:?}");
 
     // This cluster lacks the Prometheus Operator's CRDs, so the test does what the operator would.
@@ -73,6 +75,19 @@ fn every_replica_is_scraped_and_serves_all_that_the_alerts_and_the_dashboard_nam
         let metrics = Metrics::scrape(forward::forward(&pod, port));
         let missing: Vec<_> = needed.iter().filter(|it| metrics.sum(it).is_none()).collect();
         assert!(missing.is_empty(), "{} does not serve {missing:#?}", pod.name);
+    }
+}
+
+#[test]
+fn metrics_by_service_are_opt_in_and_their_alerts_keep_the_teams_namespace() {
+    let flags = |metrics: Value| json!(render_with(&metrics).unwrap()).to_string();
+    assert!(!flags(json!({})).contains("--metrics-by-service"));
+    assert!(flags(json!({"byService": {"enabled": true}})).contains("--metrics-by-service=500"));
+
+    let objects = render_with(&json!({})).unwrap();
+    for alert in alerts(&objects) {
+        let is_the_teams = text(&alert["labels"]["namespace"]).contains("registration_namespace");
+        assert_eq!(is_the_teams, text(&alert["expr"]).contains("proconsul_service_"), "{alert}");
     }
 }
 

@@ -38,6 +38,7 @@ pub enum Fault {
 #[derive(Default)]
 struct State {
     fault: Mutex<Fault>,
+    user: Mutex<Option<HeaderValue>>,
     stall: Signal,
     mute: Signal,
     cut: Signal,
@@ -77,6 +78,11 @@ impl ApiProxy {
         config.to_string()
     }
 
+    /// From now on, the controller has only the rights of this user.
+    pub fn act_as(&self, user: &str) {
+        *self.state.user.lock().unwrap() = Some(user.parse().unwrap());
+    }
+
     pub fn inject(&self, fault: Fault) {
         *self.state.fault.lock().unwrap() = fault;
         // A held shell would never ask again.
@@ -110,6 +116,9 @@ async fn handle(state: Arc<State>, client: kube::Client, mut request: Request<By
         (request.uri().path().to_owned(), request.uri().query().unwrap_or_default().to_owned());
     let is_watch = query.contains("watch=true");
     let failure = |code: u16, reason: &str| json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": reason});
+    if let Some(user) = state.user.lock().unwrap().clone() {
+        request.headers_mut().insert("Impersonate-User", user);
+    }
     let fault = *state.fault.lock().unwrap();
     match fault {
         Fault::Unreachable => return Err(io::ErrorKind::ConnectionReset.into()),

@@ -133,8 +133,13 @@ impl Controller {
     }
 
     #[track_caller]
+    pub fn address(&self) -> SocketAddr {
+        self.address.unwrap()
+    }
+
+    #[track_caller]
     pub fn metrics(&self) -> Metrics {
-        Metrics::scrape(self.address.unwrap())
+        Metrics::scrape(self.address())
     }
 
     /// Waits until the samples that [`Metrics::sum`] picks add up to `value`.

@@ -145,6 +145,8 @@ impl<C> Rig<C> {
             .flag("consul-address", &format!("http://{}", links.consul.address))
             .flag("consul-mode", self.app.mode.consul_mode())
             .flag("resync-interval", "1s")
+            // Or it would write to the resources of the tests that run beside this one.
+            .env("PROCONSUL_REPORT_UNWATCHED", "false")
     }
 
     pub fn launch(&self) -> Launch {
