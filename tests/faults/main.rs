@@ -32,6 +32,7 @@ mod purge;
 mod repair;
 mod restart_pacing;
 mod scripts;
+mod service_ref;
 mod sync;
 mod tokens;
 mod unreadable;

@@ -16,7 +16,7 @@ use crate::{
 
 /// Why a pod that is due because of this instance must wait.
 pub fn why_held(state: &State, policy: &Policy, pod: &Pod, id: &ServiceId) -> Option<Problem> {
-    let State { context, desired, registries, health } = state;
+    let State { context, desired, registries, health, .. } = state;
     if let Some(problem) = policy.unreadable.clone().or_else(|| why_paused(context, policy, pod)) {
         return Some(problem);
     }
