@@ -132,7 +132,7 @@ fn a_namespace_that_is_given_up_is_marked_unless_another_installation_takes_it_o
     let before = inherited.status();
 
     // As under the chart, it cannot see the other installation's Lease.
-    let links = Links::to(&Consul::shared().agents()[0]);
+    let links = Links::to(Consul::shared().agents()[0]);
     links.api.inject(Fault::LeaseListForbidden);
     let _narrow = rig.launch_via(&links).flag("report-unwatched", "true").start();
 

@@ -40,6 +40,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Degraded")].reason
+      name: Problem
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -1213,7 +1216,7 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: Ready is true when every matched pod that has an IP, and is not being restarted, is registered as specified. It does not say that they are healthy.
+                description: Ready is true when every matched pod that has an IP, and is not being restarted, is registered as specified. It does not say that they are healthy. Degraded is present while something else is wrong, such as a missing right or a selector that misses its pods.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
@@ -1289,7 +1292,7 @@ spec:
                 type: array
               registered:
                 default: 0
-                description: Instances in Consul.
+                description: Instances in Consul. One whose health cannot be read is in none of the next three counts.
                 minimum: 0.0
                 type: integer
               service:
@@ -1353,6 +1356,9 @@ spec:
       type: string
     - jsonPath: .status.conditions[?(@.type=="Throttled")].reason
       name: Throttled
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Degraded")].reason
+      name: Problem
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
@@ -1582,7 +1588,7 @@ spec:
                 - windowStart
                 type: object
               conditions:
-                description: Ready is true when the policy watches all that it names. Throttled is true while a pod is due for a restart and waits.
+                description: Ready is true when the policy watches all that it names. Throttled is true while a pod is due for a restart and waits. Degraded is present while the controller lacks a right that the policy needs.
                 items:
                   description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
