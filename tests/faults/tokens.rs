@@ -51,12 +51,16 @@ fn a_pod_deleted_while_the_token_was_revoked_leaves_the_catalog_too() {
 fn a_refusal_to_register_names_the_right_and_the_service() {
     let (rig, _) = Rig::secured("names-right");
     let reader = rig.consul.token(r#"service_prefix "" { policy = "read" }"#);
-    let _controller = rig.launch().file_flag(TOKEN_FILE, &reader.secret).start();
     rig.app.run("web", &json!({}));
+    let registration = rig.app.register(&json!({"name": "shop"}));
 
-    let message = rig.app.register(&json!({"name": "shop"})).await_not_ready("ConsulForbidden");
-
-    assert!(message.ends_with(r#"the token needs service:write on "shop""#), "{message}");
+    for (mode, right) in [("agent", r#"service:write on "shop""#), ("catalog", "node:write on \"")]
+    {
+        let launch = rig.launch().flag("consul-mode", mode).file_flag(TOKEN_FILE, &reader.secret);
+        let mut controller = launch.start();
+        registration.await_problem("ConsulForbidden", &format!("the token needs {right}"));
+        controller.stop();
+    }
 }
 
 #[test]

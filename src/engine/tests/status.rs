@@ -149,6 +149,23 @@ fn a_check_that_cannot_run_degrades_and_one_that_fails_does_not() {
 }
 
 #[test]
+fn a_tag_that_outlives_the_right_to_exec_is_degraded_until_its_check_runs_again() {
+    let check =
+        json!({"name": "role", "script": {"command": ["role"]}, "tags": {"passing": ["primary"]}});
+    let mut world = World::with_one_pod(json!({"checks": [check]}), json!({"limit": 0}));
+    run_all(&mut world, Status::Passing);
+    let runner = *world.runners.keys().next().unwrap();
+    world.ran(runner, Err(Reason::ExecForbidden.because("no")));
+    world.wait(7.0);
+    assert_eq!(world.agent(0).services[&World::first_id()].tags, ["primary"]);
+    assert_eq!(degraded(&world), Some("ExecForbidden"));
+    assert_eq!(events(&world, SubjectKind::Pod), ["ExecForbidden"]);
+
+    run_all(&mut world, Status::Passing);
+    assert_eq!(degraded(&world), None);
+}
+
+#[test]
 fn a_pod_is_told_of_a_trouble_that_lasts_at_a_bounded_pace_and_again_before_the_event_expires() {
     let mut world = plain();
     (2..=25).for_each(|n| world.api.put_pod(pod(&format!("web-{n}"))));
