@@ -53,8 +53,8 @@ pub struct EndpointSlice {
 #[derive(Clone, Debug, PartialEq)]
 pub struct SliceEndpoint {
     pub addresses: Vec<Arc<str>>,
-    /// Whether `conditions.ready` is present and true.
-    pub is_ready: bool,
+    /// `conditions.ready`, which a hand-written slice may leave out.
+    pub is_ready: Option<bool>,
     pub backend: Arc<Backend>,
 }
 

@@ -60,6 +60,21 @@ pub fn plan(settings: &Settings, objects: &Objects<'_>, before: Option<&Before>)
     let ports = Chooser { service, choice, lists_all: sync.multi_port };
     plan.targets = targets::find(sync, objects, &ports);
 
+    let lacks_a_port = |target: &Target| target.ports == Ports::One(None);
+    if !service.ports.is_empty() && plan.targets.values().any(lacks_a_port) {
+        plan.remarks.push(Reason::PortNotFound.because(
+            "an EndpointSlice lacks the port, so its instances have port 0; make the Service's \
+             targetPort name a port of every pod, or add the port to a hand-written slice",
+        ));
+    }
+    let mut endpoints = objects.slices.iter().flat_map(|slice| &slice.endpoints);
+    let has_failure = plan.targets.values().any(|target| target.is_ready == Some(false));
+    if has_failure && endpoints.any(|endpoint| endpoint.is_ready.is_none()) {
+        plan.remarks.push(Reason::MissingValue.because(
+            "an endpoint does not say whether it is ready, so it is critical, as in consul-k8s; set \
+             conditions.ready in its EndpointSlice",
+        ));
+    }
     let has_endpoints = plan.targets.values().any(|target| target.backend.is_some());
     if read.weights != Weights::default() && has_endpoints {
         plan.remarks.push(Reason::InvalidAnnotation.because(
