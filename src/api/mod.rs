@@ -36,7 +36,7 @@ pub use import::{
     ConsulService, ConsulServiceSpec, ConsulServiceStatus, InstanceProblem, Protocol,
 };
 pub use names::{
-    DEFAULT_CLUSTER, FINALIZER, GATE_CONDITION, HEALTHIEST_POD, INJECT_LABEL, PAUSE_ANNOTATION,
+    DEFAULT_CLUSTER, DEGRADED, FINALIZER, GATE_CONDITION, HEALTHIEST_POD, INJECT_LABEL, PAUSE_ANNOTATION,
     POD_READY, SIDECAR_ALIAS, SIDECAR_LISTENING,
 };
 pub use policy::{Backoff, Budget, CheckRestart, CheckRestartSpec};

@@ -15,6 +15,7 @@ mod restarts;
 mod scenarios;
 mod service_ref;
 mod simulation;
+mod status;
 mod synced;
 mod tags;
 mod timelines;
