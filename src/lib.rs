@@ -25,6 +25,7 @@ mod imports;
 mod kubernetes;
 mod model;
 mod open_files;
+mod operate;
 mod purge;
 mod registry;
 mod telemetry;

@@ -39,7 +39,7 @@ pub use names::{
 };
 pub use policy::{Backoff, Budget, CheckRestart, CheckRestartSpec};
 pub use registration::{Provider, ServiceRegistration, ServiceRegistrationSpec};
-pub use selector::PodSelector;
+pub use selector::{PodSelector, Unmet};
 pub use service_ref::ServiceRef;
 pub use status::{
     BackoffState, BudgetWindow, CheckRestartStatus, ContainerRestart, InPlaceWindow, PastRestart,

@@ -68,7 +68,45 @@ impl PodSelector {
     }
 }
 
+/// A term of a selector that a pod does not meet.
+pub struct Unmet<'a> {
+    pub key: &'a str,
+    /// The values that would meet it, if it lists any.
+    pub values: &'a [String],
+    /// As `kubectl get -l` takes it.
+    pub text: String,
+}
+
+impl PodSelector {
+    pub fn terms(&self) -> usize {
+        self.match_labels.len() + self.match_expressions.len()
+    }
+
+    /// Empty exactly if it selects the pod.
+    pub fn unmet<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> Vec<Unmet<'_>> {
+        let labels = self.match_labels.iter().filter(|(key, value)| label(key) != Some(value));
+        let labels = labels.map(|(key, value)| Unmet {
+            key,
+            values: std::slice::from_ref(value),
+            text: format!("{key}={value}"),
+        });
+        let rules = self.match_expressions.iter().filter(|rule| !rule.is_met(label(&rule.key)));
+        labels.chain(rules.map(Requirement::as_unmet)).collect()
+    }
+}
+
 impl Requirement {
+    fn as_unmet(&self) -> Unmet<'_> {
+        let (key, list) = (&self.key, self.values.join(","));
+        let (text, values) = match self.operator {
+            Operator::In => (format!("{key} in ({list})"), &*self.values),
+            Operator::NotIn => (format!("{key} notin ({list})"), &[][..]),
+            Operator::Exists => (key.clone(), &[][..]),
+            Operator::DoesNotExist => (format!("!{key}"), &[][..]),
+        };
+        Unmet { key, values, text }
+    }
+
     fn is_met(&self, value: Option<&str>) -> bool {
         let listed = self.values.iter().any(|listed| Some(&**listed) == value);
         match self.operator {
@@ -103,6 +141,7 @@ mod tests {
             let selector: PodSelector =
                 from_value(json!({"matchExpressions": [expression]})).unwrap();
             assert_eq!(selector.selects(label), selected, "{expression}");
+            assert_eq!(selector.unmet(label).is_empty(), selected, "{expression}");
         }
     }
 }

@@ -8,6 +8,8 @@
 //!
 //! Only what the pod did is a result. If we cannot reach the pod, the run has no result.
 
+mod forwarded;
+mod once;
 mod opinion;
 mod own_address;
 mod probe;
@@ -23,6 +25,7 @@ use tokio::{
     time::{Instant, MissedTickBehavior, interval_at, sleep, timeout},
 };
 
+pub use self::{forwarded::Forwarded, once::run_once};
 use self::{
     opinion::{Asker, PortForward},
     probe::Prober,

@@ -1,20 +1,27 @@
 //! The command line, with one file for each command.
 
+mod check;
 mod config;
 mod consul;
 mod convert;
 mod crds;
 mod diff;
+mod explain;
 mod installation;
+mod invocation;
 mod kubeconfig;
 mod output;
+mod pause;
 mod purge;
 mod run;
+mod scope;
+mod status;
+mod trial;
 mod yaml;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser};
 use clap_complete::Shell;
 
 #[cfg(test)]
@@ -22,10 +29,36 @@ pub use self::config::sync_settings;
 use self::output::{Error, print};
 use crate::model::text::with_causes;
 
+const WHERE_TO_START: &str = "\
+When something is wrong:
+  with one pod, even one that is gone    proconsul explain POD -n NAMESPACE
+  with one service                       proconsul status REGISTRATION -n NAMESPACE
+  with many, or you cannot tell          proconsul check
+
+See `proconsul COMMAND --help` for examples.";
+
 /// Consul registration, script checks and restarts for Kubernetes pods.
 #[derive(Parser)]
-#[command(name = "proconsul", version, after_help = "See `proconsul COMMAND --help` for examples.")]
+#[command(name = "proconsul", version, after_help = WHERE_TO_START)]
 enum Command {
+    /// Say why a pod is or is not in Consul, and why it was or will be restarted
+    #[command(after_help = explain::EXAMPLES)]
+    Explain(explain::Args),
+    /// List the instances, each with its health and its problem
+    #[command(after_help = status::EXAMPLES)]
+    Status(status::Args),
+    /// Test the installation, or a cluster before one, and give the fix for each failure
+    #[command(after_help = check::EXAMPLES)]
+    Check(check::Args),
+    /// Run a registration's checks once, and print their output
+    #[command(after_help = trial::EXAMPLES)]
+    Test(trial::Args),
+    /// Hold the restarts of a pod, a policy or the installation
+    #[command(after_help = pause::PAUSE_EXAMPLES)]
+    Pause(pause::PauseArgs),
+    /// End a pause
+    #[command(after_help = pause::RESUME_EXAMPLES)]
+    Resume(pause::TargetArgs),
     /// Run the controller, in a pod or with a kubeconfig
     #[command(args_override_self = true, after_help = run::EXAMPLES)]
     Run(Box<run::Args>),
@@ -49,7 +82,13 @@ enum Command {
 /// Runs the `proconsul` command with this process's arguments.
 #[must_use]
 pub fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    let outcome = match parse() {
+        Command::Explain(args) => explain::run(args),
+        Command::Status(args) => status::run(args),
+        Command::Check(args) => return check::run(args).unwrap_or_else(|it| fail(&it, 1)),
+        Command::Test(args) => return trial::run(args).unwrap_or_else(|it| fail(&it, 1)),
+        Command::Pause(args) => pause::pause(args),
+        Command::Resume(args) => pause::resume(args),
         Command::Run(args) => run::run(*args),
         Command::Diff(args) => {
             return diff::run(*args).unwrap_or_else(|it| fail(&it, diff::TROUBLE));
@@ -64,6 +103,13 @@ pub fn main() -> ExitCode {
         }
     };
     outcome.map_or_else(|error| fail(&error, 1), |()| ExitCode::SUCCESS)
+}
+
+fn parse() -> Command {
+    let arguments = invocation::command_first(std::env::args_os().collect());
+    let matches =
+        Command::command().bin_name(invocation::name(&arguments)).get_matches_from(arguments);
+    Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
 }
 
 fn fail(error: &Error, code: u8) -> ExitCode {

@@ -17,7 +17,7 @@ use crate::{
     api::GoDuration,
     checks::Runners,
     consul::ConsulClusters,
-    controller::Controller,
+    controller::{Controller, Desk},
     imports::Imports,
     kubernetes::{Elector, KubeClient, TokenSecret},
     model::settings::Settings,
@@ -127,6 +127,9 @@ async fn serve(args: Args) -> Result<(), Error> {
     let Installation { owner_id, lease_namespace, lease_name, .. } = &args.installation;
     let lease = cluster.lease(lease_namespace.as_deref(), lease_name);
     let mut elector = Elector::new(&cluster, &lease);
+    let (desk, questions) = (Desk::open().await)
+        .map_err(|error| format!("cannot listen on localhost for the commands: {error}"))?;
+    elector.announce(cluster.contact(desk.port()?));
     let consul = Arc::new(ConsulClusters::new(
         access,
         Some(TokenSecret::new(&cluster, &lease)),
@@ -156,12 +159,13 @@ async fn serve(args: Args) -> Result<(), Error> {
             readiness,
             metrics,
         }
-        .run(&mut elector)
+        .run(&mut elector, questions)
         .await
     };
     let outcome = tokio::select! {
         Err(fatal) = control => Err(fatal.into()),
         ended = telemetry::serve(listener, readiness.clone(), metrics.clone()) => ended.map_err(Error::from),
+        ended = desk.serve() => ended.map_err(Error::from),
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     };

@@ -24,3 +24,10 @@ pub fn from_str<T: DeserializeOwned>(text: &str) -> Result<T, String> {
             format!("{message}{place}{hint}")
         })
 }
+
+/// Each document of a stream, such as a file of manifests.
+pub fn documents(text: &str) -> Result<Vec<serde_json::Value>, String> {
+    let all = serde_yaml::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
+    let all: Result<_, _> = all.map(serde::Deserialize::deserialize).collect();
+    all.map_err(|error| error.to_string())
+}

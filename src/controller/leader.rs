@@ -16,6 +16,7 @@ use tokio::{
 use super::{
     clock::Clock,
     parts::{Controller, Fatal},
+    questions::Questions,
 };
 use crate::{
     engine::{Cache, Effect, Engine, Gauges, Input},
@@ -44,6 +45,7 @@ pub struct Leader<'a> {
     engine: Engine,
     pulse_at: Timestamp,
     pause: watch::Receiver<Option<String>>,
+    questions: &'a mut Questions,
     /// Dropping this ends every call and every runner.
     tasks: JoinSet<Option<Input>>,
     runners: HashMap<RunnerId, AbortHandle>,
@@ -55,7 +57,13 @@ pub struct Leader<'a> {
 }
 
 impl<'a> Leader<'a> {
-    pub fn new(controller: &'a Controller, elector: &Elector, term: Term, cache: Cache) -> Self {
+    pub fn new(
+        controller: &'a Controller,
+        elector: &Elector,
+        term: Term,
+        cache: Cache,
+        questions: &'a mut Questions,
+    ) -> Self {
         controller.metrics.leader.set(1);
         let clock = Clock::start();
         Self {
@@ -70,6 +78,7 @@ impl<'a> Leader<'a> {
             term,
             pulse_at: clock.now(),
             pause: elector.pause(),
+            questions,
             clock,
             tasks: JoinSet::new(),
             runners: HashMap::new(),
@@ -124,6 +133,12 @@ impl<'a> Leader<'a> {
             update = watches.next() => Some(Input::Watched(Box::new(update.ok_or(Fatal::WatchDied)?))),
             Some((runner, outcome)) = self.outcomes.1.recv() => Some(Input::Ran(runner, outcome)),
             Ok(()) = self.pause.changed() => Some(Input::Paused(self.pause.borrow_and_update().clone())),
+            Some((question, reply)) = self.questions.recv() => {
+                if !reply.is_closed() {
+                    drop(reply.send(self.engine.explain(&question)));
+                }
+                None
+            }
             Some(ended) = self.tasks.join_next() => match ended {
                 Err(stopped) if stopped.is_cancelled() => None,
                 ended => ended?,

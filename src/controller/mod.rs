@@ -4,13 +4,17 @@
 mod clock;
 mod leader;
 mod parts;
+mod questions;
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use tokio::{sync::Notify, task::JoinSet, time::timeout};
 
 use self::leader::Leader;
-pub use self::parts::{Controller, Fatal};
+pub use self::{
+    parts::{Controller, Fatal},
+    questions::{Desk, Questions},
+};
 use crate::{
     engine::Cache,
     kubernetes::{Elector, Term, Watches},
@@ -21,7 +25,11 @@ const LONGEST_STEP: Duration = Duration::from_secs(30);
 
 impl Controller {
     /// Runs until it is dropped, which stops every call in flight and deregisters nothing.
-    pub async fn run(&self, elector: &mut Elector) -> Result<std::convert::Infallible, Fatal> {
+    pub async fn run(
+        &self,
+        elector: &mut Elector,
+        mut questions: Questions,
+    ) -> Result<std::convert::Infallible, Fatal> {
         let mut watches = Watches::start(&self.kubernetes, &self.settings);
         let mut cache = Cache::default();
         while !watches.have_listed() {
@@ -35,7 +43,7 @@ impl Controller {
             let (pulse, mut renewal) = (Arc::new(Notify::new()), JoinSet::new());
             renewal.spawn(renew(elector.clone(), term.clone(), pulse.clone()));
             let mut imports = self.start_imports(&term);
-            let mut leader = Leader::new(self, elector, term.clone(), cache);
+            let mut leader = Leader::new(self, elector, term.clone(), cache, &mut questions);
             tokio::select! {
                 Some(ended) = renewal.join_next() => ended?,
                 Some(ended) = imports.join_next() => ended?.map_or(Ok(()), |()| Err(Fatal::WatchDied))?,

@@ -19,6 +19,7 @@ mod cache;
 mod context;
 mod deadline;
 mod desired;
+mod explain;
 mod health;
 mod io;
 mod preview;
@@ -34,8 +35,10 @@ use std::{collections::BTreeSet, sync::Arc};
 
 pub use self::{
     cache::{Cache, Change, Update},
+    desired::{Inputs, Planned, plan},
     io::{Effect, Event, Gauges, Input, LiveObjects, Purpose, Request, SaveError, SubjectKind},
     preview::Expectation,
+    restarts::why_paused_by,
 };
 use self::{
     cache::{Replaced, Scope},
@@ -50,11 +53,11 @@ use self::{
 };
 #[cfg(test)]
 pub use self::{
-    desired::{Inputs, Planned, plan},
     health::ThresholdState,
     sync::{Reachability, RegistryState},
 };
 use crate::model::{
+    account::{Account, Question},
     instance::ServiceId,
     key::Key,
     origin::Origin,
@@ -120,6 +123,11 @@ impl Engine {
     /// What is wrong with a registration or a Service as a whole, with the object's kind and key.
     pub fn source_problems(&self) -> Vec<(String, Problem)> {
         preview::source_problems(&self.state)
+    }
+
+    /// How the objects that the question names stand, and why.
+    pub fn explain(&self, question: &Question) -> Account {
+        explain::account(&self.state, &self.restarts, &self.report, question)
     }
 
     /// Ends the term, and gives the cache back for the time as a standby.

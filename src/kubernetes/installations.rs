@@ -13,7 +13,10 @@ use super::{
     client::{KubeClient, scoped},
     stored::metadata,
 };
-use crate::model::{instance::short_digest, key::Key, registry_key::RegistryTemplates};
+use crate::{
+    api::PAUSE_ANNOTATION,
+    model::{instance::short_digest, key::Key, registry_key::RegistryTemplates},
+};
 
 /// The value is a digest, since an owner's ID may be too long for a label.
 const OWNER_LABEL: &str = "proconsul.dev/owner";
@@ -22,6 +25,19 @@ const NAMESPACES: &str = "proconsul.dev/namespaces";
 const REGISTRIES: &str = "proconsul.dev/registries";
 /// Synthetic nodes with names of their own are listed apart, since the first release cannot read them.
 const NAMED_NODES: &str = "proconsul.dev/nodes";
+const CONTACT: &str = "proconsul.dev/contact";
+
+/// Where a leader takes the questions of the commands.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Contact {
+    /// Whose it is. A leader of an older release leaves the annotation as it finds it.
+    holder: String,
+    pub host: String,
+    /// Set if the host is a pod.
+    pub namespace: Option<String>,
+    /// On the host's localhost.
+    pub port: u16,
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, kube::Resource)]
 #[resource(inherit = k8s::Lease)]
@@ -44,10 +60,15 @@ pub(super) struct LeaseSpec {
 }
 
 /// An installation, as far as its Lease tells.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Installed {
     pub lease: Key,
     pub is_held: bool,
+    pub holder: String,
+    /// By the holder's clock.
+    pub renewed_at: String,
+    pub contact: Option<Contact>,
+    pub pause: Option<String>,
     /// It changes with each renewal.
     pub version: String,
     pub registries: RegistryTemplates,
@@ -72,7 +93,19 @@ impl Installed {
 impl From<&Lease> for Installed {
     fn from(lease: &Lease) -> Self {
         let split = |names: &str| names.split_terminator(',').map(String::from).collect();
+        let holder = lease.spec.holder_identity.clone().unwrap_or_default();
+        let contact = lease.annotation(CONTACT).and_then(|text| serde_json::from_str(text).ok());
         Self {
+            contact: contact.filter(|it: &Contact| it.holder == holder),
+            holder,
+            renewed_at: lease
+                .spec
+                .renew_time
+                .as_ref()
+                .and_then(Value::as_str)
+                .unwrap_or_default()
+                .into(),
+            pause: lease.annotation(PAUSE_ANNOTATION).map(String::from),
             lease: Key::of(&lease.metadata),
             is_held: lease.spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty()),
             version: lease.metadata.resource_version.clone().unwrap_or_default(),
@@ -121,6 +154,10 @@ impl Lease {
         self.annotate(NAMED_NODES, serde_json::json!(nodes).to_string());
     }
 
+    pub fn set_contact(&mut self, contact: &Contact) {
+        self.annotate(CONTACT, serde_json::json!(contact).to_string());
+    }
+
     fn annotation(&self, key: &str) -> Option<&str> {
         self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
     }
@@ -131,6 +168,17 @@ impl Lease {
 }
 
 impl KubeClient {
+    /// How to reach this process, which takes questions on this port of its localhost.
+    pub fn contact(&self, port: u16) -> Contact {
+        let is_in_pod = std::env::var_os("KUBERNETES_SERVICE_HOST").is_some();
+        Contact {
+            holder: self.identity.clone(),
+            host: hostname::get().unwrap_or_default().display().to_string(),
+            namespace: is_in_pod.then(|| self.client.default_namespace().into()),
+            port,
+        }
+    }
+
     /// The installations whose Leases are in a namespace, or with none, in any.
     pub async fn installations(
         &self,

@@ -22,7 +22,7 @@ use tokio::{
 use super::{
     call::CallError,
     client::KubeClient,
-    installations::{Lease, LeaseSpec},
+    installations::{Contact, Lease, LeaseSpec},
 };
 use crate::{
     api::PAUSE_ANNOTATION,
@@ -80,6 +80,7 @@ pub struct Elector {
     identity: String,
     /// The owner ID and the namespaces of the installation that this process stands for.
     installation: Option<(String, Vec<String>)>,
+    contact: Option<Contact>,
     unrecorded: Arc<Unrecorded>,
     /// The pause annotation, as it was when the Lease was last ours.
     pause: watch::Sender<Option<String>>,
@@ -117,6 +118,7 @@ impl Elector {
             name: lease.name.clone(),
             identity: cluster.identity.clone(),
             installation: None,
+            contact: None,
             unrecorded: Arc::default(),
             pause: watch::Sender::default(),
             seen: None,
@@ -127,6 +129,11 @@ impl Elector {
 
     pub fn stand_for(&mut self, owner: &str, namespaces: &[String]) {
         self.installation = Some((owner.into(), namespaces.into()));
+    }
+
+    /// Has the Lease say where this process takes questions, whenever the Lease is ours.
+    pub fn announce(&mut self, contact: Contact) {
+        self.contact = Some(contact);
     }
 
     /// The registries in which, by the Lease as it was last seen, leaders have left instances.
@@ -294,6 +301,9 @@ impl Elector {
         let mut lease = Lease { metadata: found.map_or_else(new, |lease| lease.metadata), spec };
         if let Some((owner, namespaces)) = &self.installation {
             lease.set_installation(owner, namespaces);
+        }
+        if let Some(contact) = &self.contact {
+            lease.set_contact(contact);
         }
         let registries = self.unrecorded.registries().clone();
         if let Some(registries) = &registries {

@@ -113,7 +113,7 @@ impl KubeClient {
     }
 }
 
-async fn fill<K, T>(
+pub(super) async fn fill<K, T>(
     cache: &mut Cache,
     api: Api<K>,
     wrap: fn(Change<T>) -> Update,
@@ -133,7 +133,7 @@ where
     Ok(())
 }
 
-async fn list<K, T>(api: Api<K>, keep: fn(&T) -> bool) -> Result<Vec<T>, CallError>
+pub(super) async fn list<K, T>(api: Api<K>, keep: fn(&T) -> bool) -> Result<Vec<T>, CallError>
 where
     K: Resource + Clone + DeserializeOwned + Debug,
     T: From<K>,

@@ -16,17 +16,22 @@ mod pod;
 mod reflect;
 mod requests;
 mod stored;
+mod survey;
 mod token_secret;
+mod untyped;
 mod watch;
 mod watches;
 
 pub use call::{CallError, with_deadline};
 pub use client::KubeClient;
-pub use installations::Installed;
+pub use installations::{Contact, Installed};
 pub use lease::{Elector, LEASE_SECONDS, Term};
 #[cfg(test)]
 pub use network::{ApiIngress, ApiService, ApiSlice};
+pub use node::ApiNode;
 pub use pod::ApiPod;
 pub use stored::metadata;
+pub use survey::Survey;
 pub use token_secret::TokenSecret;
+pub use untyped::{Collection, Permission};
 pub use watches::Watches;

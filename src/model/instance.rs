@@ -243,6 +243,17 @@ pub enum Kind {
     Other,
 }
 
+impl Probe {
+    /// The port that it connects to, if it connects to one.
+    pub fn port(&self) -> Option<u16> {
+        match self {
+            Self::Http { url, .. } => url.parse::<http::Uri>().ok()?.port_u16(),
+            Self::Tcp { address } | Self::Grpc { address, .. } => Some(address.port()),
+            Self::PodReady | Self::Alias { .. } | Self::Script { .. } => None,
+        }
+    }
+}
+
 impl Check {
     /// A check that no spec defines.
     pub fn built_in(name: &str, probe: Probe) -> Self {

@@ -1,6 +1,7 @@
 //! The values that the rest of the program passes around: pods, nodes, instances, check results and
 //! problems. Nothing here does I/O or reads a clock.
 
+pub mod account;
 pub mod binding;
 pub mod check_task;
 pub mod discovery;

@@ -172,10 +172,9 @@ mod tests {
         let installed = |&(name, owner, namespaces): &(&str, &str, &str)| Installed {
             lease: Key::new("system", name),
             is_held: name != "left",
-            version: String::new(),
-            registries: [].into(),
             owner_digest: Some(short_digest(owner.as_bytes())),
             namespaces: (namespaces != "?").then(|| split(namespaces)),
+            ..Installed::default()
         };
         let settings =
             Settings { namespaces: split(scope), ..(*settings(&[("default", "x")]).0).clone() };

@@ -14,7 +14,7 @@ use syn::{
 /// A module may import only from the lines below its own.
 const CRATE: &[&[&str]] = &[
     &["cli"],
-    &["controller", "purge", "diff", "convert"],
+    &["controller", "purge", "diff", "convert", "operate"],
     &["imports"],
     &["consul", "checks"],
     &["kubernetes", "registry", "telemetry", "open_files"],
@@ -23,6 +23,7 @@ const CRATE: &[&[&str]] = &[
     &["api"],
 ];
 const ENGINE: &[&[&str]] = &[
+    &["explain"],
     &["report", "preview"],
     &["restarts"],
     &["state"],

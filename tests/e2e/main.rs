@@ -13,6 +13,7 @@ mod admission;
 mod blocked;
 mod canaries;
 mod clients;
+mod commands;
 mod connect;
 mod convert;
 mod docs;

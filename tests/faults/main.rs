@@ -11,6 +11,7 @@ mod api_outages;
 mod blocked;
 mod catalog;
 mod clusters;
+mod commands;
 mod connection;
 mod consul_outages;
 mod cut_off;

@@ -14,6 +14,7 @@ mod app;
 mod auth_method;
 mod catalog;
 mod clients;
+mod commands;
 mod consul;
 mod consul_pod;
 mod examples;
@@ -43,6 +44,7 @@ pub use self::{
     auth_method::AuthMethod,
     catalog::synthetic_node,
     clients::without_a_blip,
+    commands::User,
     consul::{Agent, Consul},
     consul_pod::ConsulPod,
     gate::GATE,

@@ -20,8 +20,11 @@ use std::{panic::AssertUnwindSafe, time::Duration};
 use futures::FutureExt;
 use tokio::{sync::Semaphore, time::timeout};
 
-pub use self::forward::PortForward;
-use self::{forward::Way, tunnel::End, visit::Failure};
+pub use self::{
+    forward::{PortForward, Way},
+    tunnel::{End, Tunnel},
+    visit::{Failure, Visit},
+};
 use crate::model::{
     opinion::{Opinion, OpinionTask},
     problem::{Problem, Reason},

@@ -4,13 +4,17 @@ use std::{
     io,
     net::SocketAddr,
     pin::Pin,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     task::{Context, Poll, ready},
     time::Duration,
 };
 
+use futures::future::BoxFuture;
 use tokio::{
-    io::{AsyncRead, AsyncWrite, ReadBuf},
+    io::{AsyncRead, AsyncWrite, DuplexStream, ReadBuf},
     net::TcpStream,
 };
 
@@ -32,16 +36,30 @@ pub struct Stream {
     pub agreed_on_h2: bool,
 }
 
+/// Connects to a port of the pod in another way than by the pod's IP.
+pub type Detour = Arc<dyn Fn(u16) -> BoxFuture<'static, Result<DuplexStream, Fault>> + Send + Sync>;
+
 /// Opens the connections of one run, and remembers whether the latest was accepted.
-#[derive(Default)]
 pub struct Dialer {
+    detour: Option<Detour>,
     is_connected: AtomicBool,
 }
 
 impl Dialer {
-    pub async fn tcp(&self, address: SocketAddr) -> Result<TcpStream, Fault> {
+    pub fn new(detour: Option<Detour>) -> Self {
+        Self { detour, is_connected: AtomicBool::new(false) }
+    }
+
+    pub async fn tcp(&self, address: SocketAddr) -> Result<Box<dyn Socket>, Fault> {
         self.is_connected.store(false, Relaxed);
-        let socket = TcpStream::connect(address).await?;
+        let socket: Box<dyn Socket> = if let Some(detour) = &self.detour {
+            Box::new(detour(address.port()).await?)
+        } else {
+            let socket = TcpStream::connect(address).await?;
+            // This only saves time, and a socket that is already broken says so when it is used.
+            let _ = socket.set_nodelay(true);
+            Box::new(socket)
+        };
         self.is_connected.store(true, Relaxed);
         Ok(socket)
     }
@@ -51,10 +69,7 @@ impl Dialer {
         address: SocketAddr,
         tls: Option<Handshake>,
     ) -> Result<Stream, Fault> {
-        let socket = self.tcp(address).await?;
-        // This only saves time, and a socket that is already broken says so when it is used.
-        let _ = socket.set_nodelay(true);
-        Stream::over(socket, tls).await
+        Stream::over(self.tcp(address).await?, tls).await
     }
 
     /// A timeout says whether there was a connection, which tells a hung pod from a blocked path.

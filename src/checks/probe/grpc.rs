@@ -36,6 +36,7 @@ const REPLY_BYTES: usize = 64 << 10;
 
 /// With `options`, the call is made over TLS.
 pub async fn check(
+    dialer: &Dialer,
     address: SocketAddr,
     service: Option<&str>,
     tls: &Tls,
@@ -47,7 +48,6 @@ pub async fn check(
         None => None,
     };
     let origin = origin(address, options)?;
-    let dialer = Dialer::default();
     let call = async {
         let mut session = Session::default();
         let sender = session.http2(dialer.stream(address, handshake).await?).await?;

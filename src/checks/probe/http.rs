@@ -29,6 +29,7 @@ const BODY_TIME: Duration = Duration::from_millis(500);
 const KEPT: usize = OUTPUT - SUBJECT - 64;
 
 pub async fn check(
+    dialer: &Dialer,
     mut request: Request,
     tls: &Tls,
     options: &TlsOptions,
@@ -38,7 +39,7 @@ pub async fn check(
     let prepare = || tls.prepare(ip, options, &[H2, HTTP1]);
     // Loading the roots is our own work, so it comes before the timeout starts.
     let mut handshake = if request.is_secure() { Some(prepare().await?) } else { None };
-    let (start, dialer) = (Instant::now(), Dialer::default());
+    let start = Instant::now();
     let follow = async {
         for _ in 0..REQUESTS {
             let stream = dialer.stream(request.address, handshake.take()).await?;

@@ -26,7 +26,7 @@ use std::{sync::Arc, time::Duration};
 
 use self::{
     as_consul::{OUTPUT, SUBJECT},
-    dial::Dialer,
+    dial::{Detour, Dialer},
     fault::Fault,
     permits::ProbePermits,
     request::Request,
@@ -46,11 +46,19 @@ pub struct Prober(Arc<Shared>);
 struct Shared {
     permits: ProbePermits,
     tls: Tls,
+    detour: Option<Detour>,
 }
 
 impl Prober {
     pub fn new(sockets: usize) -> Self {
-        Self(Arc::new(Shared { permits: ProbePermits::new(sockets), tls: Tls::default() }))
+        let permits = ProbePermits::new(sockets);
+        Self(Arc::new(Shared { permits, tls: Tls::default(), detour: None }))
+    }
+
+    /// For a command, which has no route to the pod.
+    pub fn through(detour: Detour) -> Self {
+        let permits = ProbePermits::new(8);
+        Self(Arc::new(Shared { permits, tls: Tls::default(), detour: Some(detour) }))
     }
 
     /// Probes once. An error is trouble on our own side, which says nothing of the pod's health.
@@ -82,20 +90,19 @@ impl Prober {
     }
 
     async fn attempt(&self, probe: &Probe, timeout: Duration) -> Result<CheckResult, Fault> {
-        let tls = &self.0.tls;
+        let (tls, dialer) = (&self.0.tls, &Dialer::new(self.0.detour.clone()));
         match probe {
             Probe::Http { url, method, headers, body, tls: options } => {
                 let request = Request::new(url, method, headers, body.as_deref())?;
-                http::check(request, tls, options, timeout).await
+                http::check(dialer, request, tls, options, timeout).await
             }
             Probe::Tcp { address } => {
-                let dialer = Dialer::default();
                 dialer.within(timeout, dialer.tcp(*address)).await?;
                 Ok(Status::Passing.saying("Success"))
             }
             Probe::Grpc { address, service, use_tls, tls: options } => {
                 let options = use_tls.then_some(options);
-                grpc::check(*address, service.as_deref(), tls, options, timeout).await
+                grpc::check(dialer, *address, service.as_deref(), tls, options, timeout).await
             }
             _ => Err(Fault::Ours("only HTTP, TCP and gRPC checks can be probed".into())),
         }

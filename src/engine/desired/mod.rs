@@ -20,11 +20,9 @@ use std::{
     sync::Arc,
 };
 
-#[cfg(test)]
-pub use self::plan::{Inputs, Planned, plan};
 pub use self::{
     instance::{DesiredInstance, InstanceChange, Path, Plan, Readiness},
-    plan::Salvage,
+    plan::{Inputs, Planned, Salvage, plan},
     synced::SyncedServices,
 };
 use self::{

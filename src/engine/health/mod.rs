@@ -76,6 +76,11 @@ impl Health {
         instance.check(name).zip(checks.get(name))
     }
 
+    /// The status of a check that sets tags, once it has one.
+    pub fn tag_status(&self, id: &ServiceId, name: &str) -> Option<Status> {
+        self.tag_checks.status(id, name)
+    }
+
     /// The instance's checks that cannot run, by name, each with the reason.
     pub fn run_problems(&self, id: &ServiceId) -> impl Iterator<Item = (&String, &Problem)> {
         let checks = self.instances.get(id).into_iter().flat_map(|followed| &followed.checks);

@@ -17,6 +17,7 @@ use crate::{
     },
     model::{
         check_task::Outcome,
+        health::Status,
         instance::{ServiceId, TagCheck},
         pod::Run,
         problem::Problem,
@@ -30,6 +31,10 @@ use crate::{
 pub struct TagChecks(BTreeMap<ServiceId, LiteMap<String, TagState>>);
 
 impl TagChecks {
+    pub fn status(&self, id: &ServiceId, name: &str) -> Option<Status> {
+        self.0.get(id)?.get(name)?.status()
+    }
+
     pub fn run_problems(&self, id: &ServiceId) -> impl Iterator<Item = (&String, &Problem)> {
         let states = self.0.get(id).into_iter().flatten();
         states.filter_map(|(name, state)| Some((name, state.run_problem.as_ref()?)))

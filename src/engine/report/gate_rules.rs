@@ -58,7 +58,7 @@ impl Wait {
         )
     }
 
-    fn state(&self) -> GateState {
+    pub fn state(&self) -> GateState {
         let (reason, message) = match self {
             Self::Registration(what) => ("WaitingForRegistration", what.clone()),
             Self::Catalog => ("WaitingForRegistration", "waiting for Consul's catalog".into()),

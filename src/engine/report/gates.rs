@@ -85,6 +85,12 @@ impl Gates {
         !self.waiting.is_empty()
     }
 
+    /// All that the pod's gate waits for.
+    pub fn waits(&self, state: &State, pod: &Key) -> Vec<String> {
+        let assessment = self.accepted.get(pod).and_then(|before| assess(state, pod, before));
+        assessment.iter().flat_map(|it| &it.waits).map(|wait| wait.state().message).collect()
+    }
+
     /// Whether a gate that nothing is going to look at should be written.
     #[cfg(test)]
     pub fn has_missed(&self, state: &State, pod: &Pod) -> bool {

@@ -4,6 +4,7 @@
 //! Gates are written straight away. Statuses wait for the next tick, which comes on a whole second, so
 //! that one write covers a burst of changes.
 
+mod account;
 mod conditions;
 mod gate_rules;
 mod gate_waits;
@@ -25,13 +26,16 @@ use self::{
 use super::{
     context::Context,
     deadline::Deadline,
+    desired::DesiredInstance,
     io::{Effect, Effects, Gauges, SaveError, Subject, SubjectKind},
     restarts::PolicyReview,
     state::State,
 };
 use crate::model::{
+    account::InstanceAccount,
+    instance::ServiceId,
     key::Key,
-    origin::Origin,
+    origin::{Origin, Source},
     problem::Reason,
     registry_key::RegistryKey,
     resource::{Policy, Registration},
@@ -260,5 +264,28 @@ impl Report {
                 self.shared_names.forget(key);
             }
         }
+    }
+}
+
+/// For `explain`.
+impl Report {
+    pub fn account_of_instance(
+        &self,
+        state: &State,
+        id: &ServiceId,
+        instance: &DesiredInstance,
+    ) -> InstanceAccount {
+        account::of_instance(state, &self.queue, id, instance)
+    }
+
+    pub fn account_of_leftovers(
+        state: &State,
+        is_asked: &dyn Fn(&Source) -> bool,
+    ) -> Vec<InstanceAccount> {
+        account::of_leftovers(state, is_asked)
+    }
+
+    pub fn gate_waits(&self, state: &State, pod: &Key) -> Vec<String> {
+        self.gates.waits(state, pod)
     }
 }

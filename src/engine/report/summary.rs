@@ -129,14 +129,17 @@ impl Summary {
 }
 
 /// An instance's status as clients see it, if they see it at all.
-fn status((registry, entry): (&RegistryState, &Entry)) -> Option<Status> {
+pub fn status((registry, entry): (&RegistryState, &Entry)) -> Option<Status> {
     let is_withheld = !entry.is_in_catalog() && registry.sync_problem(entry).is_some();
     let in_maintenance = registry.node_in_maintenance() || entry.in_maintenance();
     let status = entry.status().filter(|_| !is_withheld)?;
     Some(if in_maintenance { Status::Critical } else { status })
 }
 
-fn blocker(instance: &DesiredInstance, place: Option<(&RegistryState, &Entry)>) -> Option<Problem> {
+pub fn blocker(
+    instance: &DesiredInstance,
+    place: Option<(&RegistryState, &Entry)>,
+) -> Option<Problem> {
     match &instance.plan {
         Plan::Broken(problem, _) => Some(problem.clone()),
         Plan::AwaitingIp | Plan::Withdrawn => None,
@@ -150,7 +153,7 @@ fn blocker(instance: &DesiredInstance, place: Option<(&RegistryState, &Entry)>) 
     }
 }
 
-fn trouble(registry: &RegistryState, entry: &Entry) -> Option<Problem> {
+pub fn trouble(registry: &RegistryState, entry: &Entry) -> Option<Problem> {
     let outage = registry.reachability().problem().cloned();
     outage.or_else(|| entry.problem()).or_else(|| registry.sync_problem(entry))
 }

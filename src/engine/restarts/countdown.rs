@@ -71,7 +71,7 @@ impl Countdown {
         self.failing = rule.is_unhealthy(status);
         if !self.failing {
             self.streak = None;
-        } else if now >= self.grace_from + rule.grace {
+        } else if now >= self.grace_end(rule) {
             let streak =
                 self.streak.get_or_insert(Streak { since: now, failures: 0, latest: None });
             streak.failures = streak.failures.saturating_add(1);
@@ -84,6 +84,20 @@ impl Countdown {
         if let Some(streak) = &mut self.streak {
             streak.latest = None;
         }
+    }
+
+    pub fn grace_end(&self, rule: &Rule) -> Timestamp {
+        self.grace_from + rule.grace
+    }
+
+    /// How many failures count.
+    pub fn failures(&self) -> u16 {
+        self.streak.map_or(0, |streak| streak.failures)
+    }
+
+    /// Whether there has been no evidence since a run or a poll that gave none.
+    pub fn is_in_doubt(&self) -> bool {
+        self.streak.is_some_and(|streak| streak.latest.is_none())
     }
 
     /// When the failures that count began.

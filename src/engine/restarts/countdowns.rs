@@ -12,7 +12,7 @@ use crate::{
         state::State,
     },
     model::{
-        instance::{Check, Probe, ServiceId},
+        instance::{Check, ServiceId},
         key::Key,
         opinion::NoAnswer,
         origin::Source,
@@ -141,7 +141,7 @@ impl Countdowns {
             since: now,
             wants_opinion: wants_opinion(state, policy),
             is_probed_by_kubelet: kubelet_port(state, &key.0, check)
-                .is_some_and(|port| port_of(check) == Some(port)),
+                .is_some_and(|port| check.probe.port() == Some(port)),
             output: String::new(),
         });
         match evidence.observation {
@@ -200,12 +200,4 @@ pub fn wants_opinion(state: &State, policy: &Key) -> bool {
 
 fn kubelet_port(state: &State, id: &ServiceId, check: &Check) -> Option<u16> {
     state.desired.get(id)?.pod.as_ref()?.container(&check.container)?.readiness_port
-}
-
-fn port_of(check: &Check) -> Option<u16> {
-    match &check.probe {
-        Probe::Http { url, .. } => url.parse::<http::Uri>().ok()?.port_u16(),
-        Probe::Tcp { address } | Probe::Grpc { address, .. } => Some(address.port()),
-        _ => None,
-    }
 }

@@ -20,6 +20,7 @@ mod guards;
 mod holds;
 mod in_place;
 mod opinions;
+mod outlook;
 mod pause;
 mod progress;
 mod rate_limit;
@@ -27,13 +28,13 @@ mod review;
 mod stage;
 mod under_way;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-pub use self::review::PolicyReview;
 use self::{
-    candidates::Candidates, countdowns::Countdowns, opinions::Opinions, rate_limit::RateLimit,
-    review::Reviewer, stage::Stage, under_way::UnderWay,
+    candidates::Candidates, countdowns::Countdowns, opinions::Opinions, outlook::Outlook,
+    rate_limit::RateLimit, review::Reviewer, stage::Stage, under_way::UnderWay,
 };
+pub use self::{pause::hold as why_paused_by, review::PolicyReview};
 use super::{
     context::Context,
     deadline::Deadline,
@@ -45,6 +46,7 @@ use super::{
 use crate::{
     api::PAUSE_ANNOTATION,
     model::{
+        account::RestartAccount,
         key::Key,
         opinion::Opinion,
         origin::{Origin, Source},
@@ -69,6 +71,8 @@ pub struct Restarts {
     active: BTreeSet<Key>,
     /// Due pods that wait for Consul, and are looked at again as soon as it has news of them.
     waiting_for_consul: BTreeSet<Key>,
+    /// For each active policy, the pods that waited at its last review, and why.
+    waiting: BTreeMap<Key, Vec<(String, Problem)>>,
     deadline: Deadline,
 }
 
@@ -195,6 +199,7 @@ impl Restarts {
         let context = &state.context;
         self.active
             .retain(|key| context.cache.policies.get(key).is_some_and(|it| !it.meta.deleting));
+        self.waiting.retain(|key, _| self.active.contains(key));
         for policy in self.active.iter().filter_map(|key| context.cache.policies.get(key)) {
             self.under_way.adopt(context, policy);
         }
@@ -259,7 +264,15 @@ impl Restarts {
             matches!(why.reason, Reason::ConsulUnreadable | Reason::Maintenance)
         });
         self.waiting_for_consul.extend(held_by_consul.map(|(pod, _)| key.sibling(pod)));
+        self.waiting.insert(key.clone(), review.waiting.clone());
         Some(review)
+    }
+
+    /// How near the pod is to a restart under this policy, if the policy covers it.
+    pub fn outlook(&self, state: &State, pod: &Pod, policy: &Policy) -> Option<RestartAccount> {
+        let Self { countdowns, under_way, reported, .. } = self;
+        let waiting = self.waiting.get(&policy.meta.key).map_or(&[][..], Vec::as_slice);
+        Outlook { state, countdowns, under_way, reported, waiting, pod, policy }.account()
     }
 
     /// The policy's status already says what this review does. If nothing is going on either, the

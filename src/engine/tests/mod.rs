@@ -5,6 +5,7 @@ mod api;
 mod backoff;
 mod catalog;
 mod effects;
+mod explain;
 mod fleet;
 mod former;
 mod gates;

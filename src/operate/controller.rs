@@ -1,0 +1,224 @@
+//! Puts a question to an installation's leader, or finds out why that cannot be done.
+
+use std::{collections::BTreeMap, net::Ipv4Addr, rc::Rc, time::Duration};
+
+use http::{Request, header::HOST};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::{body::Bytes, client::conn::http1};
+use hyper_util::rt::TokioIo;
+use serde::Serialize;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
+    time::timeout,
+};
+
+use super::{
+    advice::Advised,
+    caller::Caller,
+    installations::{Installations, in_use, is_led, several},
+};
+use crate::{
+    checks::Forwarded,
+    engine::Cache,
+    kubernetes::{Contact, Installed, KubeClient},
+    model::{
+        account::{Account, QUESTION_PATH, Question},
+        key::Key,
+        text::{excerpt, with_causes},
+    },
+};
+
+const PATIENCE: Duration = Duration::from_secs(8);
+const LARGEST_ANSWER: usize = 256 << 20;
+
+/// The controller of one namespace, as a command finds it.
+#[derive(Debug, Serialize)]
+pub struct Controller {
+    pub state: State,
+    pub message: String,
+    #[serde(skip)]
+    pub account: Option<Account>,
+    /// The pause annotation on its Lease.
+    #[serde(skip)]
+    pub pause: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum State {
+    Answered,
+    /// It has a leader, which this caller cannot ask.
+    NotAsked,
+    Down,
+    NotWatching,
+    NotInstalled,
+    /// The caller may not see its Lease, or has to choose between several.
+    Unknown,
+}
+
+impl Controller {
+    pub fn new(state: State, message: String) -> Self {
+        Self { state, message, account: None, pause: None }
+    }
+
+    pub async fn ask(kube: &KubeClient, installed: &Installed, question: &Question) -> Self {
+        let Installed { lease, holder, renewed_at, pause, .. } = installed;
+        let answer = match &installed.contact {
+            Some(contact) => timeout(PATIENCE, put(kube, contact, question))
+                .await
+                .unwrap_or_else(|_| Err("it did not answer in time".into())),
+            None => Err("it is of a release that takes no questions".into()),
+        };
+        let (state, message) = match &answer {
+            Ok(_) => (State::Answered, format!("the leader {holder} has answered")),
+            Err(why) if is_led(kube, installed).await => {
+                (State::NotAsked, format!("the leader {holder} cannot be asked: {why}"))
+            }
+            Err(_) => {
+                let message =
+                    format!("no replica has renewed the Lease {lease} since {renewed_at}");
+                (State::Down, message)
+            }
+        };
+        Self { state, message, account: answer.ok(), pause: pause.clone() }
+    }
+
+    /// Set if nothing looks after the namespace.
+    pub fn trouble(&self) -> Option<Advised> {
+        let message = &self.message;
+        Some(match self.state {
+            State::Answered | State::NotAsked | State::Unknown => return None,
+            State::Down => Advised::new(
+                "ControllerDown",
+                format!("{message}, so nothing is registered, checked or restarted"),
+                "start the controller; proconsul check looks at its pods",
+            ),
+            State::NotWatching => Advised::new(
+                "NamespaceNotWatched",
+                message,
+                "add the namespace to the chart's namespaces, or to --namespaces",
+            ),
+            State::NotInstalled => Advised::new(
+                "NotInstalled",
+                message,
+                "install proconsul; if it is installed, proconsul check says why it has never led",
+            ),
+        })
+    }
+
+    /// Set if what is shown comes from statuses, though the controller may be well.
+    pub fn caveat(&self) -> Option<String> {
+        matches!(self.state, State::NotAsked | State::Unknown).then(|| {
+            format!(
+                "this is what the controller has recorded, with no countdowns, since {}",
+                self.message
+            )
+        })
+    }
+}
+
+/// Asks the controller of each namespace about the objects that the caller has read there.
+pub async fn consult(
+    caller: &Caller,
+    cache: &Cache,
+    namespaces: impl IntoIterator<Item = String>,
+) -> BTreeMap<String, Rc<Controller>> {
+    let installations = Installations::find(caller).await;
+    let (mut groups, mut controllers) =
+        (BTreeMap::<Vec<&Key>, Vec<String>>::new(), BTreeMap::new());
+    for namespace in namespaces {
+        let watching = installations.watching(Some(&namespace));
+        if watching.is_empty() {
+            let controller = absent(&installations, &namespace);
+            controllers.insert(namespace, Rc::new(controller));
+        } else {
+            groups
+                .entry(watching.iter().map(|it| &it.lease).collect())
+                .or_default()
+                .push(namespace);
+        }
+    }
+    for namespaces in groups.into_values() {
+        let watching = installations.watching(namespaces.first().map(String::as_str));
+        let controller = Rc::new(match &*in_use(&caller.kube, &watching).await {
+            [only] => Controller::ask(&caller.kube, only, &question(cache, &namespaces)).await,
+            all => Controller::new(State::Unknown, several(all)),
+        });
+        controllers.extend(namespaces.into_iter().map(|name| (name, controller.clone())));
+    }
+    controllers
+}
+
+/// For a namespace that no installation is seen to watch.
+pub fn absent(Installations { found, hidden }: &Installations, namespace: &str) -> Controller {
+    let describe = |it: &Installed| {
+        let watched = it.namespaces.as_deref().unwrap_or_default().join(", ");
+        format!("{} watches only {watched}", it.lease)
+    };
+    let known = found.iter().take(3).map(describe).collect::<Vec<_>>().join("; ");
+    match hidden {
+        Some(why) if found.is_empty() => {
+            Controller::new(State::Unknown, format!("its Lease cannot be read: {why}"))
+        }
+        Some(_) => Controller::new(
+            State::NotWatching,
+            format!("no installation that you may see watches the namespace {namespace}: {known}"),
+        ),
+        None if found.is_empty() => Controller::new(
+            State::NotInstalled,
+            "no Lease of proconsul was found, so no controller has run here".into(),
+        ),
+        None => Controller::new(
+            State::NotWatching,
+            format!("no installation watches the namespace {namespace}: {known}"),
+        ),
+    }
+}
+
+fn question(cache: &Cache, namespaces: &[String]) -> Question {
+    let mut question = Question::default();
+    for namespace in namespaces {
+        let uids = &mut question.uids;
+        uids.extend(cache.pods.within(namespace).map(|it| it.uid.clone()));
+        uids.extend(cache.registrations.within(namespace).map(|it| it.meta.uid.clone()));
+        uids.extend(cache.policies.within(namespace).map(|it| it.meta.uid.clone()));
+        uids.extend(cache.services.within(namespace).map(|it| it.uid.clone()));
+    }
+    question
+}
+
+async fn put(kube: &KubeClient, contact: &Contact, question: &Question) -> Result<Account, String> {
+    let Contact { host, port, .. } = contact;
+    if let Some(namespace) = &contact.namespace {
+        let way = Forwarded::to(kube.client.clone(), &Key::new(namespace, host));
+        return exchange(way.connect(*port).await?, question).await;
+    }
+    if hostname::get().ok().is_none_or(|own| own != **host) {
+        return Err(format!(
+            "it runs outside the cluster, and answers only on its own host, {host}"
+        ));
+    }
+    let socket = TcpStream::connect((Ipv4Addr::LOCALHOST, *port)).await;
+    exchange(socket.map_err(|error| error.to_string())?, question).await
+}
+
+async fn exchange(
+    socket: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    question: &Question,
+) -> Result<Account, String> {
+    let call = async {
+        let body = Full::new(Bytes::from(serde_json::to_vec(question)?));
+        let request = Request::post(QUESTION_PATH).header(HOST, "localhost").body(body)?;
+        let (mut sender, connection) = http1::handshake(TokioIo::new(socket)).await?;
+        tokio::spawn(connection);
+        let (head, body) = sender.send_request(request).await?.into_parts();
+        let body = Limited::new(body, LARGEST_ANSWER).collect().await?.to_bytes();
+        if !head.status.is_success() {
+            let said = excerpt(&String::from_utf8_lossy(&body));
+            return Err(format!("{}: {said}", head.status).into());
+        }
+        Ok(serde_json::from_slice(&body)?)
+    };
+    call.await.map_err(|error: Box<dyn std::error::Error + Send + Sync>| with_causes(&*error))
+}
