@@ -33,7 +33,8 @@ pub struct Bound {
 pub enum Lookup<'a> {
     Found(&'a KubeService),
     Missing,
-    Unknown(Problem),
+    /// It cannot be read now. If it once could, its pods are at least known.
+    Unknown(Problem, Option<&'a KubeService>),
 }
 
 impl Binding {
@@ -51,7 +52,9 @@ impl Binding {
             |why: String| Reason::ServiceNotFound.because(why).at("spec.serviceRef.name");
         let service = match lookup {
             Lookup::Found(service) => service,
-            Lookup::Unknown(problem) => return (Self::Broken(problem), None),
+            Lookup::Unknown(problem, last) => {
+                return (Self::Broken(problem), last.and_then(|it| it.selector.clone()));
+            }
             Lookup::Missing => {
                 return (failed(not_found(format!("this namespace has no Service {name}"))), None);
             }

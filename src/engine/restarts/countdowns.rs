@@ -141,7 +141,7 @@ impl Countdowns {
             since: now,
             wants_opinion: wants_opinion(state, policy),
             is_probed_by_kubelet: kubelet_port(state, &key.0, check)
-                .is_some_and(|port| check.probe.port() == Some(port)),
+                .is_some_and(|port| port_of(check) == Some(port)),
             output: String::new(),
         });
         match evidence.observation {
@@ -200,4 +200,9 @@ pub fn wants_opinion(state: &State, policy: &Key) -> bool {
 
 fn kubelet_port(state: &State, id: &ServiceId, check: &Check) -> Option<u16> {
     state.desired.get(id)?.pod.as_ref()?.container(&check.container)?.readiness_port
+}
+
+/// The pod's own port, whatever the check's target.
+fn port_of(check: &Check) -> Option<u16> {
+    check.own_probe.as_deref().unwrap_or(&check.probe).port()
 }

@@ -14,6 +14,7 @@ mod isolation;
 mod opinions;
 mod restarts;
 mod scenarios;
+mod service_ref;
 mod simulation;
 mod synced;
 mod tags;

@@ -186,10 +186,10 @@ impl Entry {
                 self.checks.retain(|name, _| id.check_name(&check_id) != Some(name));
             }
             Write::Unpublish => {
-                tracing::info!(pod = %self.origin.subject(), %id, "removed from the catalog for its agent");
+                tracing::info!(pod = self.pod_field(), %id, "removed from the catalog for its agent");
             }
             Write::Deregister | Write::UpdateCheck { .. } => {
-                tracing::info!(pod = %self.origin.subject(), %id, "deregistered");
+                tracing::info!(pod = self.pod_field(), %id, "deregistered");
                 (self.actual, self.applied, self.disturbed) = (Actual::Nothing, None, None);
                 self.in_maintenance = false;
                 self.tags.set_listed(Vec::new());
@@ -210,10 +210,10 @@ impl Entry {
         let ServiceWrite { instance, results, changed_kind } = service_write;
         let Service { id, name: service, tags, .. } = &instance.service;
         if planned.is_some() {
-            tracing::info!(pod = %self.origin.subject(), service, %id, "registered");
+            tracing::info!(pod = self.pod_field(), service, %id, "registered");
             (self.applied, self.is_salvaged, self.presumed) = (planned, false, false);
         } else {
-            tracing::info!(pod = %self.origin.subject(), service, %id, ?tags, "tags changed");
+            tracing::info!(pod = self.pod_field(), service, %id, ?tags, "tags changed");
             self.tags.changed_at = Some(now);
         }
         self.tags.set_listed(tags.clone());
@@ -237,6 +237,11 @@ impl Entry {
         }
         self.checks.retain(|_, seen| seen.present);
         self.actual = Actual::Service((&instance.service).into());
+    }
+
+    /// For the log, which leaves the field out for an instance with no pod.
+    fn pod_field(&self) -> Option<impl tracing::Value> {
+        self.origin.pod.as_ref().map(|pod| tracing::field::display(&pod.key))
     }
 
     fn finish_update(
