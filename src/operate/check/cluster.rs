@@ -18,7 +18,7 @@ pub async fn version(kube: &KubeClient, report: &mut Report) -> bool {
     report.begin("Kubernetes");
     match kube.version().await {
         Ok((version, name)) if version >= OLDEST => {
-            report.pass(format!("the API server runs {name}"))
+            report.pass(format!("the API server runs {name}"));
         }
         Ok((_, name)) => report.fail(
             format!("the API server runs {name}, which is too old for the chart"),
@@ -47,7 +47,7 @@ pub async fn crds(kube: &KubeClient, report: &mut Report) -> bool {
                 return true;
             }
             Ok(None) if is_optional => {
-                report.warn(format!("the CRD {name} is missing, which imports need"), APPLY)
+                report.warn(format!("the CRD {name} is missing, which imports need"), APPLY);
             }
             Ok(None) => {
                 has_registrations = false;

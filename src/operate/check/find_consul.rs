@@ -51,7 +51,9 @@ pub async fn check(kube: &KubeClient, namespace: &str, report: &mut Report) {
         return;
     };
     report.pass(format!("found {}", chosen.describe()));
-    others.iter().for_each(|it| report.pass(format!("also found {}", it.describe())));
+    for other in others {
+        report.pass(format!("also found {}", other.describe()));
+    }
     let answer = ask(kube, chosen, report).await;
     report.proposal = Some(propose(chosen, answer.as_ref(), namespace));
 }
@@ -146,7 +148,7 @@ async fn ask(kube: &KubeClient, candidate: &Candidate, report: &mut Report) -> O
     // Only a cluster with a leader answers this, and it needs no right.
     match get("catalog/nodes?consistent").await {
         Ok(CheckResult { status: Status::Passing, .. }) => {
-            report.pass(format!("the pod {} answers, and has a leader", pod.name))
+            report.pass(format!("the pod {} answers, and has a leader", pod.name));
         }
         Ok(CheckResult { output, .. }) => {
             report.fail(

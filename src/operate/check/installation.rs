@@ -136,7 +136,7 @@ async fn one(
     match &controller.account {
         Some(account) => leader(account, report),
         None if is_led => {
-            report.skip(format!("Consul is not tested, since {}", controller.message))
+            report.skip(format!("Consul is not tested, since {}", controller.message));
         }
         None => {}
     }

@@ -74,7 +74,7 @@ async fn review(
         match answer {
             Ok(true) => continue,
             Ok(false) => {
-                report.fail(format!("{who} may not {permission}, which {needer} needs"), fix)
+                report.fail(format!("{who} may not {permission}, which {needer} needs"), fix);
             }
             Err(why) => return report.skip(format!("rights cannot be tested: {why}")),
         }
@@ -144,7 +144,7 @@ fn needs(installed: &Installed, cache: &Cache) -> Needs {
         match spec.action {
             Action::Delete => need("CheckRestart", key, ("delete", "pods"), Some("restarts")),
             Action::Evict => {
-                need("CheckRestart", key, ("create", "pods/eviction"), Some("restarts"))
+                need("CheckRestart", key, ("create", "pods/eviction"), Some("restarts"));
             }
             Action::Report => {}
         }

@@ -40,7 +40,9 @@ pub fn describe(explanation: &mut Explanation) -> bool {
     };
     explanation.summary =
         format!("Pod {}/{} is gone. {fate}{in_consul}", explanation.namespace, explanation.pod);
-    cause.into_iter().for_each(|cause| explanation.blame(cause));
+    if let Some(cause) = cause {
+        explanation.blame(cause);
+    }
     explanation.blame_instances();
     has_trace
 }

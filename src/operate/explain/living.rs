@@ -33,7 +33,7 @@ pub fn describe(
     match pod.phase {
         PodPhase::Alive => pod_troubles(object).into_iter().for_each(|it| explanation.blame(it)),
         PodPhase::Finished => {
-            explanation.blame(Cause::new("Finished", "the pod has run to its end"))
+            explanation.blame(Cause::new("Finished", "the pod has run to its end"));
         }
         PodPhase::Terminating { .. } => explanation
             .blame(Cause::new("Terminating", "the pod is terminating, so it leaves Consul")),

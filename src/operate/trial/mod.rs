@@ -59,7 +59,7 @@ pub async fn test(caller: &Caller, subject: Subject, pod: Option<&str>) -> Resul
                 for pod in pods {
                     match tasks_for(&caller.kube, registration, pod).await {
                         Ok(planned) => {
-                            tasks.extend(planned.into_iter().map(|it| (registration, it)))
+                            tasks.extend(planned.into_iter().map(|it| (registration, it)));
                         }
                         Err(why) => results.errors.push(format!(
                             "ServiceRegistration {key}: pod {}: {why}",

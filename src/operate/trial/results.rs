@@ -97,7 +97,7 @@ impl fmt::Display for Results {
             match run.status {
                 None => writeln!(f, "  {check} could not be run")?,
                 Some(Status::Passing) if run.sets_tags => {
-                    writeln!(f, "  {check} sets its passing tags")?
+                    writeln!(f, "  {check} sets its passing tags")?;
                 }
                 Some(_) if run.sets_tags => writeln!(f, "  {check} sets its failing tags")?,
                 Some(status) => writeln!(f, "  {check} is {status}")?,

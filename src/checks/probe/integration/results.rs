@@ -37,6 +37,7 @@ async fn assert_agreed(consul: &DevAgent, prober: &Prober, cases: &[Case]) {
 
 fn trusting(authority: &Authority) -> Prober {
     Prober(Arc::new(Shared {
+        detour: None,
         tls: Tls::trusting(authority.roots()),
         permits: super::super::ProbePermits::new(99),
     }))
