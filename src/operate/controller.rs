@@ -162,7 +162,7 @@ pub fn absent(Installations { found, hidden }: &Installations, namespace: &str) 
             Controller::new(State::Unknown, format!("its Lease cannot be read: {why}"))
         }
         Some(_) => Controller::new(
-            State::NotWatching,
+            State::Unknown,
             format!("no installation that you may see watches the namespace {namespace}: {known}"),
         ),
         None if found.is_empty() => Controller::new(
@@ -221,4 +221,23 @@ async fn exchange(
         Ok(serde_json::from_slice(&body)?)
     };
     call.await.map_err(|error: Box<dyn std::error::Error + Send + Sync>| with_causes(&*error))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_namespace_is_called_unwatched_only_by_a_caller_who_sees_every_lease() {
+        let other = Installed { namespaces: Some(vec!["other".into()]), ..Installed::default() };
+        for (found, hidden, expected) in [
+            (vec![other.clone()], None, State::NotWatching),
+            (vec![other], Some("forbidden"), State::Unknown),
+            (vec![], None, State::NotInstalled),
+            (vec![], Some("forbidden"), State::Unknown),
+        ] {
+            let installations = Installations { found, hidden: hidden.map(String::from) };
+            assert_eq!(absent(&installations, "shop").state, expected);
+        }
+    }
 }

@@ -15,7 +15,7 @@ use crate::{
     },
     operate::{
         caller::Caller,
-        controller::{Controller, State},
+        controller::{Controller, State, absent},
         installations::{Installations, in_use},
         layout::count,
     },
@@ -41,6 +41,11 @@ pub async fn check(
         namespace.is_none_or(|name| it.lease.namespace == name || it.watches(name) != Some(false))
     };
     let concerned: Vec<_> = all.found.iter().filter(concerns).collect();
+    if let Some(namespace) = namespace.filter(|_| concerned.is_empty()) {
+        report.begin("Installation");
+        let fix = "add it to the chart's namespaces, or name its installation with --installation";
+        return report.warn(absent(all, namespace).message, fix);
+    }
     let led = in_use(kube, &concerned).await;
     for &installed in &concerned {
         let is_in_use = led.iter().any(|it| it.lease == installed.lease);

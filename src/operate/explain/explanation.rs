@@ -88,7 +88,8 @@ impl Explanation {
 
     /// Adds a cause, unless it has been given already.
     pub(super) fn blame(&mut self, cause: impl Into<Advised>) {
-        let cause = cause.into();
+        let mut cause = cause.into();
+        cause.fix.take_if(|fix| self.causes.iter().any(|other| other.fix.as_ref() == Some(fix)));
         if self.causes.iter().all(|other| other.cause != cause.cause) {
             self.causes.push(cause);
         }

@@ -7,7 +7,7 @@ use super::{
     gone,
 };
 use crate::{
-    model::account::{InstanceAccount, RestartPhase},
+    model::account::{Health, InstanceAccount, RestartPhase},
     operate::{
         advice::Advised,
         layout::{hanging, table},
@@ -24,7 +24,8 @@ impl fmt::Display for Explanation {
             hanging(f, &format!("  {}: ", cause.reason), &cause.message)?;
             fix.iter().try_for_each(|fix| hanging(f, "    fix: ", fix))?;
         }
-        self.instances.iter().try_for_each(|it| instance(f, it))?;
+        let verb = if self.controller.account.is_some() { "is" } else { "was last recorded as" };
+        self.instances.iter().try_for_each(|it| instance(f, it, verb))?;
         self.misses(f)?;
         if let Some(gate) = &self.gate {
             writeln!(f, "\nReadiness gate: {}", if gate.open { "open" } else { "shut" })?;
@@ -97,7 +98,7 @@ impl Explanation {
     }
 }
 
-fn instance(f: &mut Formatter<'_>, instance: &InstanceAccount) -> fmt::Result {
+fn instance(f: &mut Formatter<'_>, instance: &InstanceAccount, verb: &str) -> fmt::Result {
     match (&instance.registration, &instance.synced_service) {
         (Some(name), _) => writeln!(f, "\nServiceRegistration {name}")?,
         (None, name) => writeln!(
@@ -106,12 +107,16 @@ fn instance(f: &mut Formatter<'_>, instance: &InstanceAccount) -> fmt::Result {
             name.as_deref().unwrap_or_default()
         )?,
     }
-    write!(f, "  {}", instance.service.as_ref().unwrap_or(&instance.id))?;
+    write!(f, "  {}", instance.service.as_deref().unwrap_or("its instance"))?;
     instance.address.iter().try_for_each(|address| write!(f, " at {address}"))?;
     if !instance.tags.is_empty() {
         write!(f, ", tagged {},", instance.tags.join(" and "))?;
     }
-    write!(f, " is {}", instance.health)?;
+    match instance.health {
+        Health::Unregistered => write!(f, " {verb} not registered")?,
+        Health::Unknown => write!(f, " has an unknown health")?,
+        health => write!(f, " {verb} {health}")?,
+    }
     instance.registry.iter().try_for_each(|registry| write!(f, " in Consul at {registry}"))?;
     writeln!(f)?;
     let rows = instance.checks.iter().map(|check| {
