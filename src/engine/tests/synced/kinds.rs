@@ -172,6 +172,37 @@ fn an_endpoint_passes_only_while_it_is_said_to_be_ready_and_carries_what_its_sli
     );
 }
 
+#[test]
+fn an_endpoint_that_does_not_say_whether_it_is_ready_is_told() {
+    let mut world = World::with_service("", json!({}), &[]);
+    for (silent, events) in
+        [(endpoint("127.0.1.2", false), 0), (json!({"addresses": ["127.0.1.2"]}), 1)]
+    {
+        world.edit_slice("web.2", &[silent]);
+        world.wait(2.0);
+        assert_eq!(world.told("MissingValue").len(), events);
+    }
+}
+
+#[test]
+fn a_slice_that_lacks_the_port_is_told_unless_the_service_has_no_ports_either() {
+    for (spec, events) in [(json!({}), 1), (json!({"ports": []}), 0)] {
+        let mut world = World::with_service("", spec, &[]);
+        let mut portless = slice("web.2", &[endpoint("127.0.1.2", true)]);
+        portless.ports.clear();
+        world.api.put_slice(portless);
+        world.wait(2.0);
+        assert_eq!(world.synced()[1], "web-shop 127.0.1.2:0 passing");
+        assert_eq!(world.told("PortNotFound").len(), events);
+    }
+}
+
+#[test]
+fn an_endpoints_default_port_is_the_first_of_its_slice_and_not_of_the_service() {
+    let ports = json!([{"name": "rpc", "port": 85}, {"name": "http", "port": 80}]);
+    assert_eq!(synced("", json!({"ports": ports})), ["web-shop 127.0.1.1:8080 passing"]);
+}
+
 fn rules(path: &str, backend: &Value) -> Value {
     let paths = json!([{"path": path, "pathType": "Prefix", "backend": backend}]);
     json!({"rules": [{"host": "no-http.test"}, {"host": "shop.test", "http": {"paths": paths}}]})
