@@ -36,12 +36,12 @@ pub use import::{
     ConsulService, ConsulServiceSpec, ConsulServiceStatus, InstanceProblem, Protocol,
 };
 pub use names::{
-    DEFAULT_CLUSTER, DEGRADED, FINALIZER, GATE_CONDITION, HEALTHIEST_POD, INJECT_LABEL, PAUSE_ANNOTATION,
-    POD_READY, SIDECAR_ALIAS, SIDECAR_LISTENING,
+    DEFAULT_CLUSTER, DEGRADED, FINALIZER, GATE_CONDITION, HEALTHIEST_POD, INJECT_LABEL,
+    PAUSE_ANNOTATION, POD_READY, SIDECAR_ALIAS, SIDECAR_LISTENING,
 };
 pub use policy::{Backoff, Budget, CheckRestart, CheckRestartSpec};
 pub use registration::{Provider, ServiceRegistration, ServiceRegistrationSpec};
-pub use selector::PodSelector;
+pub use selector::{PodSelector, Unmet};
 pub use service_ref::ServiceRef;
 pub use status::{
     BackoffState, BudgetWindow, CheckRestartStatus, ContainerRestart, InPlaceWindow, PastRestart,

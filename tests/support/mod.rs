@@ -15,6 +15,7 @@ mod auth_method;
 mod author;
 mod catalog;
 mod clients;
+mod commands;
 mod consul;
 mod consul_pod;
 mod examples;
@@ -45,6 +46,7 @@ pub use self::{
     author::{Author, await_admitted, await_denied},
     catalog::synthetic_node,
     clients::without_a_blip,
+    commands::User,
     consul::{Agent, Consul},
     consul_pod::ConsulPod,
     gate::GATE,

@@ -12,7 +12,7 @@ use crate::{
         state::State,
     },
     model::{
-        instance::{Check, Probe, ServiceId},
+        instance::{Check, ServiceId},
         key::Key,
         opinion::NoAnswer,
         origin::Source,
@@ -204,9 +204,5 @@ fn kubelet_port(state: &State, id: &ServiceId, check: &Check) -> Option<u16> {
 
 /// The pod's own port, whatever the check's target.
 fn port_of(check: &Check) -> Option<u16> {
-    match check.own_probe.as_deref().unwrap_or(&check.probe) {
-        Probe::Http { url, .. } => url.parse::<http::Uri>().ok()?.port_u16(),
-        Probe::Tcp { address } | Probe::Grpc { address, .. } => Some(address.port()),
-        _ => None,
-    }
+    check.own_probe.as_deref().unwrap_or(&check.probe).port()
 }
