@@ -34,7 +34,8 @@ pub fn of_instance(
     if let Source::Service(service) = &origin.source {
         problems.extend(state.desired.synced().remarks(service).iter().cloned());
     } else if let Some(place) = place.filter(|_| instance.plan != Plan::Withdrawn) {
-        problems.extend(remarks(state, queue, id, instance, place));
+        problems
+            .extend(remarks(state, queue, id, instance, place).into_iter().map(|it| it.problem));
     }
     problems.sort_by_key(|problem| problem.reason);
     let mut problems: Vec<_> = problems.into_iter().map(Cause::from).collect();
