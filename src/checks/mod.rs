@@ -34,6 +34,7 @@ use self::{
 use crate::{
     model::{
         check_task::{CheckTask, Outcome, RunnerId},
+        health::Status,
         instance::Probe,
         opinion::{Opinion, OpinionTask},
         problem::{Problem, Reason},
@@ -97,7 +98,7 @@ impl Runners {
         let mut due = ticks.tick().await;
         loop {
             if let Some(script) = &mut script {
-                script.await_turn().await;
+                Box::pin(script.await_turn()).await;
             }
             let began = Instant::now();
             let outcome = match &mut script {
@@ -106,6 +107,12 @@ impl Runners {
                 None => self.prober.run(&task.pod.namespace, &check.probe, check.timeout).await,
             };
             self.metrics.count_run(&check.probe, &outcome, began - due, began.elapsed());
+            // A run that comes early must not bring a restart forward, so it only follows a pass.
+            if outcome.as_ref().is_ok_and(|result| result.status == Status::Passing)
+                && let Some(phase) = script.as_mut().and_then(Script::take_phase)
+            {
+                ticks.reset_at(next_in_phase(phase, check.interval));
+            }
             let patience = if outcome.is_ok() { Duration::MAX } else { RETRY };
             if outcomes.send((id, outcome)).await.is_err() {
                 return;
@@ -118,6 +125,12 @@ impl Runners {
             };
         }
     }
+}
+
+/// The first time from now on that lies a whole number of intervals after `phase`.
+fn next_in_phase(phase: Instant, interval: Duration) -> Instant {
+    let passed = phase.elapsed().as_nanos().div_ceil(interval.as_nanos().max(1));
+    phase + interval * passed.try_into().unwrap_or_default()
 }
 
 /// A pod chooses the bytes that the libraries here parse. If one of them panics, that run gives no

@@ -11,6 +11,7 @@ pub mod agents;
 pub mod controller;
 pub mod fleet;
 pub mod http;
+pub mod load;
 pub mod machine;
 mod manifests;
 pub mod real_pods;

@@ -46,7 +46,9 @@ pub fn measure(names: &[Name], pods: usize) -> Report {
 
     // These come first, while the API server has little else to do.
     if wants(&[Shells]) {
-        report.add_costs(shells::measure(&kubeconfig));
+        let (row, costs) = shells::measure(&kubeconfig);
+        report.add([row]);
+        report.add_costs(costs);
     }
     if wants(&[Scripts]) {
         report.add(scripts::measure(&kubeconfig));

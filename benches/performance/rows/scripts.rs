@@ -6,15 +6,15 @@
 //! before and after. So the figure takes in the API server, the kubelets, containerd, the script,
 //! Consul and all of the controller.
 
-use std::{thread::sleep, time::Duration};
+use std::time::Duration;
 
 use serde_json::json;
 
 use crate::{
-    report::{Row, ms, progress},
+    report::{Row, progress},
     rig::{
         controller::{Controller, flags_for},
-        machine,
+        load::{Load, idle},
         real_pods::{self, NOTE_THE_TIME},
     },
     support::{Namespace, Pod, await_eq, manifests, merged, shell_check},
@@ -24,22 +24,17 @@ const PODS: usize = 20;
 /// A multiple of the ten seconds at which the cluster's own chores recur.
 const SPAN: Duration = Duration::from_secs(10);
 
-struct Load {
-    cores: f64,
-    runs_per_second: f64,
-}
-
 pub fn measure(kubeconfig: &str) -> [Row; 2] {
     progress("Scripts: idle");
     let ns = Namespace::new("scripts");
     let pods = real_pods::start(&ns, PODS, &json!({}));
-    let before = idle();
+    let before = idle(SPAN);
     progress("Scripts: held shells");
-    // The smallest load gets the longest look.
-    let held = under_controller(kubeconfig, &ns, &pods, "Auto", SPAN * 2);
+    // The smallest load gets the longest look, in which each check's TTL is started again once.
+    let held = under_controller(kubeconfig, &ns, &pods, "Auto", SPAN * 3);
     progress("Scripts: exec: Direct");
     let direct = under_controller(kubeconfig, &ns, &pods, "Direct", SPAN);
-    let after = idle();
+    let after = idle(SPAN);
     real_pods::remove(&ns, &pods);
 
     progress("Scripts: the kubelet's probe");
@@ -48,14 +43,13 @@ pub fn measure(kubeconfig: &str) -> [Row; 2] {
     }});
     let spec = json!({"containers": [merged(manifests::web_container(), &probe)]});
     let pods = real_pods::start(&ns, PODS, &spec);
-    let kubelet = load(&pods, SPAN);
+    let kubelet = Load::of(&pods, SPAN);
     real_pods::remove(&ns, &pods);
 
     eprintln!("    busy cores when idle: {before:.3} before and {after:.3} after");
-    let cost = |load: &Load| (load.cores - f64::midpoint(before, after)) / load.runs_per_second;
-    let describe =
-        |load: &Load| format!("{} at {:.1} runs/s", ms(cost(load)), load.runs_per_second);
-    [("the kubelet's exec probe", kubelet, 4.0), ("`exec: Direct`", direct, 8.0)].map(
+    let idle = f64::midpoint(before, after);
+    let (cost, describe) = (|load: &Load| load.cost(idle), |load: &Load| load.describe(idle));
+    [("the kubelet's exec probe", kubelet, 10.0), ("`exec: Direct`", direct, 8.0)].map(
         |(name, baseline, share)| Row {
             what: format!("Whole-machine CPU per script run, {PODS} pods, against {name}"),
             figure: format!("{} (1/{:.1})", describe(&held), cost(&baseline) / cost(&held)),
@@ -65,12 +59,6 @@ pub fn measure(kubeconfig: &str) -> [Row; 2] {
             met: cost(&held) > 0.0 && cost(&held) * share <= cost(&baseline),
         },
     )
-}
-
-fn idle() -> f64 {
-    sleep(Duration::from_secs(3));
-    machine::settle();
-    machine::busy_cores(SPAN)
 }
 
 fn under_controller(
@@ -84,23 +72,8 @@ fn under_controller(
     let check = merged(shell_check("alive", NOTE_THE_TIME), &json!({"script": {"exec": exec}}));
     let registration = ns.create(&manifests::registration("web", &json!({"checks": [check]})));
     await_eq("the passing pods", || registration.status()["passing"].take(), &json!(PODS));
-    let load = load(pods, span);
+    let load = Load::of(pods, span);
     registration.delete();
     registration.await_gone();
     load
-}
-
-fn load(pods: &[Pod], span: Duration) -> Load {
-    // Starting up is not part of a run's cost.
-    sleep(Duration::from_secs(3));
-    let start = machine::wall_clock();
-    let cores = machine::busy_cores(span);
-    let window = start..machine::wall_clock();
-    let runs_in = |pod| {
-        let runs = real_pods::noted_times(pod).iter().filter(|time| window.contains(*time)).count();
-        assert!(runs > 0, "the script did not run in {}", pod.name);
-        runs
-    };
-    let runs: usize = pods.iter().map(runs_in).sum();
-    Load { cores, runs_per_second: runs as f64 / (window.end - window.start) }
 }

@@ -15,7 +15,7 @@ use crate::{
         relay::Relay,
         sleep_within,
     },
-    support::{App, Pod, await_that, manifests, merged, script_check, shell_check},
+    support::{App, Pod, await_eq, await_that, manifests, merged, script_check, shell_check},
 };
 
 const LASTING: usize = 6;
@@ -95,6 +95,9 @@ impl Scene {
         self.cut();
         // Fresh results, which only new streams can have brought.
         self.app.instance(&self.lasting[fastrand::usize(..LASTING)]).await_runs(3);
+        // A second shell, which a slow run called for, goes once it is not needed.
+        let held = || self.controller.gauge("proconsul_held_shells");
+        await_eq("the held shells", held, &Some((LASTING + PASSING_THROUGH) as f64));
     }
 
     fn cut(&mut self) {

@@ -1,15 +1,20 @@
 # shellcheck shell=sh disable=SC2086,SC2154
-# The helper that runs one script again and again inside a container. shell.rs gives the protocol,
-# fills in the two words between @ signs, and leaves out whole-line comments.
+# The helper that runs scripts inside a container, one at a time. shell.rs gives the protocol, fills
+# in the word between @ signs, and leaves out whole-line comments.
 #
-# It needs only the built-in commands of a POSIX shell, and /proc. The helper itself sets no variable
-# but REPLY, since the script would inherit a changed one.
+#   input ──▶ watch ──▶ serve ──▶ the script
+#
+# `serve` has each script in its foreground, so `watch` reads the input for it. Both last as long as
+# the stream does, which leaves one fork for each run: the script's own.
+#
+# It needs only the built-in commands of a POSIX shell, and /proc. A script would inherit a changed
+# variable, so `serve` sets none but REPLY and those that start with proconsul_.
 {
-  # inspect PID: reads the state, the parent, the signal masks and the wait status of a process.
+  # inspect PID: reads the state, the parent, the group, the signal masks and the wait status of a process.
   inspect() {
     read -r stat </proc/$1/stat || return
     set -- ${stat##*) }
-    state=$1 parent=$2 ignored=${31} caught=${32} status=${50}
+    state=$1 parent=$2 group=$3 ignored=${31} caught=${32} status=${50}
   }
 
   # The only fork in ending a script. `command eval` survives a container that cannot fork.
@@ -33,10 +38,10 @@
   # collect the job, so it is left running.
   find_child() {
     inspect $1 || return
-    is_heedless=$(($1 != $$ && !(caught & 65536) && !(ignored & 2))) live='' dead='' has_failed='' children=0
+    is_heedless=$(($1 != server && !(caught & 65536) && !(ignored & 2))) live='' dead='' has_failed='' children=0
     for process in /proc/[0-9]*; do
       process=${process#/proc/}
-      if ! inspect $process || [ $parent != $1 ] || [ $process = $watcher ]; then
+      if ! inspect $process || [ $parent != $1 ]; then
         continue
       fi
       children=$((children + 1))
@@ -133,53 +138,108 @@
     ! inspect $1 || [ $state = Z ]
   }
 
-  # SIGUSR1 dismisses the watcher once the script has been collected. It is ignored here, where dying
-  # would leave a process frozen or a nap orphaned. A trap could lose it, so the watcher instead looks
-  # afterwards whether the script is still there. The arguments are chances for the script to begin.
-  end_script() {
-    IFS=' ' tries=160 force='' uncollected=''
-    read -r watcher _ </proc/self/stat || return
-    trap '' USR1
-    for _; do find_child $$ || nap; done
-    if find_child $$; then end ${live:-$dead} TERM; fi
-    trap - USR1
-    find_child $$ || exit 0
+  # Whether `serve` is there to run scripts. Its group tells it from a process that has taken its PID.
+  is_serving() {
+    [ -e /proc/self ] || return 0
+    inspect self && set -- $group && inspect $server && [ $group = $1 ] && [ $state != Z ] && [ $state != T ]
   }
 
-  # Reads our input while the script has the foreground. If the script outlasts that input, the
-  # watcher waits frozen, so that its PID is not reused before it is dismissed.
+  # Fails if there is no script.
+  end_script() {
+    tries=160 force='' uncollected=''
+    find_child $server || return
+    end ${live:-$dead} TERM
+    return 0
+  }
+
+  # It takes one line at a time, so it has done with ending one script before it passes on the next.
   watch() {
     trap '' HUP INT QUIT TERM PIPE
+    IFS=' ' server=''
     while read -r REPLY; do
-      echo @MARKER@stopping
-      end_script
+      case $REPLY in
+        server=*) server=${REPLY#*=} ;;
+        '?') is_serving || return; echo @MARKER@heard >&3 ;;
+        '') is_serving || return; echo @MARKER@stopping >&3; end_script ;;
+        *) echo "$REPLY" || return ;;
+      esac
     done
-    for _ in 1 2 3; do end_script 1 2 3; done
-    kill -STOP $watcher
+    # With no script to wait for, `serve` exits at once. A script may also have yet to begin.
+    exec >/dev/null
+    for _ in 1 2 3 4 5 6 7 8 9; do is_serving || return; done
+    for _ in 1 2 3; do
+      for _ in 1 2 3 4; do
+        is_serving || return
+        if end_script; then break; else nap; fi
+      done
+    done
   }
 
-  dismiss() { [ $# = 0 ] || { kill -USR1 $1 && kill -CONT $1; wait; }; }
+  # is_stray /proc/PID: whether a process can print to our output, or signal our group as its own.
+  # One that has just ended may have left a child, which calls for another look.
+  is_stray() {
+    read -r REPLY <$1/stat || REPLY=') Z'
+    set -- $1 ${REPLY##*) }
+    if [ $2 = Z ]; then
+      proconsul_doubt=1
+      return 1
+    fi
+    [ $4 = $proconsul_group ] || [ $1/fd/1 -ef /proc/self/fd/1 ] || [ $1/fd/2 -ef /proc/self/fd/1 ]
+  }
+
+  # Whether no script has left a process that could disturb the next. It reads only of those
+  # processes that are new since the answer was last yes.
+  is_clear() {
+    [ "$proconsul_group" ] || return
+    for REPLY in 1 2 3 4 5 6 7 8; do
+      set -- /proc/[0-9]*
+      [ " $* " != "$proconsul_known" ] || return 0
+      proconsul_doubt=''
+      for REPLY; do
+        case $proconsul_known in
+          *" $REPLY "*) ;;
+          *) ! is_stray $REPLY || return ;;
+        esac
+      done
+      proconsul_known=" $* "
+      [ "$proconsul_doubt" ] || return 0
+    done
+    return 1
+  }
+
+  # run NUMBER [look]: runs the function that holds a command.
+  run() {
+    # Not in the background, where it would start with SIGINT ignored.
+    (proconsul_$1) </dev/null 2>&1
+    set -- $? $2
+    if [ "$2" ] && is_clear; then echo "@MARKER@$1 clear"; else echo @MARKER@$1; fi
+  }
+
+  serve() {
+    trap : HUP INT QUIT TERM PIPE
+    trap 'echo @MARKER@cannot-fork; exit 0' EXIT
+    # Commands are written with these two, which would not pass through `read` and `echo`.
+    # shellcheck disable=SC1003,SC2034
+    proconsul_backslash='\' proconsul_newline='
+'
+    set -- /proc/[0-9]*
+    proconsul_known=" $* "
+    read -r REPLY </proc/self/stat || REPLY='0 ) '
+    set -- ${REPLY%% *} ${REPLY##*) }
+    proconsul_group=$4
+    echo "@MARKER@ready $1"
+    while read -r REPLY; do eval "$REPLY"; done
+    trap - EXIT
+  }
 
   # A script may signal its own process group.
   trap : HUP INT QUIT TERM PIPE
-  exec 3<&0
-  echo @MARKER@ready
-  while read -r REPLY; do
-    [ "$REPLY" = run ] || continue
-    # A shell that cannot fork exits.
-    set --
-    trap 'dismiss $1; echo @MARKER@cannot-fork' EXIT
-    watch <&3 &
-    set -- $!
-    # Not in the background, where it would start with SIGINT ignored.
-    (
-      echo @MARKER@started
-      exec @COMMAND@
-    ) </dev/null 2>&1 3<&-
-    set -- $1 $?
-    trap - EXIT
-    dismiss $1
-    echo @MARKER@$2
-  done
+  # A shell that cannot fork exits. In mid-pipeline that would leave an orphan, so two forks are tried first.
+  trap 'echo @MARKER@cannot-fork' EXIT
+  echo @MARKER@forking
+  ( (:); exit $?) || exit
+  # If this shell is killed, PID 1 adopts the two, and must find nothing amiss in how they end.
+  { { watch; exit 0; } | { exec 3>&-; serve; exit 0; }; } 3>&1
+  trap - EXIT
   exit 0
 } 2>/dev/null

@@ -1,7 +1,7 @@
 //! Runs a script inside a container.
 //!
 //! ```text
-//! Script ─┬─▶ Shell: under a helper `sh`, which can end the command, and is held for the next run
+//! Script ─┬─▶ Shell: under a helper `sh`, which can end the command, and is held for the container's next run
 //!         └─▶ Process: as it is, which nothing can end
 //! ```
 //!
@@ -9,7 +9,9 @@
 
 mod direct;
 mod exec;
+mod held;
 mod output;
+mod places;
 #[cfg(test)]
 mod runtime;
 mod shell;
@@ -25,8 +27,9 @@ use tokio::time::Instant;
 use self::{
     direct::{Process, Progress},
     exec::{Container, Target},
-    shell::{Opened, Shell},
-    streams::{RunKey, ShellPermit},
+    held::{Loan, Seat},
+    shell::{Opened, Run, Shell},
+    streams::RunKey,
 };
 use super::shares::Share;
 use crate::{
@@ -40,9 +43,8 @@ use crate::{
 
 /// At longer intervals, a held stream costs more than it saves, and proxies drop it for idling.
 const HOLD_UP_TO: Duration = Duration::from_mins(1);
-/// A shell is replaced after this long, or up to twice that. It bounds how long a right to exec
-/// outlives its revocation.
-const HOLD_FOR: Duration = Duration::from_mins(30);
+/// A script whose last run took less than this is expected to be as quick again. See [`Run::trust`].
+const QUICK: Duration = Duration::from_millis(100);
 const LONGEST_TURN: Duration = Duration::from_secs(30);
 
 pub struct Script<'a> {
@@ -58,21 +60,24 @@ pub struct Script<'a> {
     /// may need a variable that a shell drops.
     has_stand_in: bool,
     state: State,
-    /// Kept while a shell is replaced, so that first come stays first served.
-    permit: Option<ShellPermit>,
+    was_quick: bool,
+    /// Its part in the container's held shells, while it has a use for them.
+    seat: Option<Seat>,
+    /// The place of the shell that it is using or opening, if that shell is to be held.
+    loan: Option<Loan>,
     /// The right to a stream that is not held, for as long as it is open.
     share: Option<Share>,
 }
 
 /// What the last run left.
 enum State {
-    /// There has been none, it gave no result, or its shell has gone since. That can befall every
-    /// check at once, so the next stream waits its turn.
+    /// There has been none, it gave no result, or the container's shell has gone since. That can
+    /// befall every check at once, so the next stream waits its turn.
     Cold,
-    /// Its stream was closed in good order.
+    /// Its stream was closed or given back in good order.
     Closed,
-    /// A shell that is held for the next run, or that has yet to end its command.
-    Shell { shell: Box<Shell>, until: Instant },
+    /// A shell that has been borrowed for the next run, or that has yet to end its command.
+    Shell(Box<Shell>),
     /// A process that has yet to end.
     Process(Box<Process>),
     /// A process whose stream has gone. Unless it hangs, it has ended by this time.
@@ -89,7 +94,7 @@ impl<'a> Script<'a> {
     ) -> Self {
         let target = Target::new(client.clone(), task);
         let state = streams.adopt(&RunKey::of(task, command)).map_or(State::Cold, State::Process);
-        Self {
+        let mut script = Self {
             task,
             command,
             streams,
@@ -98,36 +103,74 @@ impl<'a> Script<'a> {
             hidden_runs: 0,
             has_stand_in: false,
             state,
-            permit: None,
+            was_quick: false,
+            seat: None,
+            loan: None,
             share: None,
-        }
+        };
+        script.update_seat();
+        script
     }
 
-    /// The wait takes at most a quarter of the time that the last result has to spare.
+    /// Borrows a held shell, or else waits until a stream may be opened.
     pub async fn await_turn(&mut self) {
-        if matches!(self.state, State::Cold) {
-            let check = &self.task.check;
-            let to_spare = check.ttl().unwrap_or_default().saturating_sub(check.period());
-            self.streams.await_turn(LONGEST_TURN.min(to_spare / 4)).await;
+        let deadline = Instant::now() + self.patience();
+        let (Some(seat), State::Cold | State::Closed) = (&self.seat, &self.state) else {
+            return self.await_stream(deadline).await;
+        };
+        let mut borrowed = seat.borrow(deadline).await;
+        if borrowed.is_none() {
+            borrowed = tokio::select! {
+                biased;
+                () = self.await_stream(deadline) => None,
+                freed = seat.next_free() => Some(freed),
+            };
+        }
+        let Some((loan, shell)) = borrowed else {
+            self.loan = seat.add_place();
+            return;
+        };
+        if let Some(shell) = shell {
+            self.state = State::Shell(shell);
+        } else if loan.is_first() {
+            self.state = State::Cold;
+        }
+        self.loan = Some(loan);
+        self.await_stream(deadline).await;
+    }
+
+    /// A wait takes at most a quarter of the time that the last result has to spare.
+    fn patience(&self) -> Duration {
+        let check = &self.task.check;
+        LONGEST_TURN.min(check.ttl().unwrap_or_default().saturating_sub(check.period()) / 4)
+    }
+
+    fn await_stream(&self, deadline: Instant) -> impl Future<Output = ()> + use<'a> {
+        let (streams, is_cold) = (self.streams, matches!(self.state, State::Cold));
+        async move {
+            if is_cold {
+                streams.await_turn(deadline.saturating_duration_since(Instant::now())).await;
+            }
         }
     }
 
     pub async fn run(&mut self) -> Outcome {
         let outcome = self.run_within_share().await;
-        if outcome.as_ref().is_ok_and(|result| result.status != Status::Passing)
-            && std::mem::take(&mut self.has_stand_in)
-            && let State::Shell { until, .. } = &mut self.state
-        {
-            *until = Instant::now();
-        }
+        self.has_stand_in &= !outcome.as_ref().is_ok_and(|it| it.status != Status::Passing);
         self.settle(outcome.is_ok());
         outcome
     }
 
-    /// Watches a shell until the next run, so that one that ends is known to be gone.
+    /// A time on which to base its schedule from now on, so that it is not due together with the
+    /// container's other scripts. It is given once.
+    pub fn take_phase(&mut self) -> Option<Instant> {
+        self.seat.as_mut()?.take_phase()
+    }
+
+    /// Until the next run, watches a shell that is ending its command, to give it back when it has.
     pub async fn idle_until<T>(&mut self, next: impl Future<Output = T>) -> T {
         let mut next = pin!(next);
-        while let State::Shell { shell, .. } = &mut self.state {
+        while let State::Shell(shell) = &mut self.state {
             tokio::select! {
                 due = &mut next => return due,
                 () = shell.changed() => {}
@@ -139,7 +182,7 @@ impl<'a> Script<'a> {
     }
 
     async fn run_within_share(&mut self) -> Outcome {
-        if self.permit.is_some() {
+        if self.loan.is_some() {
             return self.attempt().await;
         }
         let crowded = || {
@@ -167,42 +210,64 @@ impl<'a> Script<'a> {
         }
     }
 
-    /// Closes a shell that is not to be kept, and gives up what is no longer needed.
+    /// Gives a shell back or closes it, and gives up what is no longer needed.
     fn settle(&mut self, is_in_order: bool) {
-        if let State::Shell { shell, until } = &self.state {
-            if self.permit.is_none() && self.task.check.interval <= HOLD_UP_TO {
-                self.permit = self.streams.permit();
+        let after = if is_in_order { State::Closed } else { State::Cold };
+        match (std::mem::replace(&mut self.state, after), self.loan.take()) {
+            (State::Shell(shell), loan) if shell.is_ending() => {
+                (self.state, self.loan) = (State::Shell(shell), loan);
             }
-            let is_held = self.permit.is_some() && shell.is_idle() && Instant::now() < *until;
-            if !is_held && !shell.is_ending() {
-                self.state = if is_in_order { State::Closed } else { State::Cold };
-            }
+            (State::Shell(shell), Some(loan)) if is_in_order => loan.give_back(shell),
+            (State::Shell(_), _) => {}
+            (other, _) => self.state = other,
         }
-        if !is_in_order {
-            self.permit = None;
-        }
-        if self.permit.is_some() || !matches!(self.state, State::Shell { .. } | State::Process(_)) {
+        if !matches!(self.state, State::Shell(_) | State::Process(_)) {
             self.share = None;
+        }
+        self.update_seat();
+    }
+
+    fn uses_helper(&self) -> bool {
+        self.mode != ExecMode::Direct || self.has_stand_in
+    }
+
+    fn update_seat(&mut self) {
+        if !self.uses_helper() || self.task.check.interval > HOLD_UP_TO {
+            self.seat.take_if(|_| self.loan.is_none());
+        } else if self.seat.is_none() {
+            self.seat = Some(self.streams.held.seat(self.task));
         }
     }
 
     async fn attempt(&mut self) -> Outcome {
-        let limit = self.task.check.timeout;
+        let (limit, uses_helper) = (self.task.check.timeout, self.uses_helper());
+        let (quick, began) = (QUICK.min(limit / 20), Instant::now());
+        let trust = if std::mem::take(&mut self.was_quick) { quick } else { Duration::ZERO };
+        let command = self.command;
+        let run = |seat: &Option<Seat>, loan: &Option<Loan>| Run {
+            command,
+            trust,
+            is_shared: loan.is_some() && seat.as_ref().is_some_and(Seat::has_neighbours),
+        };
         match &mut self.state {
-            State::Shell { shell, .. } => {
+            State::Shell(shell) => {
                 if let Some(result) = shell.still_running().await? {
                     return Ok(result);
                 }
-                if shell.is_idle() {
-                    match shell.start().await {
-                        Ok(Some(result)) => return Ok(result),
-                        Ok(None) => return shell.finish(limit).await,
-                        // The command has not begun, so nothing is lost by opening another.
-                        Err(_) => {}
-                    }
+                // If the start fails, the stream is closed, which ends a command that has begun.
+                if shell.is_idle()
+                    && uses_helper
+                    && let Ok(early) = shell.start(run(&self.seat, &self.loan)).await
+                {
+                    let outcome = match early {
+                        Some(result) => Ok(result),
+                        None => shell.finish(limit).await,
+                    };
+                    self.was_quick = began.elapsed() < quick;
+                    return outcome;
                 }
                 self.state = State::Cold;
-                self.await_turn().await;
+                self.await_stream(Instant::now() + self.patience()).await;
             }
             State::Process(process) => {
                 if !process.has_ended().await {
@@ -215,36 +280,37 @@ impl<'a> Script<'a> {
             State::Cold | State::Closed | State::Untracked { .. } => {}
         }
         self.state = State::Cold;
-        let Some(mut shell) = self.open_shell().await? else {
-            self.permit = None;
-            let process = Process::start(&self.target, self.command, limit).await?;
-            self.state = State::Process(Box::new(process));
-            return self.follow_process().await;
-        };
-        self.target.confirm().await?;
-        let outcome = match shell.start().await? {
-            Some(result) => Ok(result),
-            None => shell.finish(limit).await,
-        };
-        let until = Instant::now() + HOLD_FOR.mul_f32(1.0 + fastrand::f32());
-        self.state = State::Shell { shell, until };
-        outcome
-    }
-
-    async fn open_shell(&mut self) -> Result<Option<Box<Shell>>, Problem> {
-        if self.mode == ExecMode::Direct && !self.has_stand_in {
-            return Ok(None);
-        }
+        let opened = if uses_helper { Some(Shell::open(&self.target).await?) } else { None };
         let (pod, container) = (&self.task.pod, &self.task.check.container);
-        match Shell::open(&self.target, self.command).await? {
-            Opened::Shell(shell) => return Ok(Some(shell)),
-            Opened::NoShell => {
+        match opened {
+            Some(Opened::Shell(mut shell)) => {
+                self.target.confirm().await?;
+                self.loan.iter().for_each(Loan::begin_run);
+                let outcome = match shell.start(run(&self.seat, &self.loan)).await? {
+                    Some(result) => Ok(result),
+                    None => shell.finish(limit).await,
+                };
+                self.state = State::Shell(shell);
+                return outcome;
+            }
+            Some(Opened::CannotFork) => {
+                self.target.confirm().await?;
+                self.state = State::Closed;
+                return Ok(output::cannot_fork());
+            }
+            Some(Opened::NoShell) => {
                 tracing::info!(%pod, container, "there is no sh, so scripts are executed directly");
                 self.mode = ExecMode::Direct;
             }
-            Opened::Failed => tracing::debug!(%pod, "sh failed, so this run is executed directly"),
+            Some(Opened::Failed) => {
+                tracing::debug!(%pod, "sh failed, so this run is executed directly");
+            }
+            None => {}
         }
-        Ok(None)
+        self.loan.iter().for_each(Loan::begin_run);
+        let process = Process::start(&self.target, self.command, limit).await?;
+        self.state = State::Process(Box::new(process));
+        self.follow_process().await
     }
 
     /// The process stays in `state` meanwhile, where it is found if this runner is dropped.

@@ -1,18 +1,14 @@
-//! Limits how many exec streams are open, and how fast new ones are opened. It also keeps the streams
-//! of commands that are still running when their runner stops.
+//! Limits how fast new exec streams are opened, and how many are open for a single run. It also keeps
+//! the streams of commands that are still running when their runner stops.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
-use prometheus_client::metrics::gauge::Gauge;
-use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore},
-    time::{Instant, sleep_until},
-};
+use tokio::time::{Instant, sleep_until};
 
-use super::direct::Process;
+use super::{direct::Process, held::HeldShells};
 use crate::{
     checks::shares::{Share, Shares},
     model::check_task::CheckTask,
@@ -23,8 +19,7 @@ use crate::{
 const GAP: Duration = Duration::from_millis(20);
 
 pub struct Streams {
-    permits: Arc<Semaphore>,
-    held: Gauge,
+    pub(super) held: HeldShells,
     runs: Shares,
     next_turn: Mutex<Instant>,
     unfinished: Mutex<Vec<(RunKey, Box<Process>)>>,
@@ -45,24 +40,10 @@ impl RunKey {
     }
 }
 
-/// The right to hold a shell between runs.
-pub struct ShellPermit {
-    _permit: OwnedSemaphorePermit,
-    held: Gauge,
-}
-
-impl Drop for ShellPermit {
-    fn drop(&mut self) {
-        self.held.dec();
-    }
-}
-
 impl Streams {
     pub fn new(max_held: usize, max_runs: usize, metrics: &Metrics) -> Self {
-        metrics.max_held_shells.set(max_held.try_into().unwrap_or(i64::MAX));
         Self {
-            permits: Arc::new(Semaphore::new(max_held)),
-            held: metrics.held_shells.clone(),
+            held: HeldShells::new(max_held, metrics),
             runs: Shares::new(max_runs),
             next_turn: Mutex::new(Instant::now()),
             unfinished: Mutex::default(),
@@ -87,12 +68,6 @@ impl Streams {
 
     fn unfinished(&self) -> MutexGuard<'_, Vec<(RunKey, Box<Process>)>> {
         self.unfinished.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(super) fn permit(&self) -> Option<ShellPermit> {
-        let permit = self.permits.clone().try_acquire_owned().ok()?;
-        self.held.inc();
-        Some(ShellPermit { _permit: permit, held: self.held.clone() })
     }
 
     /// A queue that is longer than `patience` would let TTLs run out, so what does not fit in it
@@ -129,17 +104,5 @@ mod tests {
         let waits = join_all((0..150).map(wait)).await;
         assert_eq!(waits[..100], (0..100).map(|n| GAP * n).collect::<Vec<_>>());
         assert!(waits[100..].iter().all(|&wait| wait <= GAP * 100));
-    }
-
-    #[test]
-    fn permits_go_first_come_and_come_back() {
-        let metrics = Metrics::default();
-        let streams = Streams::new(2, 0, &metrics);
-        let permits = [streams.permit(), streams.permit(), streams.permit()];
-        assert_eq!(permits.each_ref().map(Option::is_some), [true, true, false]);
-        assert_eq!(metrics.held_shells.get(), 2);
-        drop(permits);
-        assert_eq!(metrics.held_shells.get(), 0);
-        assert!(streams.permit().is_some());
     }
 }

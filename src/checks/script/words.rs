@@ -7,11 +7,17 @@ const LONGEST_WORD: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Word {
-    Ready,
-    Started,
+    Forking,
+    /// With the PID of the process that starts the commands.
+    Ready(u32),
+    Heard,
     CannotFork,
     Stopping,
-    Exited(i32),
+    /// `is_clear` if the helper has looked for processes that its commands left, and found none.
+    Exited {
+        code: i32,
+        is_clear: bool,
+    },
     Garbled,
 }
 
@@ -54,12 +60,17 @@ impl Words {
 }
 
 fn parse(word: &[u8]) -> Word {
-    match str::from_utf8(word).unwrap_or_default() {
-        "ready" => Word::Ready,
-        "started" => Word::Started,
-        "cannot-fork" => Word::CannotFork,
-        "stopping" => Word::Stopping,
-        code => code.parse().map_or(Word::Garbled, Word::Exited),
+    let word = str::from_utf8(word).unwrap_or_default();
+    match word.split_once(' ').unwrap_or((word, "")) {
+        ("forking", "") => Word::Forking,
+        ("ready", pid) => pid.parse().map_or(Word::Garbled, Word::Ready),
+        ("heard", "") => Word::Heard,
+        ("cannot-fork", "") => Word::CannotFork,
+        ("stopping", "") => Word::Stopping,
+        (code, rest @ ("" | "clear")) => code
+            .parse()
+            .map_or(Word::Garbled, |code| Word::Exited { code, is_clear: !rest.is_empty() }),
+        _ => Word::Garbled,
     }
 }
 
@@ -87,7 +98,10 @@ mod tests {
     #[test]
     fn a_word_is_found_in_mid_line_and_one_without_end_is_not_waited_for() {
         let bytes = format!("out{MARKER}0\nmore{MARKER}{}", "9".repeat(99));
-        assert_eq!(read(bytes.as_bytes(), 1).0, [Word::Exited(0), Word::Garbled]);
+        assert_eq!(
+            read(bytes.as_bytes(), 1).0,
+            [Word::Exited { code: 0, is_clear: false }, Word::Garbled]
+        );
     }
 
     proptest! {
@@ -95,7 +109,7 @@ mod tests {
 
         #[test]
         fn any_stream_is_read_alike_however_it_is_split_and_little_of_it_is_kept(
-            bytes in prop::string::bytes_regex("(proconsul-1:|procon|started|-?[0-9]{1,20}|\n|(?s-u:.){0,40}){0,30}").unwrap(),
+            bytes in prop::string::bytes_regex("(proconsul-1:|procon|heard| clear|-?[0-9]{1,20}|\n|(?s-u:.){0,40}){0,30}").unwrap(),
             chunk in 1..50_usize,
         ) {
             prop_assert_eq!(read(&bytes, chunk), read(&bytes, usize::MAX));

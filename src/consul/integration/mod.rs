@@ -6,6 +6,7 @@ mod blocking;
 mod catalog;
 mod discovery;
 mod files;
+mod repeats;
 
 use std::{sync::Arc, time::Duration};
 

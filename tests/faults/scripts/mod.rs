@@ -10,6 +10,7 @@ macro_rules! with_any_shells {
 
 mod harm;
 mod runs;
+mod sharing;
 mod streams;
 mod unreachable;
 mod unruly;

@@ -83,9 +83,9 @@ fn a_held_stream_that_is_cut_while_idle_is_reopened_and_gives_no_result() {
     let shells =
         "for p in /proc/[0-9]*; do tr '\\0' ' ' <$p/cmdline; echo; done | grep -c '^sh -s'; :";
     await_eq(
-        "the shells in the container",
+        "the processes of the container's one helper",
         || pod.exec_in("side", &["sh", "-c", shells]),
-        &"1".into(),
+        &"3".into(),
     );
 }
 

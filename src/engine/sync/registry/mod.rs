@@ -18,6 +18,7 @@ mod identity;
 mod observed;
 mod polls;
 mod publication;
+mod repeats;
 mod retag;
 mod retry;
 mod tags;
@@ -164,7 +165,7 @@ impl RegistryState {
         });
     }
 
-    /// Gives a check's result, which is sent even if it is no news, to start the TTL again. With no
+    /// Gives a check's result, which starts its TTL again unless it only repeats a recent one. With no
     /// `ttl`, it is a fact that holds until further notice, such as that a container is not running.
     pub fn report(
         &mut self,
@@ -174,6 +175,9 @@ impl RegistryState {
         ttl: Option<Duration>,
         now: Timestamp,
     ) {
+        if ttl.is_some_and(|ttl| self.is_needless_repeat(id, name, &result, ttl, now)) {
+            return;
+        }
         let expires = ttl.map(|ttl| now + ttl);
         self.entries.set_result(id, name, OwnResult { result, expires, unsent: true }, now);
     }
