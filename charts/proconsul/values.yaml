@@ -147,9 +147,9 @@ admissionPolicy:
   # no write access.
   enabled: true
 
-# How many script checks keep their exec stream open between runs, which makes a run about ten times
-# cheaper. Each stream takes memory in the API server and on its node: see docs/performance.md.
-# The other checks open one for every run.
+# How many exec streams stay open between the runs of script checks, which makes a run over ten times
+# cheaper. A container's scripts share one. Each stream takes memory in the API server and on its
+# node: see docs/performance.md. In the other containers, every run opens a stream.
 maxHeldShells: 500
 
 # How many restarts may begin in any minute, under all CheckRestarts together. 0 sets no limit.

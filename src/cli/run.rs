@@ -52,7 +52,7 @@ pub struct Args {
     #[arg(long, env = "PROCONSUL_RESYNC_INTERVAL", value_name = "DURATION", default_value = "30s", value_parser = interval)]
     resync_interval: Duration,
 
-    /// How many script checks keep their shell between runs. 0 opens a stream for every run
+    /// How many shells are held between runs. A container's scripts share one. 0 opens a stream for every run
     #[arg(long, env = "PROCONSUL_MAX_HELD_SHELLS", value_name = "N", default_value_t = 500)]
     max_held_shells: usize,
 

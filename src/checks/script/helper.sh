@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2086,SC2154
+# shellcheck shell=sh disable=SC2086,SC2154,SC2329
 # The helper that runs scripts inside a container, one at a time. shell.rs gives the protocol, fills
 # in the word between @ signs, and leaves out whole-line comments.
 #
@@ -191,7 +191,7 @@
   # processes that are new since the answer was last yes.
   is_clear() {
     [ "$proconsul_group" ] || return
-    for REPLY in 1 2 3 4 5 6 7 8; do
+    for proconsul_doubt in 1 2 3 4 5 6 7 8; do
       set -- /proc/[0-9]*
       [ " $* " != "$proconsul_known" ] || return 0
       proconsul_doubt=''

@@ -41,12 +41,22 @@ async fn a_new_status_a_new_output_and_a_failure_are_always_written() {
 }
 
 #[tokio::test]
-async fn every_result_is_written_if_the_ttl_has_little_to_spare_or_polls_are_rarer_than_runs() {
-    for (field, value) in [("ttl", "4m"), ("interval", "500ms")] {
-        let mut check = script("up");
-        check[field] = value.into();
-        assert_eq!(written(&mut start(check).await, &[OK; 3]).await, [true; 3], "{field}");
-    }
+async fn every_result_is_written_if_the_ttl_has_little_to_spare() {
+    let mut check = script("up");
+    check["ttl"] = "4m".into();
+    assert_eq!(written(&mut start(check).await, &[OK; 3]).await, [true; 3]);
+}
+
+#[tokio::test]
+async fn every_result_is_written_if_polls_are_rarer_than_runs() {
+    let mut rig = Rig::start().await;
+    let mut settings = Arc::into_inner(settings(&[("default", &rig.consul.url)]).0).unwrap();
+    settings.poll_interval = Duration::from_secs(5);
+    rig.state = RegistryState::new(settings.into(), rig.kind, 0, rig.now);
+    let mut check = script("up");
+    check["interval"] = "1s".into();
+    rig.apply(json!({"mirrorReadiness": false, "checks": [check]})).await;
+    assert_eq!(written(&mut rig, &[OK; 3]).await, [true; 3]);
 }
 
 #[tokio::test]

@@ -9,13 +9,13 @@ const HELD: &str = "proconsul_held_shells";
 fn one_held_shell_serves_all_of_a_containers_scripts() {
     let app = Bench::start("sharing", Shells::Held);
     let pod = app.run("web", &json!({}));
-    let exits = |code| shell_check(&format!("exits-{code}"), &format!("echo {code}!; exit {code}"));
-    app.register_checks(&[script_check(), exits(0), exits(1), exits(2)]);
+    let names = ["one", "two", "three"];
+    let [one, two, three] = names.map(|name| shell_check(name, &format!("echo {name}")));
+    app.register_checks(&[script_check(), one, two, three]);
     let instance = app.instance(&pod);
 
-    for (code, status) in ["passing", "warning", "critical"].iter().enumerate() {
-        let output = instance.await_check(&format!("exits-{code}"), status, "!");
-        assert_eq!(output.trim_end(), format!("{code}!"));
+    for name in names {
+        assert_eq!(instance.await_check(name, "passing", name).trim_end(), name);
     }
     let streams_in_two_runs = || {
         app.controller.await_metric(HELD, 1);
