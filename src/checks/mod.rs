@@ -161,6 +161,16 @@ mod tests {
     use crate::testing::fixtures::{instance, pod};
 
     #[tokio::test(start_paused = true)]
+    async fn a_new_phase_never_makes_a_run_late() {
+        let (start, interval) = (Instant::now(), Duration::from_secs(10));
+        sleep(interval * 3).await;
+        for (phase, next) in [(4, 34), (29, 39), (36, 36)] {
+            let [phase, next] = [phase, next].map(|it| start + Duration::from_secs(it));
+            assert_eq!(next_in_phase(phase, interval), next);
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
     async fn a_panic_is_no_result_and_the_check_runs_again() {
         let pod = pod("web-1");
         let checks = json!({"checks": [{"name": "up", "grpc": {}}]});

@@ -29,6 +29,9 @@ use crate::{
 const MOMENT: Duration = Duration::from_millis(100);
 /// A shell is closed once it has gone unused for two of its last script's intervals, and this.
 const LINGER: Duration = Duration::from_secs(10);
+/// Schedules start on a beat of this length, so that the runs of many containers fall together. Each
+/// process on the way to them is then woken once for all.
+const BEAT: Duration = Duration::from_millis(250);
 
 /// A pod's UID, and the name of one of its containers.
 type Key = (String, String);
@@ -39,6 +42,7 @@ pub struct HeldShells(Arc<Shared>);
 
 struct Shared {
     places: Places,
+    first_beat: Instant,
     containers: Mutex<HashMap<Key, Weak<Pool>>>,
 }
 
@@ -46,6 +50,7 @@ struct Shared {
 struct Pool {
     key: Key,
     shared: Arc<Shared>,
+    /// The last beat before its first script was due.
     began: Instant,
     table: Mutex<Table>,
     changed: Notify,
@@ -109,6 +114,7 @@ impl HeldShells {
     pub fn new(places: usize, metrics: &Metrics) -> Self {
         Self(Arc::new(Shared {
             places: Places::new(places, metrics),
+            first_beat: Instant::now(),
             containers: Mutex::default(),
         }))
     }
@@ -120,7 +126,7 @@ impl HeldShells {
             let pool = Arc::new(Pool {
                 key: key.clone(),
                 shared: self.0.clone(),
-                began: Instant::now() + task.delay,
+                began: self.0.beat_before(Instant::now() + task.delay),
                 table: Mutex::default(),
                 changed: Notify::new(),
             });
@@ -134,9 +140,14 @@ impl HeldShells {
             seats.push(number);
             number
         };
-        // The first keeps the schedule that it has, and the others arrange themselves around it.
-        let has_phase = number == 0 && Arc::strong_count(&pool) == 1;
-        Seat { pool, number, interval: task.check.interval, has_phase }
+        Seat { pool, number, interval: task.check.interval, has_phase: false }
+    }
+}
+
+impl Shared {
+    fn beat_before(&self, time: Instant) -> Instant {
+        let past = (time - self.first_beat).as_nanos() % BEAT.as_nanos();
+        time - Duration::from_nanos(past.try_into().unwrap_or_default())
     }
 }
 
@@ -145,7 +156,7 @@ impl Seat {
         lock(&self.pool.table).seats.len() > 1
     }
 
-    /// A time at which this script should be due, so that no other is. It is given once.
+    /// A time at which this script should be due, so that no other of its container is. It is given once.
     pub fn take_phase(&mut self) -> Option<Instant> {
         (!std::mem::replace(&mut self.has_phase, true))
             .then(|| self.pool.began + spread(self.interval, self.number))

@@ -169,10 +169,11 @@ async fn an_old_shell_is_replaced_and_its_container_keeps_the_place() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn each_further_script_is_given_a_phase_of_its_own_once() {
+async fn a_containers_scripts_are_spread_from_a_beat_that_other_containers_share() {
     let (rig, began) = (Rig::new(1), Instant::now());
-    let mut seats = [(); 4].map(|()| rig.seat("a"));
+    sleep(BEAT / 2).await;
+    let mut seats = ["a", "a", "a", "b"].map(|name| rig.seat(name));
     let mut phases = || seats.each_mut().map(|it| Some((it.take_phase()? - began).as_millis()));
-    assert_eq!(phases(), [None, Some(6180), Some(2360), Some(8540)]);
+    assert_eq!(phases(), [0, 6180, 2360, 0].map(Some));
     assert_eq!(phases(), [None; 4]);
 }
