@@ -67,29 +67,6 @@ impl PodSelector {
             && self.match_expressions.iter().all(|rule| rule.is_met(label(&rule.key)))
     }
 
-    /// The key and the value in `matchLabels` that a pod lacks, if it lacks nothing else.
-    pub fn only_unmet_label<'a>(
-        &self,
-        label: impl Fn(&str) -> Option<&'a str>,
-    ) -> Option<(&str, &str)> {
-        let mut unmet = self.match_labels.iter().filter(|(key, value)| label(key) != Some(value));
-        let (key, value) = unmet.next()?;
-        let meets_the_rest = unmet.next().is_none()
-            && self.match_expressions.iter().all(|rule| rule.is_met(label(&rule.key)));
-        meets_the_rest.then_some((key, value))
-    }
-}
-
-/// A term of a selector that a pod does not meet.
-pub struct Unmet<'a> {
-    pub key: &'a str,
-    /// The values that would meet it, if it lists any.
-    pub values: &'a [String],
-    /// As `kubectl get -l` takes it.
-    pub text: String,
-}
-
-impl PodSelector {
     pub fn terms(&self) -> usize {
         self.match_labels.len() + self.match_expressions.len()
     }
@@ -105,6 +82,15 @@ impl PodSelector {
         let rules = self.match_expressions.iter().filter(|rule| !rule.is_met(label(&rule.key)));
         labels.chain(rules.map(Requirement::as_unmet)).collect()
     }
+}
+
+/// A term of a selector that a pod does not meet.
+pub struct Unmet<'a> {
+    pub key: &'a str,
+    /// The values that would meet it, if it lists any.
+    pub values: &'a [String],
+    /// As `kubectl get -l` takes it.
+    pub text: String,
 }
 
 impl Requirement {

@@ -75,9 +75,18 @@ impl Controller {
         if self.reports_unwatched && !self.settings.namespaces.is_empty() {
             let (kubernetes, former) = (self.kubernetes.clone(), self.former.clone());
             let (settings, metrics) = (self.settings.clone(), self.metrics.clone());
+            let serves_imports = self.imports.is_enabled;
             tasks.spawn(term.clone().guard(async move {
                 let (kubernetes, settings, metrics) = (&kubernetes, &*settings, &*metrics);
-                Unwatched { kubernetes, settings, metrics, former: former.as_ref() }.run().await;
+                Unwatched {
+                    kubernetes,
+                    settings,
+                    metrics,
+                    serves_imports,
+                    former: former.as_ref(),
+                }
+                .run()
+                .await;
             }));
         }
     }

@@ -7,13 +7,15 @@ use std::{collections::BTreeMap, sync::Arc};
 use super::{report::Report, restarts::Restarts, state::State};
 use crate::model::{
     account::{Account, Cause, PodAccount, Question, RegistryAccount},
+    key::Key,
     origin::Source,
     pod::Pod,
     problem::Reason,
+    right::Right,
 };
 
 pub fn account(state: &State, restarts: &Restarts, report: &Report, asked: &Question) -> Account {
-    let (context, cache) = (&state.context, &state.context.cache);
+    let cache = &state.context.cache;
     let knows = |uid: &String| asked.uids.contains(uid);
     let knows_source = |source: &Source| match source.registration() {
         Some(key) => cache.registrations.get(key).is_some_and(|it| knows(&it.meta.uid)),
@@ -22,8 +24,11 @@ pub fn account(state: &State, restarts: &Restarts, report: &Report, asked: &Ques
     let pods: Vec<_> = cache.pods.all().filter(|pod| knows(&pod.uid)).collect();
     let by_ip = pods_by_ip(&pods);
 
-    let mut instances = Vec::new();
+    let (mut instances, mut by_pod) = (Vec::new(), BTreeMap::<&Key, Vec<_>>::new());
     for (id, instance) in state.desired.all() {
+        if let Some(pod) = instance.pod.as_ref().filter(|pod| knows(&pod.uid)) {
+            by_pod.entry(&pod.key).or_default().push((id, &instance.origin.source));
+        }
         if knows_source(&instance.origin.source)
             && instance.pod.as_ref().is_none_or(|pod| knows(&pod.uid))
         {
@@ -38,14 +43,29 @@ pub fn account(state: &State, restarts: &Restarts, report: &Report, asked: &Ques
     }
     instances.extend(Report::account_of_leftovers(state, &knows_source));
 
+    let is_gone = |source: &Source| match source.registration() {
+        Some(key) => cache.registrations.get(key).is_none(),
+        None => cache.services.get(source.key()).is_none(),
+    };
+
     let of_pod = |pod: &&Arc<Pod>| {
-        let mut own = state.desired.of_pod(context, &pod.key);
-        let knows_all = own.all(|(_, instance)| knows_source(&instance.origin.source));
-        let policies = cache.policies.within(&pod.key.namespace).filter(|it| knows(&it.meta.uid));
+        let own = by_pod.get(&pod.key).map_or(&[][..], Vec::as_slice);
+        let knows_all = own.iter().all(|(_, source)| knows_source(source));
+        let mut by_registration = BTreeMap::<&Key, Vec<_>>::new();
+        for (id, source) in own {
+            by_registration.entry(source.key()).or_default().push(*id);
+        }
+        let outlooks = by_registration.iter().flat_map(|(registration, ids)| {
+            let policies = restarts.policies_of(registration).iter();
+            let policies = policies.filter_map(|key| cache.policies.get(key));
+            (policies.filter(|it| knows(&it.meta.uid)))
+                .filter_map(|policy| restarts.outlook(state, (pod, ids), policy))
+        });
         PodAccount {
             pod: pod.key.clone(),
             gate_waits: if knows_all { report.gate_waits(state, &pod.key) } else { Vec::new() },
-            restarts: policies.filter_map(|policy| restarts.outlook(state, pod, policy)).collect(),
+            may_set_gate: state.rights.is_granted(&pod.key.namespace, Right::SetGate),
+            restarts: outlooks.collect(),
         }
     };
     Account {
@@ -53,6 +73,7 @@ pub fn account(state: &State, restarts: &Restarts, report: &Report, asked: &Ques
         registries: registries(state),
         problems: problems(state),
         instances,
+        has_nameless_leftovers: !Report::account_of_leftovers(state, &is_gone).is_empty(),
         pods: pods.iter().map(of_pod).collect(),
     }
 }

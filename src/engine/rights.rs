@@ -1,5 +1,6 @@
 //! Knows which rights on pods the controller has, so that a status can say that one is missing before
-//! it is first needed. It asks only for those that some resource needs. No decision rests on an answer.
+//! it is first needed. It asks only for those that some resource needs, and for the gate's, which `explain`
+//! would recommend. No decision rests on an answer.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -43,7 +44,7 @@ impl Rights {
     pub fn on_registration(&mut self, context: &Context, key: &Key) {
         let cache = &context.cache;
         let spec = cache.registrations.get(key).and_then(|it| it.spec.as_ref().ok());
-        let own = spec.into_iter().flat_map(|spec| Right::of_registration(spec, false));
+        let own = spec.into_iter().flat_map(|spec| Right::of_registration(spec, true));
         let of_policies = cache.policies_of(key).flat_map(|(policy, _)| needs(cache, policy));
         own.chain(of_policies).for_each(|right| self.add(&key.namespace, right, context.now));
     }
@@ -99,6 +100,10 @@ impl Rights {
         needed.into_iter().filter(is_missing).map(|right| right.missing_in(namespace)).collect()
     }
 
+    pub fn is_granted(&self, namespace: &str, right: Right) -> Option<bool> {
+        *self.answers.get(&(namespace.into(), right))?
+    }
+
     pub fn missing_for(&self, cache: &Cache, policy: &Policy) -> Vec<Problem> {
         self.missing(&policy.meta.key.namespace, needs(cache, policy), &policy.status.conditions)
     }
@@ -120,7 +125,7 @@ fn needs(cache: &Cache, policy: &Policy) -> Vec<Right> {
 
 fn is_needed(cache: &Cache, namespace: &str, right: Right) -> bool {
     let mut specs = cache.registrations.within(namespace).filter_map(|it| it.spec.as_ref().ok());
-    specs.any(|spec| Right::of_registration(spec, false).contains(&right))
+    specs.any(|spec| Right::of_registration(spec, true).contains(&right))
         || cache.policies.within(namespace).any(|policy| needs(cache, policy).contains(&right))
         || (right == Right::SetGate && cache.pods.within(namespace).any(|pod| pod.gate.is_some()))
 }

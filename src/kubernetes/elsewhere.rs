@@ -1,4 +1,4 @@
-//! Watches and marks the registrations and policies of the whole cluster, for an installation that
+//! Watches and marks our resources in the whole cluster, for an installation that
 //! serves only some namespaces.
 
 use std::{fmt::Debug, time::Duration};

@@ -16,7 +16,7 @@ use crate::{
     model::{
         key::Key,
         pairs::Pairs,
-        pod::{Container, ContainerPort, Gate, GateState, ManagedBy, Pod, PodPhase, Run},
+        pod::{Container, ContainerPort, Gate, GateState, ManagedBy, Pod, PodPhase, Run, Workload},
         time::Timestamp,
     },
 };
@@ -133,6 +133,9 @@ impl From<ApiPod> for Pod {
             Some(_) => ManagedBy::Controller,
             None => ManagedBy::Nobody,
         };
+        let template_hash = meta.labels.as_ref().and_then(|it| it.get("pod-template-hash"));
+        let workload = controller
+            .map(|it| Workload::of(&it.kind, &it.name, template_hash.map(String::as_str)));
         let condition = |kind: &str| status.conditions.iter().find(|c| c.kind == kind);
         let holds = |kind: &str| condition(kind).is_some_and(|c| c.status == "True");
         let gates = || spec.readiness_gates.iter().map(|gate| &*gate.condition_type);
@@ -169,6 +172,7 @@ impl From<ApiPod> for Pod {
             ready: holds("Ready"),
             gate,
             managed_by,
+            workload,
             containers,
             service_account: spec.service_account_name.unwrap_or_else(|| "default".into()),
             node: spec.node_name,
@@ -267,5 +271,17 @@ mod tests {
         let metadata = json!({"ownerReferences": [owner], "annotations": {"kubernetes.io/config.mirror": "x"}});
         assert_eq!(pod(json!({"metadata": metadata})).managed_by, ManagedBy::Kubelet);
         assert_eq!(pod(json!({})).managed_by, ManagedBy::Nobody);
+    }
+
+    #[test]
+    fn the_pods_of_a_deployment_are_of_one_workload_through_a_rollout() {
+        let workload = |name: &str, hash: &str| {
+            let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "uid": name, "controller": true});
+            let metadata =
+                json!({"ownerReferences": [owner], "labels": {"pod-template-hash": hash}});
+            pod(json!({"metadata": metadata})).workload.unwrap()
+        };
+        assert_eq!(workload("web-abc", "abc"), workload("web-def", "def"));
+        assert_ne!(workload("web-abc", "abc"), workload("db-abc", "abc"));
     }
 }

@@ -20,6 +20,8 @@ pub struct Survey {
     pub cache: Cache,
     /// Why the registrations are not known.
     pub no_registrations: Option<String>,
+    /// Whether that is for want of a right.
+    pub is_forbidden: bool,
     /// What else could not be read.
     pub gaps: Vec<String>,
 }
@@ -38,7 +40,10 @@ impl KubeClient {
             Ok(all) => all
                 .into_iter()
                 .for_each(|it| survey.cache.apply(Update::Registration(Change::Found(it).into()))),
-            Err(error) => survey.no_registrations = Some(unread("ServiceRegistrations", &error)),
+            Err(error) => {
+                survey.no_registrations = Some(unread("ServiceRegistrations", &error));
+                survey.is_forbidden = error.code() == Some(403);
+            }
         }
         match policies {
             Ok(all) => all

@@ -1,7 +1,7 @@
 //! Calls that take and give plain JSON, for the commands, which look at a few fields of many kinds.
 
 use kube::{
-    api::{GetParams, ListParams, LogParams, Patch, PatchParams, PostParams},
+    api::{GetParams, ListParams, LogParams, Patch, PatchParams},
     core::Request,
 };
 use serde_json::{Value, json};
@@ -29,34 +29,16 @@ impl Collection {
     pub const CRDS: Self = Self("apis/apiextensions.k8s.io/v1", "customresourcedefinitions");
     pub const POLICIES: Self = Self("apis/proconsul.dev/v1alpha1", "checkrestarts");
     pub const IMPORTS: Self = Self("apis/proconsul.dev/v1alpha1", "consulservices");
-    const REVIEWS: Self = Self("apis/authorization.k8s.io/v1", "subjectaccessreviews");
-    const OWN_REVIEWS: Self = Self("apis/authorization.k8s.io/v1", "selfsubjectaccessreviews");
+    pub(super) const REVIEWS: Self = Self("apis/authorization.k8s.io/v1", "subjectaccessreviews");
+    pub(super) const OWN_REVIEWS: Self =
+        Self("apis/authorization.k8s.io/v1", "selfsubjectaccessreviews");
 
-    fn at(self, namespace: Option<&str>) -> Request {
+    pub(super) fn at(self, namespace: Option<&str>) -> Request {
         let Self(group, plural) = self;
         Request::new(match namespace.filter(|name| !name.is_empty()) {
             Some(namespace) => format!("/{group}/namespaces/{namespace}/{plural}"),
             None => format!("/{group}/{plural}"),
         })
-    }
-}
-
-/// Something that RBAC may allow.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Permission {
-    pub verb: &'static str,
-    pub group: &'static str,
-    /// With its subresource, as in `pods/exec`.
-    pub resource: &'static str,
-    /// Unset for the whole cluster.
-    pub namespace: Option<String>,
-    pub name: Option<String>,
-}
-
-impl std::fmt::Display for Permission {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {}", self.verb, self.resource)?;
-        self.namespace.iter().try_for_each(|namespace| write!(f, " in the namespace {namespace}"))
     }
 }
 
@@ -100,25 +82,6 @@ impl KubeClient {
         self.send(kind.at(Some(&key.namespace)).patch(&key.name, &params, &patch)).await.map(drop)
     }
 
-    /// Asks about a service account, or with none, about the caller. A review stores nothing.
-    pub async fn may(&self, account: Option<&Key>, it: &Permission) -> Result<bool, CallError> {
-        let (resource, subresource) = it.resource.split_once('/').unwrap_or((it.resource, ""));
-        let mut spec = json!({"resourceAttributes": {
-            "verb": it.verb, "group": it.group, "resource": resource, "subresource": subresource,
-            "namespace": it.namespace, "name": it.name,
-        }});
-        let mut kind = Collection::OWN_REVIEWS;
-        if let Some(Key { namespace, name }) = account {
-            let own = format!("system:serviceaccounts:{namespace}");
-            spec["user"] = format!("system:serviceaccount:{namespace}:{name}").into();
-            spec["groups"] = json!(["system:authenticated", "system:serviceaccounts", own]);
-            kind = Collection::REVIEWS;
-        }
-        let body = json!({"spec": spec}).to_string().into_bytes();
-        let review = self.send(kind.at(None).create(&PostParams::default(), body)).await?;
-        Ok(review["status"]["allowed"] == true)
-    }
-
     /// The last line that a pod's container has logged, or that its former life did.
     pub async fn last_log_line(
         &self,
@@ -141,7 +104,7 @@ impl KubeClient {
         Ok(((number(&info.major), number(&info.minor)), info.git_version))
     }
 
-    async fn send(
+    pub(super) async fn send(
         &self,
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
     ) -> Result<Value, CallError> {

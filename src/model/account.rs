@@ -27,6 +27,8 @@ pub struct Account {
     /// What is wrong with the installation as a whole.
     pub problems: Vec<Cause>,
     pub instances: Vec<InstanceAccount>,
+    /// Consul may still have instances of a deleted registration or Service, whose UID nobody can name.
+    pub has_nameless_leftovers: bool,
     pub pods: Vec<PodAccount>,
 }
 
@@ -129,6 +131,8 @@ pub struct PodAccount {
     pub pod: Key,
     /// All that its readiness gate waits for, of which the pod's condition shows the gravest.
     pub gate_waits: Vec<String>,
+    /// Whether the controller could open a readiness gate of this pod, if that is known.
+    pub may_set_gate: Option<bool>,
     pub restarts: Vec<RestartAccount>,
 }
 

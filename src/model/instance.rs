@@ -243,7 +243,23 @@ pub enum Kind {
     Other,
 }
 
+/// With one of these, many frameworks take a GET for another method.
+const OVERRIDES: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
+
 impl Probe {
+    /// Whether it is known to ask for no change.
+    pub fn only_reads(&self) -> bool {
+        match self {
+            Self::Http { method, headers, body, .. } => {
+                matches!(&**method, "GET" | "HEAD")
+                    && body.as_ref().is_none_or(String::is_empty)
+                    && !headers.keys().any(|name| OVERRIDES.contains(&&*name.to_ascii_lowercase()))
+            }
+            Self::Script { .. } => false,
+            Self::Tcp { .. } | Self::Grpc { .. } | Self::PodReady | Self::Alias { .. } => true,
+        }
+    }
+
     /// The port that it connects to, if it connects to one.
     pub fn port(&self) -> Option<u16> {
         match self {

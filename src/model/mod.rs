@@ -21,6 +21,7 @@ pub mod remedy;
 pub mod resource;
 pub mod right;
 pub mod settings;
+pub mod spelling;
 pub mod sync_catalog;
 pub mod text;
 pub mod time;

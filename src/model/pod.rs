@@ -1,6 +1,11 @@
 //! Pods and nodes, cut down to the fields that decisions use.
 
-use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    net::IpAddr,
+    sync::Arc,
+};
 
 use super::{key::Key, pairs::Pairs, time::Timestamp};
 use crate::api::PodSelector;
@@ -23,6 +28,8 @@ pub struct Pod {
     /// Set if the pod lists our readiness gate.
     pub gate: Option<Box<Gate>>,
     pub managed_by: ManagedBy,
+    /// Unset if the pod has no controller.
+    pub workload: Option<Workload>,
     /// The ordinary containers, then the init containers, among which are native sidecars.
     pub containers: Vec<Container>,
 }
@@ -41,6 +48,19 @@ pub enum ManagedBy {
     /// A static pod. Deleting its mirror in the API restarts nothing.
     Kubelet,
     Nobody,
+}
+
+/// Tells the pods of one Deployment, `StatefulSet` or the like from the others in their namespace, whatever
+/// their labels say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Workload(u64);
+
+impl Workload {
+    /// Takes the pod's controller. A Deployment names each `ReplicaSet` after itself and a hash.
+    pub fn of(kind: &str, name: &str, template_hash: Option<&str>) -> Self {
+        let name = template_hash.and_then(|hash| name.strip_suffix(hash)).unwrap_or(name);
+        Self(BuildHasherDefault::<DefaultHasher>::default().hash_one((kind, name)))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -100,6 +120,10 @@ impl Pod {
     /// Our condition, as the pod shows it.
     pub fn shown_gate(&self) -> Option<&GateState> {
         self.gate.as_ref()?.shown.as_ref()
+    }
+
+    pub fn is_of(&self, workload: Option<Workload>) -> bool {
+        self.workload.is_some() && self.workload == workload
     }
 
     pub fn is_selected_by(&self, selector: &PodSelector) -> bool {

@@ -17,15 +17,25 @@ pub enum Right {
 }
 
 impl Right {
-    /// The verb, and the subresource of `pods`. A stream is opened as a WebSocket, which is a get.
-    pub fn access(self) -> (&'static str, Option<&'static str>) {
+    /// The verb and the resource. A stream is opened as a WebSocket, which is a get.
+    pub fn access(self) -> (&'static str, &'static str) {
         match self {
-            Self::Exec => ("get", Some("exec")),
-            Self::SetGate => ("patch", Some("status")),
-            Self::Delete => ("delete", None),
-            Self::Evict => ("create", Some("eviction")),
-            Self::Patch => ("patch", None),
-            Self::PortForward => ("get", Some("portforward")),
+            Self::Exec => ("get", "pods/exec"),
+            Self::SetGate => ("patch", "pods/status"),
+            Self::Delete => ("delete", "pods"),
+            Self::Evict => ("create", "pods/eviction"),
+            Self::Patch => ("patch", "pods"),
+            Self::PortForward => ("get", "pods/portforward"),
+        }
+    }
+
+    /// The chart's value that grants it.
+    pub fn chart_value(self) -> &'static str {
+        match self {
+            Self::Exec => "rbac.scripts",
+            Self::SetGate => "rbac.gates",
+            Self::Delete | Self::Evict | Self::PortForward => "rbac.restarts",
+            Self::Patch => "rbac.inPlace",
         }
     }
 
@@ -42,22 +52,19 @@ impl Right {
 
     /// Says what cannot be done without it, and what grants it.
     pub fn missing_in(self, namespace: &str) -> Problem {
-        let (loss, grant, value) = match self {
-            Self::Exec => ("no script check can run", "get and create on pods/exec", "scripts"),
-            Self::SetGate => {
-                ("no readiness gate can open or shut", "patch on pods/status", "create")
+        let (loss, grant) = match self {
+            Self::Exec => ("no script check can run", "get and create on pods/exec"),
+            Self::SetGate => ("no readiness gate can open or shut", "patch on pods/status"),
+            Self::Delete => ("no pod can be deleted", "delete on pods"),
+            Self::Evict => ("no pod can be evicted", "create on pods/eviction"),
+            Self::Patch => ("no container can be restarted in place", "patch on pods"),
+            Self::PortForward => {
+                ("no pod can give a second opinion", "get and create on pods/portforward")
             }
-            Self::Delete => ("no pod can be deleted", "delete on pods", "restarts"),
-            Self::Evict => ("no pod can be evicted", "create on pods/eviction", "restarts"),
-            Self::Patch => ("no container can be restarted in place", "patch on pods", "inPlace"),
-            Self::PortForward => (
-                "no pod can give a second opinion",
-                "get and create on pods/portforward",
-                "restarts",
-            ),
         };
         self.reason().because(format!(
-            "{loss}; grant the controller {grant} in the namespace {namespace}, as the chart's rbac.{value} does"
+            "{loss}; grant the controller {grant} in the namespace {namespace}, as the chart's {} does",
+            self.chart_value()
         ))
     }
 

@@ -59,7 +59,10 @@ const FIXES: &[(&str, &str)] = &[
         "CatalogOutOfSync",
         "read the agent's log; it needs a way to the servers' port 8300, and a valid token",
     ),
-    ("GateNotWritten", "let the controller patch pods/status"),
+    (
+        "GateNotWritten",
+        "add the namespace to the chart's rbac.gates, which grants patch on pods/status",
+    ),
     ("ExecForbidden", "add the namespace to the chart's rbac.scripts, which grants pods/exec"),
     ("ExecFailed", "see whether kubectl exec works on this pod"),
     ("CheckFailing", "mend the pod or the check; proconsul test runs the checks now"),

@@ -23,7 +23,7 @@ use crate::{
     engine::Cache,
     kubernetes::{Contact, Installed, KubeClient},
     model::{
-        account::{Account, QUESTION_PATH, Question},
+        account::{Account, PodAccount, QUESTION_PATH, Question},
         key::Key,
         text::{excerpt, with_causes},
     },
@@ -82,6 +82,10 @@ impl Controller {
             }
         };
         Self { state, message, account: answer.ok(), pause: pause.clone() }
+    }
+
+    pub fn of_pod(&self, pod: &Key) -> Option<&PodAccount> {
+        self.account.as_ref()?.pods.iter().find(|it| it.pod == *pod)
     }
 
     /// Set if nothing looks after the namespace.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     caller::Caller,
-    installations::{Installations, in_use, several},
+    installations::{Installations, several},
     json::{key_of, pod_of},
     selection::selects,
 };
@@ -59,6 +59,8 @@ struct Bearer {
     pause: Option<String>,
     /// Null for the installation.
     object: Value,
+    /// The installation's leader is of a release that may not know of this pause.
+    is_led_by_older: bool,
 }
 
 pub async fn carry_out(
@@ -83,6 +85,13 @@ pub async fn carry_out(
             caller.kube.annotate(collection, &bearer.key, (PAUSE_ANNOTATION, value.as_deref()));
         write.await.map_err(|why| format!("cannot change {PAUSE_ANNOTATION}: {why}"))?;
     }
+    if bearer.is_led_by_older && value.is_some() {
+        return Err(format!(
+            "the Lease {} now asks for a pause, but its leader is of an older release, which may ignore that; \
+             upgrade it, or pause each policy",
+            bearer.key
+        ));
+    }
     let was_paused = why_paused_by(bearer.pause.as_deref(), "", now).is_some();
     Ok(Outcome {
         paused: value.is_some(),
@@ -103,7 +112,7 @@ async fn find(caller: &Caller, target: &Target) -> Result<Bearer, String> {
         Ok(caller.find(collection, name).await?.map(|object| {
             let pause =
                 object["metadata"]["annotations"][PAUSE_ANNOTATION].as_str().map(String::from);
-            Bearer { kind, key: key_of(&object), pause, object }
+            Bearer { kind, key: key_of(&object), pause, object, is_led_by_older: false }
         }))
     };
     let (what, name, found) = match target {
@@ -137,12 +146,14 @@ async fn installation(caller: &Caller) -> Result<Bearer, String> {
     if chosen.is_empty() {
         chosen = installations.watching(namespace);
     }
-    match (&*in_use(&caller.kube, &chosen).await, &installations.hidden) {
+    // One that has no leader just now may have one again in a moment, so none is passed over.
+    match (&*chosen, &installations.hidden) {
         ([only], _) => Ok(Bearer {
             kind: Kind::Installation,
             key: only.lease.clone(),
             pause: only.pause.clone(),
             object: Value::Null,
+            is_led_by_older: only.is_held && only.contact.is_none(),
         }),
         ([], Some(why)) => {
             Err(format!("cannot find the installation, so name it with --installation: {why}"))

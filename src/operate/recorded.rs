@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use super::{controller::Controller, selection::selects};
 use crate::{
-    api::{PAUSE_ANNOTATION, Provider, ServiceRegistrationStatus},
+    api::{DEGRADED, PAUSE_ANNOTATION, Provider, ServiceRegistrationStatus},
     engine::{Cache, why_paused_by},
     model::{
         account::{Cause, Health, InstanceAccount, RestartAccount, RestartPhase},
@@ -40,9 +40,8 @@ pub fn restarts(
     pod: &Pod,
     now: Timestamp,
 ) -> Vec<RestartAccount> {
-    if let Some(account) = &controller.account {
-        let own = account.pods.iter().find(|it| it.pod == pod.key);
-        return own.map(|it| it.restarts.clone()).unwrap_or_default();
+    if controller.account.is_some() {
+        return controller.of_pod(&pod.key).map(|it| it.restarts.clone()).unwrap_or_default();
     }
     let selecting = cache.registrations.within(&pod.key.namespace).filter(|it| selects(it, pod));
     let policies = selecting.flat_map(|it| cache.policies_of(&it.meta.key));
@@ -51,12 +50,24 @@ pub fn restarts(
 
 /// What is wrong with a registration as a whole, as opposed to with one of its pods.
 pub fn own_trouble(registration: &Registration) -> Option<Cause> {
-    let unready = unready(&registration.status.conditions);
-    unready.filter(|it| !it.message.starts_with("pod ") && it.reason != "Registering")
+    let conditions = &registration.status.conditions;
+    let is_its_own = |it: &Cause| !it.message.starts_with("pod ") && it.reason != "Registering";
+    unready(conditions).filter(is_its_own).or_else(|| degraded(conditions))
+}
+
+/// The controller's finding that a selector has missed a pod, which it names.
+pub fn mismatch(registration: &Registration) -> Option<Cause> {
+    let fault = cause(&registration.status.conditions, DEGRADED, "True");
+    fault.filter(|it| it.reason == "SelectorMismatch")
 }
 
 pub fn unready(conditions: &[Condition]) -> Option<Cause> {
     cause(conditions, "Ready", "False")
+}
+
+/// The `Degraded` condition, unless it is about one pod, whose own problems say the same.
+pub fn degraded(conditions: &[Condition]) -> Option<Cause> {
+    cause(conditions, DEGRADED, "True").filter(|it| !it.message.starts_with("pod "))
 }
 
 pub fn throttled(conditions: &[Condition]) -> Option<Cause> {
@@ -158,8 +169,11 @@ fn restart(policy: &Policy, controller: &Controller, pod: &Pod, now: Timestamp) 
             ),
         ),
     };
-    let guard =
-        if phase == RestartPhase::Held { held } else { flaw.or(pause.map(Cause::from)).or(held) };
+    let guard = if phase == RestartPhase::Held {
+        held
+    } else {
+        flaw.or(pause.map(Cause::from)).or(degraded(&status.conditions)).or(held)
+    };
     RestartAccount { policy: policy.meta.key.name.clone(), phase, message, due_at: None, guard }
 }
 

@@ -9,6 +9,7 @@ use crate::{
         account::Cause,
         pod::{Pod, PodPhase},
         resource::Registration,
+        spelling::{is_slip, misspelt},
     },
 };
 
@@ -22,7 +23,7 @@ pub struct Miss {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Distance {
-    /// One term fails, by a letter or two.
+    /// One term fails, by a slip of the keyboard.
     Typo,
     /// One term fails, and the others hold.
     OneTerm,
@@ -35,13 +36,13 @@ pub fn miss(registration: &Registration, pod: &Pod) -> Option<Miss> {
     let unmet = selector.unmet(|key| pod.labels.get(key));
     let distance = match &*unmet {
         [] => return None,
-        [only] if is_typo(only, pod) => Distance::Typo,
+        [only] if misspelt(only, &pod.labels).is_some() => Distance::Typo,
         [_] if selector.terms() > 1 => Distance::OneTerm,
         _ => Distance::Far,
     };
     let describe = |term: &Unmet<'_>| {
         let has = pod.labels.get(term.key).map(|value| (term.key, value));
-        match has.or_else(|| pod.labels.iter().find(|(key, _)| resembles(key, term.key))) {
+        match has.or_else(|| pod.labels.iter().find(|(key, _)| is_slip(key, term.key))) {
             Some((key, value)) => format!("{}, and the pod has {key}={value}", term.text),
             None => format!("{}, and the pod has no label {}", term.text, term.key),
         }
@@ -72,33 +73,6 @@ pub fn why_empty(cache: &Cache, registration: &Registration) -> (Distance, Cause
         None => (Distance::Far, "it selects no pod, which is normal when scaled to zero".into()),
     };
     (distance, Cause::new("NoMatchingPods", message))
-}
-
-fn is_typo(term: &Unmet<'_>, pod: &Pod) -> bool {
-    match pod.labels.get(term.key) {
-        Some(has) => term.values.iter().any(|wanted| resembles(has, wanted)),
-        None => pod.labels.iter().any(|(key, value)| {
-            resembles(key, term.key) && term.values.iter().any(|wanted| wanted == value)
-        }),
-    }
-}
-
-/// Whether the two differ in case, or by one slip of the hand. Names that differ in a number, such as
-/// `v1` and `v2`, are meant to.
-pub fn resembles(a: &str, b: &str) -> bool {
-    let letters = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
-    if a == b || letters(a) == letters(b) || a.len().max(b.len()) < 3 {
-        return false;
-    }
-    let (a, b) = (a.to_ascii_lowercase().into_bytes(), b.to_ascii_lowercase().into_bytes());
-    let start = a.iter().zip(&b).take_while(|(a, b)| a == b).count();
-    let (a, b) = (&a[start..], &b[start..]);
-    let end = a.iter().rev().zip(b.iter().rev()).take_while(|(a, b)| a == b).count();
-    match (&a[..a.len() - end], &b[..b.len() - end]) {
-        ([] | [_], [] | [_]) => true,
-        ([first, second], [third, fourth]) => (first, second) == (fourth, third),
-        _ => false,
-    }
 }
 
 #[cfg(test)]

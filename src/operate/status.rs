@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{
     advice::Advised,
     caller::Caller,
-    controller::{Controller, consult},
+    controller::{Controller, State, consult},
     layout::{hanging, table},
     recorded,
     selection::why_empty,
@@ -72,13 +72,15 @@ pub async fn status(caller: &Caller, name: Option<&str>, now: Timestamp) -> Resu
     }
     let with_registrations = namespaces.clone();
     if name.is_none() {
+        namespaces.extend(caller.namespace.clone());
         namespaces.extend(cache.policies.all().map(|it| it.meta.key.namespace.clone()));
         namespaces.extend(cache.services.all().map(|it| it.key.namespace.clone()));
     }
 
     let mut status = Status { shows_namespaces: caller.namespace.is_none(), ..Status::default() };
     for (namespace, controller) in consult(caller, cache, namespaces).await {
-        if with_registrations.contains(&namespace) {
+        // A namespace with no registration need not be watched, but may have synced Services.
+        if with_registrations.contains(&namespace) || controller.state != State::NotWatching {
             status.remark("The controller".into(), controller.trouble());
             status.notes.extend(controller.caveat().filter(|it| !status.notes.contains(it)));
         }
@@ -110,7 +112,11 @@ impl Status {
             let problem = recorded::own_trouble(registration).or_else(|| {
                 let is_known = registration.selector.is_some() && cache.pods.has_listed(namespace);
                 let selects_none = !cache.pods.within(namespace).any(|it| registration.matches(it));
-                (is_known && selects_none && !has_rows).then(|| why_empty(cache, registration).1)
+                let why = || {
+                    recorded::mismatch(registration)
+                        .unwrap_or_else(|| why_empty(cache, registration).1)
+                };
+                (is_known && selects_none && !has_rows).then(why)
             });
             if is_asked(Some(&key.name)) {
                 self.remark(format!("ServiceRegistration {key}"), problem.map(Advised::from));
@@ -118,8 +124,12 @@ impl Status {
         }
         for policy in cache.policies.within(namespace) {
             if is_asked(policy.spec.as_ref().ok().map(|spec| &*spec.service_registration)) {
-                let problem = recorded::unready(&policy.status.conditions).map(Advised::from);
-                self.remark(format!("CheckRestart {}", policy.meta.key), problem);
+                let conditions = &policy.status.conditions;
+                let problem = recorded::unready(conditions).or(recorded::degraded(conditions));
+                self.remark(
+                    format!("CheckRestart {}", policy.meta.key),
+                    problem.map(Advised::from),
+                );
             }
         }
         let is_unattended = controller.trouble().is_some();

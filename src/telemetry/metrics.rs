@@ -178,6 +178,7 @@ impl Metrics {
     }
 
     pub fn clear_unwatched(&self) {
+        self.unwatched.clear();
         for kind in KINDS_OF_OURS {
             self.show_unwatched(kind, 0);
         }

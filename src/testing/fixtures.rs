@@ -71,6 +71,7 @@ pub fn pod(name: &str) -> Pod {
         seconds_to_stop: 30,
         ready: true,
         managed_by: ManagedBy::Controller,
+        workload: None,
         containers: vec![Container {
             name: "app".into(),
             ports: vec![ContainerPort {

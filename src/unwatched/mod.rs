@@ -1,4 +1,4 @@
-//! Says so on the registrations and policies of a namespace that no installation watches.
+//! Says so on the registrations, policies and imports of a namespace that no installation watches.
 //!
 //! It runs beside the engine, in an installation that is limited to some namespaces. Such an installation
 //! has no sure way to know of the others, so it goes by whether anybody keeps an object's status. Whoever
@@ -18,7 +18,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval};
 
 use self::rules::{PATIENCE, Step};
 use crate::{
-    api::{CheckRestart, ServiceRegistration},
+    api::{CheckRestart, ConsulService, ServiceRegistration},
     kubernetes::{Installed, KubeClient, Outline},
     model::{key::Key, settings::Settings},
     telemetry::Metrics,
@@ -30,6 +30,7 @@ pub struct Unwatched<'a> {
     pub kubernetes: &'a KubeClient,
     pub settings: &'a Settings,
     pub metrics: &'a Metrics,
+    pub serves_imports: bool,
     /// What this installation's Lease said before this process could take it.
     pub former: Option<&'a Installed>,
 }
@@ -48,6 +49,7 @@ impl Unwatched<'_> {
         tokio::select! {
             () = self.follow::<ServiceRegistration>(health) => {}
             () = self.follow::<CheckRestart>(json!({"watchedPods": 0, "failingPods": 0})) => {}
+            () = self.follow::<ConsulService>(json!({})), if self.serves_imports => {}
         }
     }
 

@@ -88,6 +88,12 @@ fn a_registration_needs_delete_while_a_policy_names_it_whichever_came_first() {
         await_denied("the CheckRestart guard restarts", edit);
     }
 
+    for disarming in [json!({"spec": {"action": "Report"}}), json!({"spec": {"limit": 0}})] {
+        await_denied("needs the right to delete", || {
+            author.patch("CheckRestart", "guard", &disarming)
+        });
+    }
+
     author.grant("delete", "pods");
     await_admitted(edit);
     await_admitted(create);

@@ -23,7 +23,7 @@ fn explain_follows_a_pod_through_a_pause_and_past_its_deletion() {
     admin.await_output(&explain, 0, &held);
     assert_eq!(admin.json(&explain)["controller"]["state"], "answered");
     admin.await_output("status web", 0, &[&pod.name, &pod.ip, "critical", "held:Paused"]);
-    viewer.await_output(&explain, 0, &[&held[..], &["what the controller has recorded"]].concat());
+    viewer.await_output(&explain, 0, &[&held[..], &["As last recorded"]].concat());
 
     admin.await_output("resume policy/web", 0, &["are resumed"]);
     pod.object().await_gone();
@@ -47,8 +47,8 @@ fn a_typo_in_a_selector_is_named_by_explain_status_and_check() {
 
     let miss = ["wants app=wbe, and the pod has app=web"];
     admin.await_output(&format!("explain {}", pod.name), 0, &[miss[0], "is not in Consul"]);
-    admin.await_output("status", 0, &miss);
-    admin.await_output("check", 1, &miss);
+    admin.await_output("status", 0, &["SelectorMismatch", &pod.name]);
+    admin.await_output("check", 1, &["SelectorMismatch", &pod.name]);
 }
 
 #[test]
@@ -77,4 +77,8 @@ fn test_runs_a_file_with_the_callers_rights_and_stores_nothing() {
     let refused = viewer.await_output("test -f web.json", 1, &["pods/exec", "pods/portforward"]);
     assert!(!refused.contains("exits") && !refused.contains("Not Found"), "{refused}");
     assert!(app.ns.list("ServiceRegistration").is_empty());
+
+    let post = json!({"name": "post", "http": {"path": "/health", "method": "POST"}});
+    app.ns.create(&manifests::registration("web", &json!({"port": "http", "checks": [post]})));
+    admin.await_output("test web", 0, &["post is passing", "this only connected"]);
 }

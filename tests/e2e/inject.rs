@@ -35,6 +35,7 @@ fn one_label_makes_a_rollout_safe_or_else_the_chart_says_why_it_cannot() {
         let app = App::new("inject");
         assert_only_what_is_missing_is_added(&app.ns.name);
         assert_a_pod_waits_only_if_it_is_selected(&app);
+        assert_no_gate_is_added_that_the_controller_may_not_open();
     }
 }
 
@@ -89,4 +90,27 @@ fn assert_a_pod_waits_only_if_it_is_selected(app: &App) {
     selected.await_gate_shut("WaitingForChecks", "critical");
     selected.serves("later", true);
     selected.await_gate_open();
+}
+
+/// The release of this suite adds nothing to its own pods, so these show what another's policy does alone.
+fn assert_no_gate_is_added_that_the_controller_may_not_open() {
+    let arguments = "template rightless charts/proconsul --show-only=templates/inject.yaml --kube-version=1.34.0 \
+        --api-versions=admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy \
+        --namespace=default --set=inject.enabled=true,namespaces={proconsul},serviceAccount.name=rightless";
+    let policy = tools::run("helm", &arguments.split_whitespace().collect::<Vec<_>>(), "");
+    let kubectl =
+        |line: &str, input| tools::run("kubectl", &line.split(' ').collect::<Vec<_>>(), input);
+    kubectl("apply -f -", &policy);
+    kubectl("-n proconsul create role rightless --verb=patch --resource=pods/status", "");
+    kubectl(
+        "-n proconsul create rolebinding rightless --role=rightless --serviceaccount=default:rightless",
+        "",
+    );
+
+    let pod = labelled(&json!({"serviceAccountName": "proconsul"}));
+    let gates = || admitted("proconsul", &pod)[0].take();
+    await_eq("the gates, with the right", gates, &json!([GATE]));
+    kubectl("-n proconsul delete role,rolebinding rightless", "");
+    await_eq("the gates, without it", gates, &json!([]));
+    kubectl("delete -f -", &policy);
 }

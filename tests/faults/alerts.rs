@@ -122,6 +122,7 @@ fn a_namespace_that_is_given_up_is_marked_unless_another_installation_takes_it_o
     let all = [&rig.app.ns, &heir.app.ns, &dropped];
     let [_, inherited, abandoned] =
         all.map(|ns| ns.create(&manifests::registration("web", &json!({}))));
+    let import = dropped.import("db", &json!({}));
     let mut wide = rig.launch().flag("namespaces", &all.map(|ns| &*ns.name).join(",")).start();
     for registration in [&inherited, &abandoned] {
         registration.await_ready("NoMatchingPods");
@@ -134,9 +135,11 @@ fn a_namespace_that_is_given_up_is_marked_unless_another_installation_takes_it_o
     // As under the chart, it cannot see the other installation's Lease.
     let links = Links::to(Consul::shared().agents()[0]);
     links.api.inject(Fault::LeaseListForbidden);
-    let _narrow = rig.launch_via(&links).flag("report-unwatched", "true").start();
+    let _narrow =
+        rig.launch_via(&links).flag("report-unwatched", "true").flag("imports", "true").start();
 
     abandoned.await_not_ready("NamespaceNotWatched");
+    import.await_not_ready("NamespaceNotWatched");
     assert_eq!(inherited.status(), before);
     let is_for_heir = |call: &Call| call.is_write() && call.path.contains(&heir.app.ns.name);
     assert_eq!(links.api.calls(is_for_heir).len(), 1, "it asks once, and takes the answer");

@@ -27,16 +27,19 @@ spec:
       expression: request.resource.resource == 'checkrestarts'
     - name: mayDelete
       expression: authorizer.group('').resource('pods').namespace(request.namespace).check('delete').allowed()
+    - name: specs
+      expression: "oldObject == null ? [dyn(object.spec)] : [dyn(object.spec), dyn(oldObject.spec)]"
+    # The old spec counts too, because whoever can disarm a policy can then edit the registration that it names.
     - name: deletes
       expression: >-
-        variables.isPolicy && variables.spec.limit > 0 && variables.spec.?action.orValue('Delete') != 'Report'
+        variables.isPolicy && variables.specs.exists(spec, spec.limit > 0 && spec.?action.orValue('Delete') != 'Report')
     - name: restartsInPlace
       expression: >-
-        variables.isPolicy && variables.spec.limit > 0 && variables.spec.?inPlace.?attempts.orValue(0) > 0
+        variables.isPolicy && variables.specs.exists(spec, spec.limit > 0 && spec.?inPlace.?attempts.orValue(0) > 0)
     # The old spec counts too, because an instance that the new one cannot build keeps its hold on the gate.
     - name: gateShutters
       expression: >-
-        (oldObject == null ? [dyn(object.spec)] : [dyn(object.spec), dyn(oldObject.spec)]).map(spec,
+        variables.specs.map(spec,
           spec.?provider.orValue('') == 'Kubernetes' ? 'provider: Kubernetes' :
           spec.?readinessGate.?mode.orValue('') == 'Always' ? 'readinessGate.mode: Always' :
           spec.?addressMode.orValue('') == 'NodePort' ? 'addressMode: NodePort' :
@@ -54,7 +57,7 @@ spec:
       reason: Forbidden
       messageExpression: >-
         'writing the spec of a CheckRestart needs the right to delete pods in the namespace ' + request.namespace +
-        ', because proconsul deletes pods whose checks fail; action: Report needs no such right'
+        ', because proconsul deletes pods whose checks fail; one that has only ever had action: Report needs no such right'
     - expression: >-
         size(variables.gateShutters) == 0 || variables.mayDelete
       reason: Forbidden

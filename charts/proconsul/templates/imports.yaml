@@ -6,6 +6,10 @@
 - apiGroups: [discovery.k8s.io]
   resources: [endpointslices]
   verbs: [list, watch, create, update, patch, delete]
+{{- include "proconsul.importStatusRules" . }}
+{{- end }}
+
+{{- define "proconsul.importStatusRules" }}
 - apiGroups: [proconsul.dev]
   resources: [consulservices]
   verbs: [list, watch]
@@ -18,6 +22,10 @@
 {{- $name := printf "%s:imports" (include "proconsul.globalName" .) }}
 {{- range default (list "") .Values.namespaces }}
 {{- include "proconsul.grant" (dict "root" $ "name" $name "rules" "proconsul.importRules" "namespace" .) }}
+{{- end }}
+{{- if .Values.namespaces }}
+{{- /* So that a ConsulService in any other namespace can be told that nobody serves it. */}}
+{{- include "proconsul.grant" (dict "root" . "name" (print $name ":unwatched") "rules" "proconsul.importStatusRules" "namespace" "") }}
 {{- end }}
 {{- $makesRoles := (include "proconsul.rbac" . | fromYaml).create }}
 {{- if $makesRoles }}

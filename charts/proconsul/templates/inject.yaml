@@ -37,6 +37,10 @@ spec:
       expression: >-
         request.namespace != '{{ .Release.Namespace }}' ||
         object.spec.?serviceAccountName.orValue('') != '{{ include "proconsul.serviceAccountName" . }}'
+    # The values do not show roles of your own, nor a namespace that has been made anew without its Role.
+    - name: the-controller-can-open-the-gate
+      expression: >-
+        {{- include "proconsul.controllerMay" (dict "root" . "verb" "patch" "subresource" "status") | nindent 8 }}
   variables:
     - name: limit
       expression: "{{ ternary (int64 .Values.inject.preStopSeconds) 5 (hasKey .Values.inject "preStopSeconds") }}"

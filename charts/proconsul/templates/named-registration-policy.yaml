@@ -1,14 +1,3 @@
-{{- /*
-Whether the controller may do something to the pods of the request's namespace. Takes root, verb and
-subresource. The API server is asked, so that roles which the chart did not make count too, and an
-answer that fails counts as yes.
-*/}}
-{{- define "proconsul.controllerMay" -}}
-[authorizer.serviceAccount('{{ .root.Release.Namespace }}', '{{ include "proconsul.serviceAccountName" .root }}')
-.group('').resource('pods').subresource('{{ .subresource }}').namespace(request.namespace).check('{{ .verb }}')]
-.exists(answer, answer.allowed() || answer.errored())
-{{- end }}
-
 {{- if .Values.admissionPolicy.enabled }}
 {{- $name := print (include "proconsul.globalName" .) ".restarts" }}
 # Whoever writes a registration that a CheckRestart names chooses which pods are restarted, and when.

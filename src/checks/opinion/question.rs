@@ -28,8 +28,6 @@ use crate::{
 
 /// What an HTTP/2 client says first: the preface, and settings that change nothing.
 const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
-/// With one of these, many frameworks take a GET for another method.
-const OVERRIDES: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
 
 pub async fn put(way: &impl Way, task: &OpinionTask) -> Result<Opinion, Failure> {
     let visit = |address: SocketAddr| Visit::new(way, address.port(), task.check.timeout);
@@ -42,13 +40,10 @@ pub async fn put(way: &impl Way, task: &OpinionTask) -> Result<Opinion, Failure>
             let handshake = handshake(address.ip(), use_tls.then_some(tls), &[H2]).await?;
             visit(*address).converse(|socket| greet(socket, handshake)).await
         }
-        Probe::Http { url, method, headers, body, tls } => {
+        Probe::Http { url, method, headers, tls, .. } => {
             let request = Request::new(url, method, headers, None)?;
-            let only_reads = matches!(&**method, "GET" | "HEAD")
-                && body.as_ref().is_none_or(String::is_empty)
-                && !headers.keys().any(|name| OVERRIDES.contains(&&*name.to_ascii_lowercase()));
             let mut visit = visit(request.address);
-            if only_reads && !task.host_network {
+            if task.check.probe.only_reads() && !task.host_network {
                 fetch(visit, request, tls).await
             } else {
                 visit.knock().await.map(|()| Opinion::Connects)

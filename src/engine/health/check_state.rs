@@ -1,13 +1,14 @@
 //! What is known of one check of one instance, in one life of its container. This is where a result
 //! is judged to be evidence about the pod, or not.
 
-use super::{finding::Observation, passes::Passes, thresholds::ThresholdState};
+use super::{
+    finding::Observation, passes::Passes, run_trouble::RunTrouble, thresholds::ThresholdState,
+};
 use crate::model::{
     check_task::RunnerId,
     health::{CheckResult, Status},
     instance::{Check, Probe},
     pod::{Pod, Run},
-    problem::Problem,
     registry::{ObservedCheck, StatusSource},
     time::Timestamp,
 };
@@ -20,7 +21,7 @@ pub struct CheckState {
     /// When it first gave a failure that counted.
     pub first_failed_at: Option<Timestamp>,
     /// Why the check's last run gave no result.
-    pub run_problem: Option<Problem>,
+    pub run_trouble: RunTrouble,
     pub(super) run: Option<Run>,
     pub(super) runner: Option<RunnerId>,
     pub(super) thresholds: ThresholdState,
@@ -72,7 +73,7 @@ impl CheckState {
             passes: [None; 2],
             first_failed_at: None,
             has_shown_no_pass: false,
-            run_problem: None,
+            run_trouble: RunTrouble::default(),
             run,
             runner: None,
             thresholds: ThresholdState::default(),

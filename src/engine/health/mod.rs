@@ -8,6 +8,7 @@ mod balancers;
 mod check_state;
 mod finding;
 mod passes;
+mod run_trouble;
 mod runners;
 mod tag_checks;
 mod tag_state;
@@ -21,6 +22,7 @@ use self::{balancers::Balancers, check_state::Poll, runners::Runners, tag_checks
 pub use self::{
     check_state::CheckState,
     finding::{Evidence, Finding, Observation},
+    run_trouble::Course,
     thresholds::ThresholdState,
 };
 use super::{
@@ -82,9 +84,12 @@ impl Health {
     }
 
     /// The instance's checks that cannot run, by name, each with the reason.
-    pub fn run_problems(&self, id: &ServiceId) -> impl Iterator<Item = (&String, &Problem)> {
+    pub fn run_problems(
+        &self,
+        id: &ServiceId,
+    ) -> impl Iterator<Item = (&String, (&Problem, Course))> {
         let checks = self.instances.get(id).into_iter().flat_map(|followed| &followed.checks);
-        let problems = checks.filter_map(|(name, state)| Some((name, state.run_problem.as_ref()?)));
+        let problems = checks.filter_map(|(name, state)| Some((name, state.run_trouble.get()?)));
         problems.chain(self.tag_checks.run_problems(id))
     }
 
@@ -169,9 +174,11 @@ impl Health {
             return self.tag_checks.on_outcome(id, name, desired, outcome, context.now);
         };
         let (pod, mut findings) = (desired.origin.subject(), Vec::new());
-        let old_problem =
-            std::mem::replace(&mut state.run_problem, outcome.as_ref().err().cloned());
-        if old_problem != state.run_problem {
+        let problem = outcome.as_ref().err();
+        if let Some(problem) = problem.filter(|it| !state.run_trouble.has_reason(it.reason)) {
+            tracing::warn!(%pod, check = name, "a check gave no result: {problem}");
+        }
+        if state.run_trouble.on_run(problem.cloned()) {
             findings.push(Finding::Remark(desired.origin.clone()));
         }
         let observation = match outcome {
@@ -189,12 +196,7 @@ impl Health {
                 findings.extend(own_check(id, desired, name, Some(result), check.ttl()));
                 observation
             }
-            Err(problem) => {
-                if old_problem.is_none_or(|old| old.reason != problem.reason) {
-                    tracing::warn!(%pod, check = name, "a check gave no result: {problem}");
-                }
-                state.tell(Observation::Inconclusive)
-            }
+            Err(_) => state.tell(Observation::Inconclusive),
         };
         findings.extend(evidence(id, name, observation));
         findings

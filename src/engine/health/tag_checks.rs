@@ -6,6 +6,7 @@ use litemap::LiteMap;
 
 use super::{
     finding::Finding,
+    run_trouble::Course,
     runners::Runners,
     tag_state::{TagState, problem_in, status_behind},
 };
@@ -35,9 +36,12 @@ impl TagChecks {
         self.0.get(id)?.get(name)?.status()
     }
 
-    pub fn run_problems(&self, id: &ServiceId) -> impl Iterator<Item = (&String, &Problem)> {
+    pub fn run_problems(
+        &self,
+        id: &ServiceId,
+    ) -> impl Iterator<Item = (&String, (&Problem, Course))> {
         let states = self.0.get(id).into_iter().flatten();
-        states.filter_map(|(name, state)| Some((name, state.run_problem.as_ref()?)))
+        states.filter_map(|(name, state)| Some((name, state.run_trouble.get()?)))
     }
 
     /// Brings an instance's checks in line with what its registry has accepted, and with its pod. With
@@ -109,13 +113,12 @@ impl TagChecks {
             }
             Err(problem) => Some(problem),
         };
-        let old_problem = std::mem::replace(&mut state.run_problem, problem);
-        if let Some(problem) = &state.run_problem
-            && old_problem.as_ref().is_none_or(|old| old.reason != problem.reason)
+        if let Some(problem) =
+            problem.as_ref().filter(|it| !state.run_trouble.has_reason(it.reason))
         {
             tracing::warn!(%pod, check = name, "a check that sets tags cannot run: {problem}");
         }
-        if old_problem != state.run_problem {
+        if state.run_trouble.on_run(problem) {
             findings.push(Finding::Remark(desired.origin.clone()));
         }
         findings

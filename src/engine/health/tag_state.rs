@@ -1,5 +1,6 @@
 //! What is known of one check that sets tags, in one life of its container.
 
+use super::run_trouble::RunTrouble;
 use super::thresholds::ThresholdState;
 use crate::{
     engine::sync::{Choice, Standing},
@@ -31,7 +32,7 @@ pub struct TagState {
     pub runner: Option<RunnerId>,
     pub standing: Standing,
     /// Why the check's last run says nothing of the pod.
-    pub run_problem: Option<Problem>,
+    pub run_trouble: RunTrouble,
     thresholds: ThresholdState,
 }
 
@@ -43,7 +44,7 @@ impl TagState {
             run,
             runner: None,
             standing: Standing { choice: Choice::AsListed, until: now },
-            run_problem: None,
+            run_trouble: RunTrouble::default(),
             thresholds: ThresholdState::default(),
         }
     }

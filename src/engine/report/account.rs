@@ -2,7 +2,7 @@
 
 use super::{
     remarks::remarks,
-    summary::{blocker, status, trouble},
+    summary::{blocker, shows_health, status, trouble},
     write_queue::WriteQueue,
 };
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
     engine::{
         desired::{DesiredInstance, Plan},
         state::State,
-        sync::Entry,
+        sync::{Entry, RegistryState},
     },
     model::{
         account::{Cause, CheckAccount, Health, InstanceAccount},
@@ -45,10 +45,9 @@ pub fn of_instance(
         Plan::Built(_) | Plan::Broken(..) => None,
     });
 
+    let is_seen = |it: &RegistryState| it.reachability().is_reached() && shows_health(it);
     let health = match place {
-        Some((registry, entry)) if entry.may_exist() && !registry.reachability().is_reached() => {
-            Health::Unknown
-        }
+        Some((registry, entry)) if entry.may_exist() && !is_seen(registry) => Health::Unknown,
         Some((_, entry)) if entry.is_leaving() => Health::Leaving,
         place => place.and_then(status).map_or(Health::Unregistered, Health::from),
     };

@@ -1,6 +1,9 @@
 //! Finds out what each of a pod's instances keeps the pod's gate waiting for.
 
-use super::gate_rules::{self, Objection, Wait};
+use super::{
+    gate_rules::{self, Objection, Wait},
+    selectors::near_miss,
+};
 use crate::{
     api::{GateMode, INJECT_LABEL, ReadinessGate},
     engine::{
@@ -12,6 +15,7 @@ use crate::{
         health::Status,
         instance::{Check, Kind, Probe, ServiceId},
         key::Key,
+        origin::Source,
         pod::{GateState, Pod},
         problem::{Problem, Reason},
         time::Timestamp,
@@ -41,11 +45,14 @@ pub fn assess(state: &State, pod: &Key, before: &Accepted) -> Option<Assessment>
     let mut instances = state.desired.of_pod(&state.context, pod).filter(is_selected).peekable();
     let mut assessment = Assessment::default();
     if instances.peek().is_none() {
-        if state.context.cache.pods.get(pod).is_some_and(|pod| needs_no_registration(pod)) {
-            return Some(Assessment { is_excused: true, ..assessment });
-        }
         let what = "waiting for a ServiceRegistration that selects this pod";
-        assessment.waits.push(Wait::Registration(what.into()));
+        let labelled = state.context.cache.pods.get(pod).filter(|pod| needs_no_registration(pod));
+        let what = match labelled.map(|pod| claim_on(state, pod)) {
+            Some(None) => return Some(Assessment { is_excused: true, ..assessment }),
+            Some(Some(claim)) => format!("{what}; {claim}"),
+            None => what.into(),
+        };
+        assessment.waits.push(Wait::Registration(what));
     }
     for (id, instance) in instances {
         let place = state.registries.entry_of(id, instance);
@@ -65,6 +72,24 @@ pub fn assess(state: &State, pod: &Key, before: &Accepted) -> Option<Assessment>
 fn needs_no_registration(pod: &Pod) -> bool {
     pod.labels.get(INJECT_LABEL) == Some("true")
         && pod.gate.as_ref().is_some_and(|gate| gate.rest_is_ready)
+}
+
+/// Says so if a registration has other pods of the same workload, and may have missed this one by mistake.
+/// With an open gate, a rollout would replace those pods with ones that are not in Consul.
+fn claim_on(State { context, desired, .. }: &State, pod: &Pod) -> Option<String> {
+    context.cache.registrations.within(&pod.key.namespace).find_map(|registration| {
+        let why = match &registration.selector {
+            Some(selector) => near_miss(selector, pod)?,
+            None => "its selector is not known".into(),
+        };
+        let key = &registration.meta.key;
+        let mut instances = desired.of_source(&Source::Registration(key.clone()));
+        let has_sibling = instances.any(|(_, id)| {
+            let other = desired.get(id).and_then(|it| it.pod.as_ref());
+            other.is_some_and(|other| other.key != pod.key && other.is_of(pod.workload))
+        });
+        has_sibling.then(|| format!("{} has the other pods of its workload, but {why}", key.name))
+    })
 }
 
 impl Assessment {

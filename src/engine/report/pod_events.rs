@@ -1,6 +1,9 @@
 //! Puts what is wrong with a pod on the pod itself, where `kubectl describe pod` shows it.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use crate::{
     engine::{context::Context, deadline::Deadline, io::Effects},
@@ -29,6 +32,15 @@ struct Trouble {
     pod: String,
     message: String,
     tell_at: Timestamp,
+    state: Telling,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Telling {
+    Untold,
+    Told,
+    /// It was told, and has ended. It is remembered, so that one which comes and goes is not told each time.
+    Over,
 }
 
 impl PodEvents {
@@ -43,18 +55,35 @@ impl PodEvents {
         registration: &Key,
         problems: &[(String, Problem)],
     ) {
-        let (before, mut troubles) =
-            (self.troubles.remove(registration).unwrap_or_default(), BTreeMap::new());
+        let mut troubles = self.troubles.remove(registration).unwrap_or_default();
+        let mut current = BTreeSet::new();
         for (name, Problem { reason, message }) in problems {
             let Some(pod) = context.cache.pods.get(&registration.sibling(name)) else { continue };
-            troubles.entry((pod.uid.clone(), *reason)).or_insert_with_key(|trouble| {
-                let tell_at = before.get(trouble).map_or(context.now + LASTING, |it| it.tell_at);
-                if tell_at > context.now {
-                    self.next.set_by(tell_at);
+            let id = (pod.uid.clone(), *reason);
+            if !current.insert(id.clone()) {
+                continue;
+            }
+            let (tell_at, state) = match troubles.get(&id) {
+                None => (context.now + LASTING, Telling::Untold),
+                Some(it) if it.state == Telling::Over => {
+                    (it.tell_at.max(context.now + LASTING), Telling::Told)
                 }
-                Trouble { pod: name.clone(), message: message.clone(), tell_at }
-            });
+                Some(it) => (it.tell_at, it.state),
+            };
+            if tell_at > context.now {
+                self.next.set_by(tell_at);
+            }
+            troubles.insert(
+                id,
+                Trouble { pod: name.clone(), message: message.clone(), tell_at, state },
+            );
         }
+        troubles.retain(|id, trouble| {
+            if !current.contains(id) && trouble.state != Telling::Untold {
+                trouble.state = Telling::Over;
+            }
+            current.contains(id) || trouble.state == Telling::Over
+        });
         if !troubles.is_empty() {
             self.troubles.insert(registration.clone(), troubles);
         }
@@ -69,13 +98,17 @@ impl PodEvents {
         if !self.next.take_if_due(*now) {
             return;
         }
+        self.troubles.retain(|_, troubles| {
+            troubles.retain(|_, it| it.state != Telling::Over || it.tell_at > *now);
+            !troubles.is_empty()
+        });
         let mut all: Vec<_> = (self.troubles.iter_mut())
             .flat_map(|(key, troubles)| troubles.iter_mut().map(move |(id, it)| (key, id, it)))
             .collect();
         all.sort_by_key(|(.., trouble)| trouble.tell_at);
         for (place, (registration, (uid, reason), trouble)) in all.into_iter().enumerate() {
             if place < IN_A_TICK && trouble.tell_at <= *now {
-                trouble.tell_at = *now + REPEAT;
+                (trouble.tell_at, trouble.state) = (*now + REPEAT, Telling::Told);
                 if let Some(pod) = cache.pod(&registration.sibling(&trouble.pod), uid) {
                     let note =
                         format!("ServiceRegistration {}: {}", registration.name, trouble.message);

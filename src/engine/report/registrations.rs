@@ -70,9 +70,11 @@ impl Registrations {
 
     /// A pod that no registration matches may still show that an empty one has missed it.
     pub fn on_pod(&mut self, context: &Context, pod: &Key) {
-        let neighbours = context.cache.registrations.within(&pod.namespace);
-        for registration in neighbours.filter(|it| it.status.matched_pods == 0) {
-            self.note(&registration.meta.key);
+        let found = context.cache.pods.get(pod).map(|pod| &**pod);
+        for registration in context.cache.registrations.within(&pod.namespace) {
+            if self.selectors.bears_on(registration, found) {
+                self.note(&registration.meta.key);
+            }
         }
     }
 
@@ -128,7 +130,7 @@ impl Registrations {
             let Draft { status, for_pods } =
                 draft(state, &self.selectors, registration, (summary, leftovers), failure);
             if status.matched_pods > 0 {
-                self.selectors.forget(&key);
+                self.selectors.on_match(&key);
             }
             self.pod_events.follow(&state.context, &key, &for_pods);
             let old = &registration.status;

@@ -5,7 +5,7 @@ use crate::{
     api::{Check, CheckTarget, GATE_CONDITION, GateMode, POD_READY, SIDECAR_ALIAS},
     engine::{
         desired::{DesiredInstance, Path, Readiness},
-        health::Health,
+        health::{Course, Health},
         io::SubjectKind,
         state::State,
         sync::{Entry, RegistryState},
@@ -125,8 +125,9 @@ fn about_checks(
     entry: &Entry,
 ) -> Vec<Remark> {
     let mut remarks = Vec::new();
-    for (name, problem) in health.run_problems(id) {
-        remarks.push(Weight::Fault.of(problem.clone().at(format!("check {name} cannot run"))));
+    for (name, (problem, course)) in health.run_problems(id) {
+        let weight = if course == Course::Lasting { Weight::Fault } else { Weight::Note };
+        remarks.push(weight.of(problem.clone().at(format!("check {name} cannot run"))));
     }
     for (name, reading) in entry.readings().filter(|(_, it)| it.result.status != Status::Passing) {
         let status = reading.result.status;

@@ -157,7 +157,7 @@ pub fn status((registry, entry): (&RegistryState, &Entry)) -> Option<Status> {
 }
 
 /// The last statuses of an agent that is down, or cut off from the servers, are not what clients see.
-fn shows_health(registry: &RegistryState) -> bool {
+pub fn shows_health(registry: &RegistryState) -> bool {
     let is_cut_off = registry.kind().syncs_to_catalog() && registry.catalog_problem().is_some();
     registry.reachability().problem().is_none() && !is_cut_off
 }

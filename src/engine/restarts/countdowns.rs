@@ -80,6 +80,15 @@ impl Countdowns {
         self.failing.iter().map(|((id, check), failing)| (id, &**check, failing))
     }
 
+    pub fn failing_of(
+        &self,
+        id: &ServiceId,
+    ) -> impl Iterator<Item = (&ServiceId, &str, &FailingCheck)> {
+        let from_here = self.failing.range((id.clone(), String::new())..);
+        (from_here.take_while(move |((other, _), _)| other == id))
+            .map(|((id, check), failing)| (id, &**check, failing))
+    }
+
     /// Works out anew which policy watches each check of a registration. Failures that were counted
     /// under other terms are forgotten.
     pub fn cover(&mut self, state: &State, registration: &Key) {

@@ -47,6 +47,7 @@ use crate::{
     api::PAUSE_ANNOTATION,
     model::{
         account::RestartAccount,
+        instance::ServiceId,
         key::Key,
         opinion::Opinion,
         origin::{Origin, Source},
@@ -277,10 +278,20 @@ impl Restarts {
     }
 
     /// How near the pod is to a restart under this policy, if the policy covers it.
-    pub fn outlook(&self, state: &State, pod: &Pod, policy: &Policy) -> Option<RestartAccount> {
+    pub fn outlook(
+        &self,
+        state: &State,
+        (pod, ids): (&Pod, &[&ServiceId]),
+        policy: &Policy,
+    ) -> Option<RestartAccount> {
         let Self { countdowns, under_way, reported, .. } = self;
         let waiting = self.waiting.get(&policy.meta.key).map_or(&[][..], Vec::as_slice);
-        Outlook { state, countdowns, under_way, reported, waiting, pod, policy }.account()
+        Outlook { state, countdowns, under_way, reported, waiting, pod, ids, policy }.account()
+    }
+
+    /// The policies that name a registration.
+    pub fn policies_of(&self, registration: &Key) -> &[Key] {
+        self.countdowns.policies_of(registration)
     }
 
     /// The policy's status already says what this review does. If nothing is going on either, the

@@ -34,19 +34,17 @@ pub struct Outlook<'a> {
     /// The policy's pods that waited at its last review, by name.
     pub waiting: &'a [(String, Problem)],
     pub pod: &'a Pod,
+    /// The pod's instances under the policy's registration.
+    pub ids: &'a [&'a ServiceId],
     pub policy: &'a Policy,
 }
 
 impl Outlook<'_> {
     /// Gives nothing if the pod has no instance under the policy's registration.
     pub fn account(&self) -> Option<RestartAccount> {
-        let Self { state, pod, policy, .. } = *self;
+        let Self { state, pod, ids, policy, .. } = *self;
         let (key, spec, now) = (&policy.meta.key, policy.spec.as_ref().ok()?, state.context.now);
         let registration = key.sibling(&spec.service_registration);
-        let ids: Vec<_> = (state.desired.of_pod(&state.context, &pod.key))
-            .filter(|(_, instance)| *instance.origin.source.key() == registration)
-            .map(|(id, _)| id)
-            .collect();
         let first = *ids.first()?;
         let say = |phase, message: String, guard: Option<Problem>| RestartAccount {
             policy: key.name.clone(),
@@ -76,8 +74,8 @@ impl Outlook<'_> {
             return Some(say(RestartPhase::Off, "limit: 0 switches restarts off".into(), None));
         }
 
-        let failing = (self.countdowns.failing())
-            .filter(|(id, _, failing)| failing.policy == *key && ids.contains(id))
+        let failing = (ids.iter().flat_map(|id| self.countdowns.failing_of(id)))
+            .filter(|(.., failing)| failing.policy == *key)
             .min_by_key(|(.., it)| (it.countdown.began().is_none(), it.countdown.end(&it.rule)));
         let Some((id, check, failing)) = failing else {
             let (checks, limit, fate) = (watched.join(", "), spec.limit, self.fate(spec));
@@ -114,7 +112,8 @@ impl Outlook<'_> {
         let status = &policy.status;
         let failing = (status.failing_pods + more).max(1);
         let counts = PodCounts { matched: status.watched_pods.max(failing), failing };
-        why_held(state, policy, pod, id)
+        let missing = state.rights.missing_for(&state.context.cache, policy);
+        (why_held(state, policy, pod, id).or(missing.into_iter().next()))
             .or_else(|| why_report_only(pod, spec).filter(|_| !self.is_in_place(spec)))
             .or_else(|| guards::admit(spec, status, counts, 0, state.context.now).err())
     }

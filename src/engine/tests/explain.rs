@@ -12,6 +12,7 @@ use crate::{
         health::Status,
         pod::Gate,
         problem::Reason,
+        right::Right,
     },
     testing::fixtures::{pod, registration},
 };
@@ -112,6 +113,33 @@ fn behind_a_dead_agent_health_is_unknown_and_a_deleted_pod_is_still_told_of() {
     world.wait(5.0);
     let left = ask(&world, &["uid-web"]).instances.remove(0);
     assert_eq!((left.health, left.pod.as_deref()), (Health::Leaving, Some("web-1")));
+}
+
+#[test]
+fn the_instances_of_a_deleted_registration_are_not_denied_while_they_remain() {
+    let mut world = one_script(json!({}));
+    world.agent(0).is_down = true;
+    world.wait(5.0);
+    assert!(!account(&world).has_nameless_leftovers);
+    let mut deleted = world.api.registration().clone();
+    deleted.meta.deleting = true;
+    world.api.put_registration(deleted);
+    world.wait(70.0);
+    assert!(account(&world).has_nameless_leftovers);
+    world.agent(0).is_down = false;
+    world.wait(40.0);
+    assert!(!account(&world).has_nameless_leftovers);
+}
+
+#[test]
+fn missing_rights_are_foretold_as_a_guard_and_for_the_gate() {
+    let mut world = one_script(json!({}));
+    run_all(&mut world, Status::Passing);
+    assert_eq!((account(&world).pods[0].may_set_gate, restart(&world).guard), (Some(true), None));
+    world.api.denied = vec![Right::Delete, Right::SetGate];
+    world.wait(61.0);
+    assert_eq!(account(&world).pods[0].may_set_gate, Some(false));
+    assert_eq!(restart(&world).guard.unwrap().reason, "DeleteForbidden");
 }
 
 #[test]

@@ -8,9 +8,9 @@ use crate::{
     model::{
         health::Status,
         pairs::Pairs,
-        pod::{Gate, GateState},
+        pod::{Gate, GateState, Pod, Workload},
     },
-    testing::fixtures::{pod, status},
+    testing::fixtures::{pod, registration, status},
 };
 
 fn gated(settings: Value) -> World {
@@ -119,6 +119,28 @@ fn only_a_labelled_pod_that_is_otherwise_ready_does_without_a_registration() {
     assert_eq!(relabel(&mut world, &[(INJECT_LABEL, "false")], true), waiting);
     assert_eq!(relabel(&mut world, &[(INJECT_LABEL, "true")], false), waiting);
     assert_eq!(relabel(&mut world, &[(INJECT_LABEL, "true")], true), (true, "NotSelected".into()));
+}
+
+#[test]
+fn a_labelled_pod_waits_while_a_registration_that_has_its_workload_may_have_missed_it() {
+    let opens = |app: &str, workload: &str, loses_selector: bool| {
+        let of = |name| Some(Workload::of("StatefulSet", name, None));
+        let mut world = World::with_one_pod(json!({}), json!({"limit": 0}));
+        world.api.edit_pod("web-1", |pod| pod.workload = of("web"));
+        world.wait(2.0);
+        if loses_selector {
+            let spec = json!({"selector": null, "serviceRef": {"name": "missing"}});
+            world.api.apply_registration(registration(spec));
+        }
+        let labels = [("app", app), (INJECT_LABEL, "true")].into_iter().collect();
+        let gate = Some(Gate { rest_is_ready: true, shown: None }.into());
+        let new = Pod { labels, gate, workload: of(workload), ..pod("web-2") };
+        world.api.put_pod(new.clone());
+        world.wait(3.0);
+        world.api.pods[&new.key].shown_gate().unwrap().open
+    };
+    assert!(!opens("wbe", "web", false) && !opens("web", "web", true));
+    assert!(opens("replica", "web", false) && opens("wbe", "db", false) && opens("db", "db", true));
 }
 
 #[test]

@@ -11,10 +11,11 @@ use super::{
 use crate::{
     engine::SubjectKind,
     model::{
+        account::{Health, Question},
         health::Status,
         key::Key,
         pairs::Pairs,
-        pod::{Gate, Pod},
+        pod::{Gate, Pod, Workload},
         problem::Reason,
         right::Right,
     },
@@ -69,6 +70,49 @@ fn a_selector_that_loses_its_running_pods_is_degraded_through_a_rollout_and_a_ne
     select(&mut world, "web");
     assert_eq!(degraded(&world), None);
     assert_eq!(events(&world, SubjectKind::Registration), ["SelectorMismatch", "Recovered"]);
+}
+
+#[test]
+fn a_rollout_that_changes_the_labels_is_degraded_until_the_workload_is_scaled_to_zero() {
+    let (mut world, workload) = (plain(), Some(Workload::of("StatefulSet", "web", None)));
+    world.api.put_pod(Pod { workload, ..pod("web-1") });
+    world.api.put_pod(Pod { workload, ..labelled("web-2", &[("app", "shop-front")]) });
+    world.wait(3.0);
+    assert_eq!(degraded(&world), None);
+    world.api.drop_pod(&pod("web-1").key);
+    world.wait(3.0);
+    assert_eq!(degraded(&world), Some("SelectorMismatch"));
+
+    world.change_leader();
+    world.api.put_pod(Pod { workload, ..labelled("web-3", &[("app", "another")]) });
+    world.api.drop_pod(&pod("web-2").key);
+    world.wait(20.0);
+    assert_eq!(world.api.registration().status.problems[0].pod, "web-3");
+    world.api.drop_pod(&pod("web-3").key);
+    world.wait(3.0);
+    assert_eq!(degraded(&world), None);
+}
+
+#[test]
+fn one_spoilt_run_degrades_nothing_and_a_check_that_flaps_is_told_once() {
+    let mut world = one_script(json!({"limit": 0}));
+    let spoil = |world: &mut World| {
+        let runner = *world.runners.keys().next().unwrap();
+        world.ran(runner, Err(Reason::ExecFailed.because("cut")));
+        world.wait(7.0);
+    };
+    for _ in 0..3 {
+        run_all(&mut world, Status::Critical);
+        spoil(&mut world);
+        run_all(&mut world, Status::Passing);
+        world.wait(7.0);
+    }
+    assert_eq!(events(&world, SubjectKind::Pod), ["CheckFailing"]);
+    assert!(events(&world, SubjectKind::Registration).is_empty());
+
+    spoil(&mut world);
+    spoil(&mut world);
+    assert_eq!(degraded(&world), Some("ExecFailed"));
 }
 
 #[test]
@@ -129,6 +173,8 @@ fn the_instances_of_an_agent_that_is_down_or_cut_off_are_not_counted_as_passing(
             (status.registered, status.passing, world.gauges.instances.unknown)
         };
         assert_eq!(set_fault(&mut world, true), (2, 1, 1));
+        let uids = ["uid-web", "uid-web-2"].map(String::from).into();
+        assert_eq!(world.engine().explain(&Question { uids }).instances[0].health, Health::Unknown);
         assert_eq!(events(&world, SubjectKind::Registration), [reason]);
         assert_eq!(events(&world, SubjectKind::Pod), [reason]);
         assert_eq!(set_fault(&mut world, false), (2, 2, 0));
@@ -192,6 +238,7 @@ fn a_policy_shows_each_missing_right_that_it_needs_and_asks_for_no_other() {
         world.api.put_policy(self::policy("web", policy));
         world.change_leader();
         world.wait(3.0);
+        world.api.asked.retain(|right| *right != Right::SetGate);
         let first = world.api.asked.first().map(|right| right.reason().to_string());
         assert_eq!(policy_degraded(&world), first.as_deref());
         assert_eq!(world.api.policy("web").status.conditions[0].status, "True");
@@ -234,15 +281,15 @@ fn a_right_is_followed_as_it_comes_and_goes_and_a_new_leader_shows_no_dip() {
     world.wait(5.0);
     world.api.asked.clear();
     world.wait(200.0);
-    assert_eq!(world.api.asked, []);
+    assert!(world.api.asked.iter().all(|right| *right == Right::SetGate));
 }
 
 #[test]
 fn the_right_to_set_gates_matters_only_once_a_pod_has_one() {
     let mut world = World::with_one_pod(scripts(&[]), json!({"limit": 0}));
     world.api.denied = vec![Right::SetGate];
-    world.wait(2.0);
-    assert_eq!((degraded(&world), world.api.asked.len()), (None, 0));
+    world.wait(62.0);
+    assert_eq!(degraded(&world), None);
 
     let gate = Gate { rest_is_ready: true, shown: None };
     world.api.edit_pod("web-1", |pod| pod.gate = Some(gate.into()));

@@ -28,9 +28,12 @@ pub async fn check(caller: &Caller, now: Timestamp) -> Report {
     };
     let mut namespace = caller.namespace.as_deref().filter(|name| !is_a_home(name));
     let mut survey = kube.survey(namespace).await;
-    if namespace.is_none() && survey.no_registrations.is_some() {
+    if let Some(why) =
+        survey.no_registrations.clone().filter(|_| namespace.is_none() && survey.is_forbidden)
+    {
         namespace = Some(kube.client.default_namespace());
         survey = kube.survey(namespace).await;
+        survey.gaps.push(format!("other namespaces were not tested: {why}"));
     }
     kube.survey_pods(&mut survey).await;
 

@@ -15,7 +15,7 @@ use crate::{
         installations::Installations,
         json::{condition, key_of, text},
         layout::count,
-        recorded::{staleness, throttled, unready},
+        recorded::{degraded, staleness, throttled, unready},
         selection::{Distance, why_empty},
     },
 };
@@ -43,7 +43,12 @@ pub async fn check(
     report: &mut Report,
 ) {
     report.begin(namespace.map_or("Resources".into(), |name| format!("Resources in {name}")));
-    survey.no_registrations.iter().chain(&survey.gaps).for_each(|gap| report.skip(gap));
+    match &survey.no_registrations {
+        Some(why) if survey.is_forbidden => report.skip(why),
+        Some(why) => report.fail(why, "run this again once the API server answers"),
+        None => {}
+    }
+    survey.gaps.iter().for_each(|gap| report.skip(gap));
     let cache = &survey.cache;
     let keys = cache
         .registrations
@@ -93,7 +98,8 @@ fn registration(cache: &Cache, registration: &Registration, report: &mut Report)
     let namespace = &meta.key.namespace;
     let is_known =
         registration.selector.is_some() && cache.pods.has_listed(namespace) && !meta.deleting;
-    if is_known && !cache.pods.within(namespace).any(|pod| registration.selects(pod)) {
+    let is_told = told.contains("SelectorMismatch");
+    if is_known && !is_told && !cache.pods.within(namespace).any(|pod| registration.selects(pod)) {
         let (distance, cause) = why_empty(cache, registration);
         let fix = "correct the selector or the pods' labels, unless the workload is scaled to zero";
         let severity =
@@ -106,7 +112,7 @@ fn policies(cache: &Cache, namespace: &str, report: &mut Report) {
     for policy in cache.policies.within(namespace) {
         let (key, conditions) = (&policy.meta.key, &policy.status.conditions);
         let (about, look) = (format!("CheckRestart {key}"), look("checkrestart", key));
-        if let Some(cause) = unready(conditions) {
+        for cause in unready(conditions).into_iter().chain(degraded(conditions)) {
             report.relay(Severity::Failure, &about, cause, &look);
         }
         if let Some(cause) = throttled(conditions) {
@@ -124,7 +130,11 @@ fn policies(cache: &Cache, namespace: &str, report: &mut Report) {
 /// A pod whose gate waits for a registration is stuck, and no registration's status can say so.
 async fn gates(kube: &KubeClient, namespace: Option<&str>, report: &mut Report) {
     let mut told = BTreeSet::new();
-    for pod in kube.list_gated_pods(namespace).await.unwrap_or_default() {
+    let pods = match kube.list_gated_pods(namespace).await {
+        Ok(pods) => pods,
+        Err(why) => return report.skip(format!("readiness gates were not tested: {why}")),
+    };
+    for pod in pods {
         let why = match pod.shown_gate() {
             None if !pod.ips.is_empty() => "no controller has set it",
             Some(gate) if !gate.open && gate.message.contains("that selects this pod") => {
@@ -149,8 +159,12 @@ async fn gates(kube: &KubeClient, namespace: Option<&str>, report: &mut Report) 
 }
 
 async fn imports(kube: &KubeClient, namespace: Option<&str>, report: &mut Report) {
-    let all = kube.list_json(Collection::IMPORTS, namespace, ListParams::default()).await;
-    for import in all.unwrap_or_default() {
+    let all = match kube.list_json(Collection::IMPORTS, namespace, ListParams::default()).await {
+        Ok(all) => all,
+        Err(why) if why.code() == Some(404) => return,
+        Err(why) => return report.skip(format!("ConsulServices were not tested: {why}")),
+    };
+    for import in all {
         let key = key_of(&import);
         let about = format!("ConsulService {key}");
         match condition(&import, "Ready") {

@@ -6,10 +6,9 @@ use futures::{StreamExt, stream};
 
 use super::report::Report;
 use crate::{
-    api::Action,
     engine::Cache,
     kubernetes::{Installed, KubeClient, Permission},
-    model::key::Key,
+    model::{key::Key, right::Right},
 };
 
 const OURS: &str = "proconsul.dev";
@@ -113,43 +112,33 @@ fn needs(installed: &Installed, cache: &Cache) -> Needs {
     }
     needs.extend(basics.into_iter().map(|it| (it, ("the controller".into(), restore.into()))));
 
-    let mut need = |kind: &str, key: &Key, (verb, resource), value: Option<&str>| {
-        let fix = value.map_or(restore.into(), |value| {
-            format!("add {} to the chart's rbac.{value}", key.namespace)
-        });
+    let mut need = |kind: &str, key: &Key, permission, value: &str| {
         if installed.watches(&key.namespace) != Some(false) {
-            let permission = permission(verb, "", resource, Some(&key.namespace));
+            let fix = format!("add {} to the chart's {value}", key.namespace);
             needs.entry(permission).or_insert((format!("{kind} {}", key.name), fix));
         }
     };
+    let mut on_pods = Vec::new();
     for registration in cache.registrations.all() {
         let (key, Ok(spec)) = (&registration.meta.key, &registration.spec) else { continue };
-        let mut checks =
-            spec.checks.iter().chain(spec.sidecar().into_iter().flat_map(|it| &it.checks));
-        if checks.any(|check| check.script.is_some()) {
-            need("ServiceRegistration", key, ("get", "pods/exec"), Some("scripts"));
-        }
+        on_pods.push(("ServiceRegistration", key, Right::of_registration(spec, false)));
         if spec.service_ref.is_some() {
-            need("ServiceRegistration", key, ("watch", "services"), Some("services"));
+            let services = permission("watch", "", "services", Some(&key.namespace));
+            need("ServiceRegistration", key, services, "rbac.services");
         }
     }
     for pod in cache.pods.all().filter(|pod| pod.gate.is_some()) {
-        need("the readiness gate of pod", &pod.key, ("patch", "pods/status"), None);
+        on_pods.push(("the readiness gate of pod", &pod.key, vec![Right::SetGate]));
     }
     for policy in cache.policies.all() {
-        let Some(spec) = policy.spec.as_ref().ok().filter(|spec| spec.may_restart()) else {
-            continue;
-        };
-        let key = &policy.meta.key;
-        match spec.action {
-            Action::Delete => need("CheckRestart", key, ("delete", "pods"), Some("restarts")),
-            Action::Evict => {
-                need("CheckRestart", key, ("create", "pods/eviction"), Some("restarts"));
-            }
-            Action::Report => {}
-        }
-        if spec.in_place.attempts > 0 {
-            need("CheckRestart", key, ("patch", "pods"), Some("inPlace"));
+        let (key, Ok(spec)) = (&policy.meta.key, &policy.spec) else { continue };
+        let registration = cache.registrations.get(&key.sibling(&spec.service_registration));
+        let rights = Right::of_policy(spec, registration.and_then(|it| it.spec.as_ref().ok()));
+        on_pods.push(("CheckRestart", key, rights));
+    }
+    for (kind, key, rights) in on_pods {
+        for right in rights {
+            need(kind, key, Permission::on_pods(right, &key.namespace), right.chart_value());
         }
     }
     needs

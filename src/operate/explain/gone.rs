@@ -34,6 +34,9 @@ pub fn describe(explanation: &mut Explanation) -> bool {
         (None, _) => ("No policy and no Event says that proconsul removed it.".into(), None),
     };
     let in_consul = match (&explanation.controller.account, &*explanation.instances) {
+        (Some(account), []) if account.has_nameless_leftovers => {
+            " It may still be in Consul, which has yet to remove the instances of a deleted registration or Service."
+        }
         (Some(_), []) => " It is not in Consul.",
         (Some(_), _) => " It may still be in Consul.",
         (None, _) => "",

@@ -8,6 +8,7 @@ use crate::{
     kubernetes::Survey,
     model::{
         account::{Cause, Health, InstanceAccount, RestartPhase},
+        key::Key,
         pod::{Pod, PodPhase},
         time::Timestamp,
     },
@@ -108,8 +109,8 @@ fn gate(explanation: &mut Explanation, pod: &Pod) {
     }
     let shown = pod.shown_gate();
     let open = shown.is_some_and(|gate| gate.open);
-    let mut told = explanation.controller.account.iter().flat_map(|account| &account.pods);
-    let waits = match told.find(|it| it.pod == pod.key).filter(|it| !it.gate_waits.is_empty()) {
+    let waits = match explanation.controller.of_pod(&pod.key).filter(|it| !it.gate_waits.is_empty())
+    {
         _ if open => Vec::new(),
         Some(told) => told.gate_waits.clone(),
         None => vec![shown.map_or("no controller has set it".into(), |gate| gate.message.clone())],
@@ -131,6 +132,11 @@ fn blame_restarts(explanation: &mut Explanation, survey: &Survey) {
     });
     let mut causes: Vec<_> =
         held.filter_map(|it| Some((it.policy.clone(), it.guard.clone()?))).collect();
+    for restart in &explanation.restarts {
+        let policy = survey.cache.policies.get(&Key::new(&explanation.namespace, &restart.policy));
+        let fault = policy.and_then(|it| recorded::degraded(&it.status.conditions));
+        causes.extend(fault.map(|fault| (restart.policy.clone(), fault)));
+    }
     // A policy that names no registration covers no pod, though it may be meant for this one.
     if explanation.restarts.is_empty() && !explanation.instances.is_empty() {
         for policy in survey.cache.policies.all() {
@@ -155,6 +161,8 @@ fn summary(explanation: &Explanation, survey: &Survey) -> String {
     let standing = match instances.iter().max_by_key(|it| it.health) {
         Some(worst) => standing(worst),
         None if survey.no_registrations.is_some() => "may or may not be in Consul".into(),
+        // Only the leader knows of the catalog sync's instances.
+        None if controller.account.is_none() => "is not in Consul under any registration".into(),
         None => "is not in Consul".into(),
     };
     let nearest =
@@ -167,7 +175,8 @@ fn summary(explanation: &Explanation, survey: &Survey) -> String {
         Some(RestartPhase::Grace) => " Its failures do not count yet.",
         _ => "",
     };
-    format!("Pod {namespace}/{pod} {standing}.{outlook}")
+    let lead = if controller.account.is_some() { "Pod" } else { "As last recorded, pod" };
+    format!("{lead} {namespace}/{pod} {standing}.{outlook}")
 }
 
 fn standing(instance: &InstanceAccount) -> String {

@@ -40,7 +40,9 @@ pub async fn explain(caller: &Caller, name: &str, now: Timestamp) -> Result<Expl
     if let Some((object, pod)) = found.zip(pod) {
         living::describe(&mut explanation, &survey, (&object, &pod), now);
         if !explanation.instances.is_empty() {
-            explanation.warnings = warnings::find(&caller.kube, &survey.cache, &object, &pod).await;
+            let may_set_gate = explanation.controller.of_pod(&key).and_then(|it| it.may_set_gate);
+            explanation.warnings =
+                warnings::find(&caller.kube, &survey.cache, (&object, &pod), may_set_gate).await;
         }
     } else if !gone::describe(&mut explanation) {
         return Err(missing());

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{GATE_CONDITION, Provider},
+    api::{GATE_CONDITION, INJECT_LABEL, Provider},
     engine::Cache,
     kubernetes::{Collection, KubeClient},
     model::{pod::Pod, resource::Registration},
@@ -32,21 +32,27 @@ struct Workload {
     name: String,
 }
 
-pub async fn find(kube: &KubeClient, cache: &Cache, object: &Value, pod: &Pod) -> Vec<Warning> {
+/// `may_set_gate` is the leader's word on its own right, if it has given one.
+pub async fn find(
+    kube: &KubeClient,
+    cache: &Cache,
+    (object, pod): (&Value, &Pod),
+    may_set_gate: Option<bool>,
+) -> Vec<Warning> {
     let selecting = cache.registrations.all().map(|it| &**it).filter(|it| selects(it, pod));
     let mut deployment = None;
     if let Some(Workload { kind: "deployment", name }) = workload(object) {
         deployment =
             kube.get_json(Collection::DEPLOYMENTS, &pod.key.sibling(&name)).await.ok().flatten();
     }
-    judge(&selecting.collect::<Vec<_>>(), object, pod, deployment.as_ref())
+    judge(&selecting.collect::<Vec<_>>(), (object, pod), deployment.as_ref(), may_set_gate)
 }
 
 fn judge(
     selecting: &[&Registration],
-    object: &Value,
-    pod: &Pod,
+    (object, pod): (&Value, &Pod),
     deployment: Option<&Value>,
+    may_set_gate: Option<bool>,
 ) -> Vec<Warning> {
     let specs: Vec<_> = selecting.iter().filter_map(|it| it.spec.as_ref().ok()).collect();
     let Some(spec) = specs.iter().find(|spec| spec.provider == Provider::Consul).or(specs.first())
@@ -86,12 +92,21 @@ fn judge(
             in_template(json!({"terminationGracePeriodSeconds": seconds + 30})),
         );
     }
-    if pod.gate.is_none() {
+    // A gate that the controller cannot open would keep every new pod from becoming Ready.
+    if pod.gate.is_none() && may_set_gate != Some(false) {
         // A patch replaces this list, so it must hold the gates that are there.
         let mut gates = items(&object["spec"]["readinessGates"]).to_vec();
         gates.push(json!({"conditionType": GATE_CONDITION}));
-        let message = "with no readiness gate, a rollout does not wait for its checks";
-        warn("NoGate", message, in_template(json!({"readinessGates": gates})));
+        let mut message =
+            "with no readiness gate, a rollout does not wait for its checks".to_owned();
+        if pod.labels.get(INJECT_LABEL) == Some("true") {
+            message +=
+                "; its label proconsul.dev/inject added none, so see the chart's inject.enabled";
+        }
+        if may_set_gate.is_none() {
+            message += "; first make sure that the chart's rbac.gates covers this namespace, or no new pod becomes Ready";
+        }
+        warn("NoGate", &message, in_template(json!({"readinessGates": gates})));
     }
     if deployment.is_some_and(stops_pods_first) {
         let rolling = json!({"maxUnavailable": 0, "maxSurge": "25%"});
@@ -140,7 +155,12 @@ mod tests {
         let metadata = json!({"namespace": "shop", "labels": labels, "ownerReferences": owners});
         let object = json!({"metadata": metadata, "spec": spec});
         let deployment = json!({"spec": {"replicas": 4, "strategy": strategy}});
-        judge(&[&registration(json!({}))], &object, &pod_of(&object).unwrap(), Some(&deployment))
+        judge(
+            &[&registration(json!({}))],
+            (&object, &pod_of(&object).unwrap()),
+            Some(&deployment),
+            Some(true),
+        )
     }
 
     fn reasons(warnings: &[Warning]) -> Vec<&str> {
@@ -157,6 +177,17 @@ mod tests {
         assert!(command.starts_with("kubectl -n shop patch deployment web -p '"), "{command}");
         assert!(command.contains("other") && command.contains(GATE_CONDITION), "{command}");
         assert_eq!(warnings("$(x)-abc", &spec, &json!({}))[0].command, None);
+    }
+
+    #[test]
+    fn a_gate_is_recommended_only_where_the_controller_may_be_able_to_open_it() {
+        let object = json!({"metadata": {"namespace": "shop"}, "spec": {"containers": []}});
+        let (registration, pod) = (registration(json!({})), pod_of(&object).unwrap());
+        let advice = |may| {
+            let found = judge(&[&registration], (&object, &pod), None, may);
+            found.first().map(|it| it.message.contains("rbac.gates"))
+        };
+        assert_eq!([Some(true), None, Some(false)].map(advice), [Some(false), Some(true), None]);
     }
 
     #[test]

@@ -3,7 +3,7 @@
 mod manifest;
 mod results;
 
-use std::{sync::Arc, time::Duration};
+use std::{net::Ipv4Addr, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
 use serde::Deserialize;
@@ -23,7 +23,7 @@ use crate::{
     kubernetes::{ApiNode, Collection, KubeClient, Survey},
     model::{
         check_task::CheckTask,
-        instance::Probe,
+        instance::{Check, Probe},
         key::Key,
         origin::Origin,
         pod::{Node, Pod},
@@ -43,6 +43,7 @@ pub enum Subject {
 
 /// With a pod's name, only that pod.
 pub async fn test(caller: &Caller, subject: Subject, pod: Option<&str>) -> Result<Results, String> {
+    let is_anothers = matches!(subject, Subject::Named(_));
     let (mut survey, keys) = match subject {
         Subject::Named(name) => named(caller, &name).await?,
         Subject::Documents(documents) => given(caller, documents).await?,
@@ -59,7 +60,9 @@ pub async fn test(caller: &Caller, subject: Subject, pod: Option<&str>) -> Resul
                 for pod in pods {
                     match tasks_for(&caller.kube, registration, pod).await {
                         Ok(planned) => {
-                            tasks.extend(planned.into_iter().map(|it| (registration, it)));
+                            tasks.extend(
+                                planned.into_iter().map(|it| (registration, pod.host_network, it)),
+                            );
                         }
                         Err(why) => results.errors.push(format!(
                             "ServiceRegistration {key}: pod {}: {why}",
@@ -71,12 +74,28 @@ pub async fn test(caller: &Caller, subject: Subject, pod: Option<&str>) -> Resul
             Err(why) => results.errors.push(format!("ServiceRegistration {key}: {why}")),
         }
     }
-    let runs = stream::iter(tasks).map(async |(registration, (task, sets_tags))| {
-        let outcome = run_once(&caller.kube.client, &task).await;
-        Run::new(registration, &task, sets_tags, outcome)
-    });
+    let runs =
+        stream::iter(tasks).map(async |(registration, host_network, (mut task, sets_tags))| {
+            let only_connects = is_anothers && disarm(&mut task.check, host_network);
+            let outcome = run_once(&caller.kube.client, &task).await;
+            let run = Run::new(registration, &task, sets_tags, outcome);
+            if only_connects { run.having_only_connected() } else { run }
+        });
     results.checks = runs.buffered(RUNS_IN_FLIGHT).collect().await;
     Ok(results)
+}
+
+/// A server may trust whatever comes from localhost, and the author of a registration may have no right to
+/// port-forward. So a request that may change something, or would reach a node, becomes a mere connection.
+fn disarm(check: &mut Check, host_network: bool) -> bool {
+    let probe = check.own_probe.as_deref().unwrap_or(&check.probe);
+    let is_a_request = matches!(probe, Probe::Http { .. } | Probe::Grpc { .. });
+    if !is_a_request || (probe.only_reads() && !host_network) {
+        return false;
+    }
+    let address = (Ipv4Addr::LOCALHOST, probe.port().unwrap_or_default()).into();
+    (check.probe, check.own_probe) = (Probe::Tcp { address }, None);
+    true
 }
 
 async fn named(caller: &Caller, name: &str) -> Result<(Survey, Vec<Key>), String> {

@@ -74,6 +74,12 @@ impl Run {
         }
     }
 
+    pub fn having_only_connected(self) -> Self {
+        let note = "this only connected, since the request may change something or would reach the node's \
+                    localhost; to send it, read the registration, and give it to proconsul test -f";
+        Self { note: Some(note.into()), ..self }
+    }
+
     fn is_good(&self) -> bool {
         self.status.is_some_and(|status| status == Status::Passing || self.sets_tags)
     }
