@@ -52,7 +52,9 @@ impl Scene {
         let template = manifests::web_pod(&json!({}));
         app.ns.create(&manifests::workload("Deployment", PASSING_THROUGH, &template));
         let controller = Controller::start(&relay.kubeconfig, &flags_for(&app.ns.name));
-        let slow = shell_check("slow", "if [ -e /tmp/hang ]; then sleep 4242 & sleep 4242; fi");
+        // Without `wait`, the shell would become the last `sleep`, whose child is left running.
+        let hang = "if [ -e /tmp/hang ]; then sleep 4242 & sleep 4242; wait; fi";
+        let slow = shell_check("slow", hang);
         let direct = json!({"interval": "10s", "script": {"exec": "Direct"}});
         app.register_checks(&[
             script_check(),
