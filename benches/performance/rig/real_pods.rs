@@ -1,8 +1,11 @@
 //! Pods that the cluster's kubelets run.
 
+use std::time::Duration;
+
 use http::Method;
 use serde_json::{Value, json};
 
+use super::poll;
 use crate::support::{Namespace, Pod, api, await_eq, await_that, manifests, merged};
 
 /// Appends the time, in seconds, to `/tmp/runs`. It starts no process.
@@ -20,6 +23,9 @@ pub fn start(ns: &Namespace, count: usize, spec: &Value) -> Vec<Pod> {
         let pod = json!({"kind": "Pod", "metadata": {"name": format!("web-{number}")}});
         ns.create(&merged(pod, &manifests::web_pod(spec)));
     }
+    // Hundreds of containers can take longer to start than a test would wait.
+    let all_run = || ns.list("Pod").iter().all(|pod| Pod::running(pod).is_some());
+    poll("the pods to run", Duration::from_millis(500), all_run);
     await_running(ns, count)
 }
 

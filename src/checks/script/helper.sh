@@ -178,7 +178,11 @@
   # is_stray /proc/PID: whether a process can print to our output, or signal our group as its own.
   # One that has just ended may have left a child, which calls for another look.
   is_stray() {
-    read -r REPLY <$1/stat || REPLY=') Z'
+    if ! read -r REPLY <$1/stat; then
+      # If it is still there, a signal has cut the read short, and that may have been its doing.
+      [ ! -e $1 ] || return 0
+      REPLY=') Z'
+    fi
     set -- $1 ${REPLY##*) }
     if [ $2 = Z ]; then
       proconsul_doubt=1

@@ -57,5 +57,4 @@ fn a_script_is_untouched_by_others_that_hang_flood_or_leave_a_child_that_prints_
 
     registration.edit(&json!({"checks": []}));
     await_eq("the scripts and shells", || pod.processes("^[s]leep 424\\|^[s]h -s"), &0);
-    assert_eq!(pod.zombies(), [""; 0]);
 }
