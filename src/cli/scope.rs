@@ -21,7 +21,7 @@ use crate::{
 pub struct Scope {
     /// The namespace to look in
     #[arg(short, long, value_name = "NAME", value_parser = name)]
-    namespace: Option<String>,
+    pub namespace: Option<String>,
 
     /// Look in every namespace
     #[arg(short = 'A', long, conflicts_with = "namespace")]

@@ -1,10 +1,13 @@
 //! `proconsul test`.
 
 use std::{
-    fs, io,
+    fs,
+    io::{self, Read},
     path::{Path, PathBuf},
     process::ExitCode,
 };
+
+use serde_json::Value;
 
 use super::{
     output::Error,
@@ -44,7 +47,10 @@ pub struct Args {
 
 pub fn run(Args { registration, filename, pod, scope }: Args) -> Result<ExitCode, Error> {
     let subject = match filename {
-        Some(path) => read(&path).map_err(|why| format!("{}: {why}", path.display()))?,
+        Some(path) => Subject::Documents {
+            documents: read(&path).map_err(|why| format!("{}: {why}", path.display()))?,
+            only_in: scope.namespace.clone(),
+        },
         None => Subject::Named(registration.unwrap_or_default()),
     };
     let work = async |caller: &_, _| test(caller, subject, pod.as_deref()).await;
@@ -52,8 +58,12 @@ pub fn run(Args { registration, filename, pod, scope }: Args) -> Result<ExitCode
     Ok(u8::from(!results.are_good()).into())
 }
 
-fn read(path: &Path) -> Result<Subject, Error> {
-    let is_input = path == Path::new("-");
-    let text = if is_input { io::read_to_string(io::stdin()) } else { fs::read_to_string(path) }?;
-    Ok(Subject::Documents(yaml::documents(&text)?))
+fn read(path: &Path) -> Result<Vec<Value>, Error> {
+    let mut bytes = Vec::new();
+    if path == Path::new("-") {
+        io::stdin().read_to_end(&mut bytes)?;
+    } else {
+        bytes = fs::read(path)?;
+    }
+    Ok(yaml::documents(&encoding_rs::UTF_8.decode(&bytes).0)?)
 }

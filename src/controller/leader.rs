@@ -19,7 +19,7 @@ use super::{
     questions::Questions,
 };
 use crate::{
-    engine::{Cache, Effect, Engine, Gauges, Input},
+    engine::{Cache, Effect, Engine, Gauges, Input, Purpose, Request},
     kubernetes::{Elector, Term, Watches},
     model::{
         check_task::{CheckTask, Outcome, RunnerId},
@@ -45,6 +45,8 @@ pub struct Leader<'a> {
     engine: Engine,
     pulse_at: Timestamp,
     pause: watch::Receiver<Option<String>>,
+    /// What the engine was last told of it.
+    told_pause: Option<String>,
     questions: &'a mut Questions,
     /// Dropping this ends every call and every runner.
     tasks: JoinSet<Option<Input>>,
@@ -78,6 +80,7 @@ impl<'a> Leader<'a> {
             term,
             pulse_at: clock.now(),
             pause: elector.pause(),
+            told_pause: None,
             questions,
             clock,
             tasks: JoinSet::new(),
@@ -99,8 +102,8 @@ impl<'a> Leader<'a> {
 
     /// Gives a pulse each second, to show that the engine has not hung.
     pub async fn run(&mut self, watches: &mut Watches, pulse: &Notify) -> Fatal {
-        let pause = self.pause.borrow_and_update().clone();
-        self.engine.handle(Input::Paused(pause), self.clock.now());
+        let pause = self.take_pause();
+        self.engine.handle(pause, self.clock.now());
         loop {
             for effect in self.engine.poll_effects(self.clock.now()) {
                 self.perform(effect);
@@ -132,7 +135,7 @@ impl<'a> Leader<'a> {
         let input = tokio::select! {
             update = watches.next() => Some(Input::Watched(Box::new(update.ok_or(Fatal::WatchDied)?))),
             Some((runner, outcome)) = self.outcomes.1.recv() => Some(Input::Ran(runner, outcome)),
-            Ok(()) = self.pause.changed() => Some(Input::Paused(self.pause.borrow_and_update().clone())),
+            Ok(()) = self.pause.changed() => Some(self.take_pause()),
             Some((question, reply)) = self.questions.recv() => {
                 if !reply.is_closed() {
                     drop(reply.send(self.engine.explain(&question)));
@@ -148,6 +151,32 @@ impl<'a> Leader<'a> {
             self.engine.handle(input, self.clock.now());
         }
         Ok(())
+    }
+
+    fn take_pause(&mut self) -> Input {
+        self.told_pause.clone_from(&self.pause.borrow_and_update());
+        Input::Paused(self.told_pause.clone())
+    }
+
+    /// A step towards a restart is taken only if the Lease has no pause that the engine does not know of.
+    fn request(&mut self, request: Request) {
+        let kubernetes = self.controller.kubernetes.clone();
+        let refuse: Box<dyn FnOnce(Problem) -> Input + Send> = match request {
+            Request::Restart { restart, .. } => {
+                Box::new(move |why| Input::Restarted(restart, Err(why)))
+            }
+            Request::LiveGet { purpose: Purpose::Restart(id), dry_run: Some(_), .. } => {
+                Box::new(move |why| Input::GotLive(Purpose::Restart(id), Err(why)))
+            }
+            _ => return drop(self.spawn(async move { kubernetes.perform(request).await })),
+        };
+        let (elector, known) = (self.elector.clone(), self.told_pause.clone());
+        self.spawn(async move {
+            match elector.confirm_pause(known.as_deref()).await {
+                Ok(()) => kubernetes.perform(request).await,
+                Err(why) => Some(refuse(why)),
+            }
+        });
     }
 
     fn perform(&mut self, effect: Effect) {
@@ -199,10 +228,7 @@ impl<'a> Leader<'a> {
                 self.waiting.remove(&id);
                 self.stopping.extend(self.runners.remove(&id).inspect(AbortHandle::abort));
             }
-            Effect::Kubernetes(request) => {
-                let kubernetes = self.controller.kubernetes.clone();
-                self.spawn(async move { kubernetes.perform(request).await });
-            }
+            Effect::Kubernetes(request) => self.request(request),
             Effect::AskPod(id, task) => {
                 let runners = self.controller.runners.clone();
                 self.spawn(async move { Some(Input::Heard(id, runners.ask(&task).await)) });

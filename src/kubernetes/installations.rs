@@ -158,7 +158,7 @@ impl Lease {
         self.annotate(CONTACT, serde_json::json!(contact).to_string());
     }
 
-    fn annotation(&self, key: &str) -> Option<&str> {
+    pub(super) fn annotation(&self, key: &str) -> Option<&str> {
         self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
     }
 

@@ -20,13 +20,17 @@ use tokio::{
 };
 
 use super::{
-    call::CallError,
+    call::{CallError, with_deadline},
     client::KubeClient,
     installations::{Contact, Lease, LeaseSpec},
 };
 use crate::{
     api::PAUSE_ANNOTATION,
-    model::{key::Key, registry_key::RegistryTemplates},
+    model::{
+        key::Key,
+        problem::{Problem, Reason},
+        registry_key::RegistryTemplates,
+    },
 };
 
 pub const LEASE_SECONDS: i32 = 15;
@@ -144,6 +148,20 @@ impl Elector {
     /// Follows the annotation that pauses the whole installation. Each renewal reads it.
     pub fn pause(&self) -> watch::Receiver<Option<String>> {
         self.pause.subscribe()
+    }
+
+    /// Reads the Lease, since a pause may have begun after the last renewal. If it has, the next renewal is
+    /// made at once.
+    pub async fn confirm_pause(&self, known: Option<&str>) -> Result<(), Problem> {
+        let lease = with_deadline(self.leases.get(&self.name)).await;
+        let lease = lease.map_err(|error| {
+            Reason::Unconfirmed.because(format!("cannot read the Lease: {error}"))
+        })?;
+        if lease.annotation(PAUSE_ANNOTATION) != known {
+            self.unrecorded.changed.notify_one();
+            return Err(Reason::Unconfirmed.because("the pause on the Lease has changed"));
+        }
+        Ok(())
     }
 
     /// Has the Lease list these registries, with a renewal that is made at once.

@@ -27,6 +27,8 @@ impl Collection {
     pub const DAEMON_SETS: Self = Self("apis/apps/v1", "daemonsets");
     pub const LEASES: Self = Self("apis/coordination.k8s.io/v1", "leases");
     pub const CRDS: Self = Self("apis/apiextensions.k8s.io/v1", "customresourcedefinitions");
+    pub const NAMESPACES: Self = Self("api/v1", "namespaces");
+    pub const REGISTRATIONS: Self = Self("apis/proconsul.dev/v1alpha1", "serviceregistrations");
     pub const POLICIES: Self = Self("apis/proconsul.dev/v1alpha1", "checkrestarts");
     pub const IMPORTS: Self = Self("apis/proconsul.dev/v1alpha1", "consulservices");
     pub(super) const REVIEWS: Self = Self("apis/authorization.k8s.io/v1", "subjectaccessreviews");

@@ -36,7 +36,10 @@ const FIXES: &[(&str, &str)] = &[
     ("ClusterNotFound", "name one of those clusters, or add this one to the chart's clusters"),
     ("NameNotAllowed", "rename the service, or extend the allow list in the chart's values"),
     ("FinalizerMissing", "let the controller patch serviceregistrations"),
-    ("PodsForbidden", "run helm upgrade, which restores the controller's RoleBindings"),
+    (
+        "PodsForbidden",
+        "if the namespace exists, run helm upgrade, which restores the controller's RoleBindings",
+    ),
     ("ConsulCredentialsInvalid", "mend the Secret in consul.tokenSecret or consul.tlsSecret"),
     ("ConsulLoadBalanced", "put ${node.ip} in consul.address, or set consul.mode=catalog"),
     (
@@ -71,16 +74,16 @@ const FIXES: &[(&str, &str)] = &[
     ("CatalogHidden", "give the token node:read"),
     ("RegistrationNotFound", "correct the policy's spec.serviceRegistration"),
     ("CheckNotFound", "correct the policy's spec.checks"),
-    (
-        "RestartRefused",
-        "grant the chart's rbac.restarts or rbac.inPlace in this namespace, or lift what else refuses",
-    ),
+    ("RestartRefused", "grant the right that is named, or lift what else refuses"),
     ("BudgetExhausted", "wait for that time, or raise the policy's budget.attempts"),
     ("TooManyUnhealthy", "look for what the pods share, or raise the policy's maxUnhealthy"),
     ("BackingOff", "look for what restarts do not cure, or set the policy's backoff.max to 0s"),
     ("RateLimited", "wait, or raise the chart's maxRestartsPerMinute"),
     ("MaxConcurrent", "wait, or raise the policy's maxConcurrent"),
-    ("Paused", "end the pause with proconsul resume"),
+    (
+        "Paused",
+        "end it with proconsul resume pod NAME, policy NAME or installation; if every new pod is paused, remove the annotation from the template",
+    ),
     ("NodeNotReady", "mend the node; Kubernetes evicts the pods of one that stays so"),
     ("ConsulUnreadable", "mend Consul, since no pod is restarted on old information"),
 ];

@@ -33,6 +33,12 @@ impl Caller {
         Ok(all.pop())
     }
 
+    /// Says so if this namespace is known not to exist.
+    pub async fn misses(&self, namespace: &str) -> Option<String> {
+        let found = self.kube.get_json(Collection::NAMESPACES, &Key::new("", namespace)).await;
+        matches!(found, Ok(None)).then(|| format!("there is no namespace {namespace}"))
+    }
+
     /// Where it has looked, for a message about what is not there.
     pub fn place(&self) -> String {
         match &self.namespace {

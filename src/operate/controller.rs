@@ -1,11 +1,13 @@
 //! Puts a question to an installation's leader, or finds out why that cannot be done.
 
-use std::{collections::BTreeMap, net::Ipv4Addr, rc::Rc, time::Duration};
+use std::{collections::BTreeMap, net::Ipv4Addr, rc::Rc, slice::from_ref, time::Duration};
 
 use http::{Request, header::HOST};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::{body::Bytes, client::conn::http1};
 use hyper_util::rt::TokioIo;
+use k8s_openapi::jiff;
+use kube::api::ListParams;
 use serde::Serialize;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -17,15 +19,17 @@ use super::{
     advice::Advised,
     caller::Caller,
     installations::{Installations, in_use, is_led, several},
+    json::{items, text},
 };
 use crate::{
     checks::Forwarded,
     engine::Cache,
-    kubernetes::{Contact, Installed, KubeClient},
+    kubernetes::{Collection, Contact, Installed, KubeClient},
     model::{
         account::{Account, PodAccount, QUESTION_PATH, Question},
         key::Key,
         text::{excerpt, with_causes},
+        time::Timestamp,
     },
 };
 
@@ -42,6 +46,9 @@ pub struct Controller {
     /// The pause annotation on its Lease.
     #[serde(skip)]
     pub pause: Option<String>,
+    /// With no account, when each registration's status was last written, by its UID.
+    #[serde(skip)]
+    pub recorded_at: BTreeMap<String, Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -59,7 +66,7 @@ pub enum State {
 
 impl Controller {
     pub fn new(state: State, message: String) -> Self {
-        Self { state, message, account: None, pause: None }
+        Self { state, message, account: None, pause: None, recorded_at: BTreeMap::new() }
     }
 
     pub async fn ask(kube: &KubeClient, installed: &Installed, question: &Question) -> Self {
@@ -81,7 +88,24 @@ impl Controller {
                 (State::Down, message)
             }
         };
-        Self { state, message, account: answer.ok(), pause: pause.clone() }
+        Self { account: answer.ok(), pause: pause.clone(), ..Self::new(state, message) }
+    }
+
+    /// The API server notes the time of each write to a status. One that cannot be read proves nothing.
+    async fn with_records(mut self, kube: &KubeClient, namespaces: &[String]) -> Self {
+        for namespace in namespaces.iter().filter(|_| self.account.is_none()) {
+            let all =
+                kube.list_json(Collection::REGISTRATIONS, Some(namespace), ListParams::default());
+            for registration in all.await.unwrap_or_default() {
+                let meta = &registration["metadata"];
+                let writes =
+                    items(&meta["managedFields"]).iter().filter(|it| it["subresource"] == "status");
+                let last =
+                    writes.filter_map(|it| text(&it["time"]).parse::<jiff::Timestamp>().ok()).max();
+                self.recorded_at.extend(last.map(|time| (text(&meta["uid"]).into(), time.into())));
+            }
+        }
+        self
     }
 
     pub fn of_pod(&self, pod: &Key) -> Option<&PodAccount> {
@@ -135,6 +159,7 @@ pub async fn consult(
         let watching = installations.watching(Some(&namespace));
         if watching.is_empty() {
             let controller = absent(&installations, &namespace);
+            let controller = controller.with_records(&caller.kube, from_ref(&namespace)).await;
             controllers.insert(namespace, Rc::new(controller));
         } else {
             groups
@@ -145,10 +170,11 @@ pub async fn consult(
     }
     for namespaces in groups.into_values() {
         let watching = installations.watching(namespaces.first().map(String::as_str));
-        let controller = Rc::new(match &*in_use(&caller.kube, &watching).await {
+        let controller = match &*in_use(&caller.kube, &watching).await {
             [only] => Controller::ask(&caller.kube, only, &question(cache, &namespaces)).await,
             all => Controller::new(State::Unknown, several(all)),
-        });
+        };
+        let controller = Rc::new(controller.with_records(&caller.kube, &namespaces).await);
         controllers.extend(namespaces.into_iter().map(|name| (name, controller.clone())));
     }
     controllers

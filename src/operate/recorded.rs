@@ -28,7 +28,7 @@ pub fn instances(cache: &Cache, controller: &Controller, namespace: &str) -> Vec
     for registration in cache.registrations.within(namespace) {
         let pods = cache.pods.within(namespace);
         let pods = pods.filter(|pod| selects(registration, pod) && registration.matches(pod));
-        instances.extend(pods.map(|pod| instance(registration, pod)));
+        instances.extend(pods.map(|pod| instance(registration, controller, pod)));
     }
     instances
 }
@@ -91,9 +91,16 @@ fn cause(conditions: &[Condition], kind: &str, status: &str) -> Option<Cause> {
     Some(Cause::new(&found.reason, &found.message))
 }
 
-fn instance(registration: &Registration, pod: &Pod) -> InstanceAccount {
+fn instance(registration: &Registration, controller: &Controller, pod: &Pod) -> InstanceAccount {
     let (Registration { meta, status, spec, .. }, name) = (registration, &pod.key.name);
-    let stale = staleness(meta, status.observed_generation);
+    // Counts name no pod, so they may be of the one that this pod has replaced.
+    let began = pod.containers.iter().filter_map(|it| Some(it.run?.since)).min();
+    let is_newer = began
+        .is_none_or(|began| controller.recorded_at.get(&meta.uid).is_none_or(|at| *at < began));
+    let stale = staleness(meta, status.observed_generation).or_else(|| {
+        let why = format!("the status of {} is older than this pod's containers; if that lasts, the controller is down", meta.key.name);
+        (is_newer && began.is_some()).then(|| Cause::new("NotObserved", why))
+    });
     let own = status.problems.iter().filter(|it| it.pod == *name || it.pod.is_empty());
     let own = own.map(|it| Cause::new(&it.reason, &it.message));
     let no_ip = pod.ips.is_empty().then(|| Cause::new("NoIP", "the pod has no IP yet"));
@@ -104,7 +111,7 @@ fn instance(registration: &Registration, pod: &Pod) -> InstanceAccount {
         id: Origin::of(&meta.key, pod).service_id().to_string(),
         service: Some(status.service.clone()).filter(|name| !name.is_empty()),
         in_consul: !spec.as_ref().is_ok_and(|spec| spec.provider == Provider::Kubernetes),
-        health: if stale.is_some() { Health::Unknown } else { health(status, name) },
+        health: if stale.is_some() || is_newer { Health::Unknown } else { health(status, name) },
         problems: stale.into_iter().chain(own).chain(no_ip).collect(),
         ..InstanceAccount::default()
     }

@@ -23,7 +23,7 @@ pub struct Miss {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Distance {
-    /// One term fails, by a slip of the keyboard.
+    /// One term fails by a slip of the keyboard, or the controller has found that the pod is meant.
     Typo,
     /// One term fails, and the others hold.
     OneTerm,

@@ -17,6 +17,7 @@ use crate::{
     model::{
         account::{Cause, Health, InstanceAccount, RestartAccount, RestartPhase},
         key::Key,
+        pod::PodPhase,
         time::Timestamp,
     },
 };
@@ -51,6 +52,11 @@ struct Remark {
 
 /// With a name, only that registration.
 pub async fn status(caller: &Caller, name: Option<&str>, now: Timestamp) -> Result<Status, String> {
+    if let Some(namespace) = &caller.namespace
+        && let Some(why) = caller.misses(namespace).await
+    {
+        return Err(why);
+    }
     let mut survey = caller.kube.survey(caller.namespace.as_deref()).await;
     if let Some(why) = survey.no_registrations {
         return Err(why);
@@ -129,6 +135,17 @@ impl Status {
                 self.remark(
                     format!("CheckRestart {}", policy.meta.key),
                     problem.map(Advised::from),
+                );
+            }
+        }
+        // A pod that no registration selects has no row, though it may be what holds a rollout up.
+        for pod in cache.pods.within(namespace).filter(|it| it.phase == PodPhase::Alive) {
+            if let Some(gate) = pod.shown_gate().filter(|gate| !gate.open)
+                && !cache.registrations.within(namespace).any(|it| it.selects(pod))
+            {
+                self.remark(
+                    format!("Pod {}", pod.key),
+                    Some(Cause::new("GateShut", &gate.message).into()),
                 );
             }
         }
@@ -211,9 +228,24 @@ impl fmt::Display for Status {
                 [heads.map(String::from)].into_iter().chain(self.instances.iter().map(Row::cells));
             let first = usize::from(!self.shows_namespaces);
             table(f, "", &rows.map(|row| row[first..].to_vec()).collect::<Vec<_>>())?;
-            if !self.problems.is_empty() || !self.notes.is_empty() {
+            let has_trouble = self.instances.iter().any(|row| !row.instance.problems.is_empty());
+            if has_trouble || !self.problems.is_empty() || !self.notes.is_empty() {
                 writeln!(f)?;
             }
+        }
+        // A row has room for a message, and none for its fix.
+        let causes = self.instances.iter().flat_map(|row| {
+            let held = row.restart.as_ref().filter(|it| it.phase == RestartPhase::Held);
+            row.instance.problems.first().into_iter().chain(held.and_then(|it| it.guard.as_ref()))
+        });
+        let mut told: BTreeSet<_> =
+            self.problems.iter().map(|it| &it.problem.cause.reason).collect();
+        let fixes: Vec<_> = causes
+            .filter(|it| told.insert(&it.reason))
+            .map(|it| Advised::from(it.clone()))
+            .collect();
+        for Advised { cause, fix } in &fixes {
+            fix.iter().try_for_each(|fix| hanging(f, &format!("For {}: ", cause.reason), fix))?;
         }
         for Remark { about, problem: Advised { cause, fix } } in &self.problems {
             hanging(f, &format!("{about}: {}: ", cause.reason), &cause.message)?;

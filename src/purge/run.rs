@@ -27,8 +27,19 @@ impl Purge<'_> {
             self.purge_kubernetes(cluster).await;
         }
         let owner = &self.settings.owner;
-        let among =
-            if self.has_blind_spots { " among the services that the token may read" } else { "" };
+        let mut among = match &*self.settings.namespaces {
+            [] => String::new(),
+            names => format!(" in the namespaces {}", names.join(", ")),
+        };
+        if self.has_blind_spots {
+            among += " among the services that the token may read";
+        }
+        if !self.settings.namespaces.is_empty() {
+            self.say(
+                "Other namespaces were left alone. If this installation once watched one, purge again with \
+                 that one in --namespaces.",
+            );
+        }
         match self {
             Self { failures: 1.., .. } => return Err("the purge is not complete; see above".into()),
             Self { found: 0, .. } => {

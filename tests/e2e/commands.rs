@@ -73,6 +73,13 @@ fn test_runs_a_file_with_the_callers_rights_and_stores_nothing() {
         &["alive is warning", "404 Not Found", "connection refused"],
     );
 
+    let elsewhere = json!({"metadata": {"namespace": "default"}});
+    admin.write(
+        "other.json",
+        &merged(manifests::registration("web", &json!({})), &elsewhere).to_string(),
+    );
+    admin.await_output("test -f other.json", 1, &["metadata.namespace is default, but -n is"]);
+
     write(&viewer, 8080);
     let refused = viewer.await_output("test -f web.json", 1, &["pods/exec", "pods/portforward"]);
     assert!(!refused.contains("exits") && !refused.contains("Not Found"), "{refused}");

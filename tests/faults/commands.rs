@@ -27,4 +27,21 @@ fn they_ask_a_leader_on_this_host_and_tell_what_they_can_once_it_is_down() {
     admin.await_output("status", 0, &["ControllerDown", &pod.name, "unknown"]);
     admin.await_output("check", 1, &["the controller is down"]);
     admin.await_output("test web", 1, &["alive is critical", "exits 2"]);
+
+    // The counts in the status are still those of the pod that this one replaces.
+    let recorded = || rig.app.registration().get()["metadata"]["managedFields"].take();
+    let written = items(&recorded()).iter().map(|it| text(&it["time"]).to_owned()).max().unwrap();
+    await_that(
+        "a later second",
+        || k8s_openapi::jiff::Timestamp::now().to_string(),
+        |now| now[..19] > written[..19],
+    );
+    pod.object().delete();
+    pod.object().await_gone();
+    let [next] = rig.app.await_pods();
+    User::viewer(&rig.app.ns).await_output(
+        &format!("explain {}", next.name),
+        0,
+        &["is not known", "NotObserved"],
+    );
 }

@@ -140,3 +140,26 @@ fn a_pause_on_the_lease_holds_every_restart_until_it_is_lifted() {
     lease.pause_restarts("false");
     pod.await_deleted();
 }
+
+#[test]
+fn a_pause_on_the_lease_holds_before_the_leader_has_renewed_it() {
+    let rig = Rig::new("fresh-pause");
+    let _controller = rig.start();
+    let [pod] = rig.app.deploy_passing();
+    let (policy, lease) = (rig.app.watch(&json!({})), rig.app.ns.object("Lease", "proconsul"));
+    policy.pause_restarts("true");
+    pod.script_exits(2);
+    policy.await_throttled("Paused");
+
+    // The pauses change hands straight after a renewal, so the next is as far off as it can be.
+    let renewed = || lease.get()["spec"]["renewTime"].take();
+    let before = renewed();
+    await_that("a renewal", renewed, |time| *time != before);
+    lease.pause_restarts("true");
+    policy.pause_restarts("false");
+
+    let held = || policy.status()["conditions"][1]["message"].take();
+    await_that("the Lease's pause", held, |why| text(why).contains("whole installation"));
+    pod.assert_alive();
+    assert!(deletions(&rig).is_empty());
+}

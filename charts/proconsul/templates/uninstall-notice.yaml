@@ -40,11 +40,17 @@ data:
 
     If you install proconsul again with the same values, it takes all of these over. Otherwise, run this
     where Kubernetes and Consul can be reached. It removes the instances and the finalizers, and names
-    the pods that list the gate. Without --yes, it only lists what is left.
-
+    the pods that list the gate. Without --yes, it only lists what is left. A name that ends in
+    .svc.cluster.local resolves only inside the cluster, so put an address that you can reach in its place.
+    {{ print "" }}
+      {{- $file := "/etc/proconsul/config/config.yaml" }}
+      {{- if contains $file $command }}
+      {{- $command = replace $file "proconsul-config.yaml" $command }}
+      kubectl -n {{ .Release.Namespace }} get configmap {{ $name }} -o 'jsonpath={.data.config\.yaml}' >proconsul-config.yaml
+      {{- end }}
       {{ $command }}
       kubectl -n {{ .Release.Namespace }} delete configmap {{ $name }}
-    {{- if contains "/etc/proconsul/" $command }}
+    {{- if contains "/etc/proconsul/" (print $command (include "proconsul.config" .)) }}
 
     The paths under /etc/proconsul are those of the controller's pod, so give your own copies of those files.
     {{- end }}

@@ -66,10 +66,17 @@ impl Coverage {
                     continue;
                 }
                 if !exists(name) {
-                    complain(Reason::CheckNotFound.because(format!(
-                        "spec.checks: ServiceRegistration {} has no check {name}",
-                        spec.service_registration
-                    )));
+                    complain(
+                        Reason::CheckNotFound.because(format!(
+                            "spec.checks: ServiceRegistration {} has no check {name}, only {}",
+                            spec.service_registration,
+                            own.iter()
+                                .map(|name| &**name)
+                                .chain([POD_READY])
+                                .collect::<Vec<_>>()
+                                .join(", "),
+                        )),
+                    );
                     continue;
                 }
                 let (winner, won_by_name) = *claims.entry(name).or_insert((key, by_name));

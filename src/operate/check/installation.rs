@@ -44,12 +44,15 @@ pub async fn check(
     if let Some(namespace) = namespace.filter(|_| concerned.is_empty()) {
         report.begin("Installation");
         let fix = "add it to the chart's namespaces, or name its installation with --installation";
-        return report.warn(absent(all, namespace).message, fix);
+        if cache.registrations.all().next().is_none() {
+            report.warn(absent(all, namespace).message, fix);
+        }
+        return;
     }
     let led = in_use(kube, &concerned).await;
     for &installed in &concerned {
         let is_in_use = led.iter().any(|it| it.lease == installed.lease);
-        one(kube, installed, is_in_use, cache, report, now).await;
+        one(caller, installed, is_in_use, cache, report, now).await;
         if let Some(rival) =
             led.iter().find(|it| is_in_use && it.lease < installed.lease && overlap(it, installed))
         {
@@ -93,14 +96,23 @@ async fn none(kube: &KubeClient, hidden: Option<&str>, report: &mut Report) {
 }
 
 async fn one(
-    kube: &KubeClient,
+    caller: &Caller,
     installed: &Installed,
     is_in_use: bool,
     cache: &Cache,
     report: &mut Report,
     now: Timestamp,
 ) {
+    let kube = &caller.kube;
     report.begin(section(installed));
+    for namespace in installed.namespaces.iter().flatten().filter(|_| is_in_use) {
+        if let Some(why) = caller.misses(namespace).await {
+            report.fail(
+                format!("{why}, though it is watched"),
+                "take it out of the chart's namespaces, or create it and run helm upgrade",
+            );
+        }
+    }
     let controller = Controller::ask(kube, installed, &Question::default()).await;
     let (lease, deployments) =
         (&installed.lease, workload::find(kube, Some(&installed.lease)).await);
@@ -116,7 +128,11 @@ async fn one(
     } else {
         report.fail(
             format!("the controller is down: {}", controller.message),
-            "start it, or mend its pods",
+            if deployments.as_ref().is_ok_and(Vec::is_empty) {
+                "start it; if it was uninstalled, run proconsul purge"
+            } else {
+                "start it, or mend its pods"
+            },
         );
     }
     if let Some(pause) = why_paused_by(installed.pause.as_deref(), "the whole installation", now) {

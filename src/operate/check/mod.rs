@@ -17,6 +17,12 @@ pub async fn check(caller: &Caller, now: Timestamp) -> Report {
     if !cluster::version(kube, &mut report).await {
         return report;
     }
+    if let Some(namespace) = &caller.namespace
+        && let Some(why) = caller.misses(namespace).await
+    {
+        report.fail(why, "correct -n");
+        return report;
+    }
     let has_crds = cluster::crds(kube, &mut report).await;
     let installations = Installations::find(caller).await;
     // A namespace that holds an installation is not thereby meant to narrow the check to its own pods.

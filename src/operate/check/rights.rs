@@ -87,8 +87,7 @@ async fn review(
 /// A right that no resource needs is not asked for, so an installation that only registers passes.
 fn needs(installed: &Installed, cache: &Cache) -> Needs {
     let mut needs = Needs::new();
-    let restore =
-        "run helm upgrade, which restores the chart's roles, or grant it as docs/security.md says";
+    let restore = "if the namespace exists, run helm upgrade, which restores the chart's roles, or grant it as docs/security.md says";
     let lease = Permission {
         name: Some(installed.lease.name.clone()),
         ..permission("update", "coordination.k8s.io", "leases", Some(&installed.lease.namespace))

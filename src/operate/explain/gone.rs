@@ -39,7 +39,7 @@ pub fn describe(explanation: &mut Explanation) -> bool {
         }
         (Some(_), []) => " It is not in Consul.",
         (Some(_), _) => " It may still be in Consul.",
-        (None, _) => "",
+        (None, _) => " It is still in Consul if no controller has run since.",
     };
     explanation.summary =
         format!("Pod {}/{} is gone. {fate}{in_consul}", explanation.namespace, explanation.pod);

@@ -16,7 +16,7 @@ use crate::{
         advice::Advised,
         json::pod_troubles,
         recorded,
-        selection::{Distance, miss, selects},
+        selection::{Distance, Miss, miss, selects},
     },
 };
 
@@ -51,7 +51,11 @@ fn select(explanation: &mut Explanation, survey: &Survey, pod: &Pod) {
     for registration in survey.cache.registrations.all() {
         let name = registration.meta.key.name.clone();
         if let Some(miss) = miss(registration, pod) {
-            misses.push((miss, name));
+            // The controller knows which registration has had this pod's workload.
+            let mut named = registration.status.problems.iter().filter(|it| it.pod == pod.key.name);
+            let is_meant = named.any(|it| it.reason == "SelectorMismatch");
+            let distance = if is_meant { Distance::Typo } else { miss.distance };
+            misses.push((Miss { distance, ..miss }, name));
             continue;
         }
         if let Some(Cause { reason, message }) = recorded::own_trouble(registration) {
@@ -176,7 +180,9 @@ fn summary(explanation: &Explanation, survey: &Survey) -> String {
         _ => "",
     };
     let lead = if controller.account.is_some() { "Pod" } else { "As last recorded, pod" };
-    format!("{lead} {namespace}/{pod} {standing}.{outlook}")
+    let is_shut = explanation.gate.as_ref().is_some_and(|gate| !gate.open);
+    let gate = if is_shut { " Its readiness gate is shut, so it is not Ready." } else { "" };
+    format!("{lead} {namespace}/{pod} {standing}.{gate}{outlook}")
 }
 
 fn standing(instance: &InstanceAccount) -> String {

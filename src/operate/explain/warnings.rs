@@ -99,9 +99,8 @@ fn judge(
         gates.push(json!({"conditionType": GATE_CONDITION}));
         let mut message =
             "with no readiness gate, a rollout does not wait for its checks".to_owned();
-        if pod.labels.get(INJECT_LABEL) == Some("true") {
-            message +=
-                "; its label proconsul.dev/inject added none, so see the chart's inject.enabled";
+        if pod.labels.get(INJECT_LABEL).is_some_and(|value| value != "false") {
+            message += "; its label proconsul.dev/inject added none, since that takes the value true and the chart's inject.enabled";
         }
         if may_set_gate.is_none() {
             message += "; first make sure that the chart's rbac.gates covers this namespace, or no new pod becomes Ready";

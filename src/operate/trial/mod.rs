@@ -38,7 +38,11 @@ pub enum Subject {
     /// A registration in the cluster.
     Named(String),
     /// The documents of a file, which need not have been applied.
-    Documents(Vec<Value>),
+    Documents {
+        documents: Vec<Value>,
+        /// The namespace that was given with `-n`, as opposed to the context's.
+        only_in: Option<String>,
+    },
 }
 
 /// With a pod's name, only that pod.
@@ -46,7 +50,7 @@ pub async fn test(caller: &Caller, subject: Subject, pod: Option<&str>) -> Resul
     let is_anothers = matches!(subject, Subject::Named(_));
     let (mut survey, keys) = match subject {
         Subject::Named(name) => named(caller, &name).await?,
-        Subject::Documents(documents) => given(caller, documents).await?,
+        Subject::Documents { documents, only_in } => given(caller, documents, only_in).await?,
     };
     caller.kube.survey_pods(&mut survey).await;
     let (cache, mut results, mut tasks) = (&survey.cache, Results::default(), Vec::new());
@@ -111,10 +115,22 @@ async fn named(caller: &Caller, name: &str) -> Result<(Survey, Vec<Key>), String
 }
 
 /// It needs neither the CRDs nor the controller.
-async fn given(caller: &Caller, documents: Vec<Value>) -> Result<(Survey, Vec<Key>), String> {
+async fn given(
+    caller: &Caller,
+    documents: Vec<Value>,
+    only_in: Option<String>,
+) -> Result<(Survey, Vec<Key>), String> {
     let default = caller.namespace.as_deref().unwrap_or(caller.kube.client.default_namespace());
     let registrations = manifest::registrations(documents, default)?;
     let keys: Vec<_> = registrations.iter().map(|it| it.meta.key.clone()).collect();
+    if let Some(asked) = only_in
+        && let Some(key) = keys.iter().find(|key| key.namespace != asked)
+    {
+        return Err(format!(
+            "ServiceRegistration {}: metadata.namespace is {}, but -n is {asked}; remove one of them",
+            key.name, key.namespace
+        ));
+    }
     let namespace = keys.first().map(|key| &*key.namespace);
     let namespace = namespace.filter(|first| keys.iter().all(|key| key.namespace == *first));
     let mut survey = caller.kube.survey(namespace).await;

@@ -49,7 +49,10 @@ fn a_plain_uninstall_names_a_notice_whose_command_removes_what_is_left() {
     let mut app = App::new("notice");
     let release = Release::serving([&mut app]);
     let address = "http://${node.ip}:8500";
-    release.install(&json!({"replicaCount": 1, "consul": {"address": address}}));
+    // This gives the controller a configuration file, which the command needs too.
+    let clusters = json!({"default": {"allow": [{"namespaces": "*", "services": "*"}]}});
+    release
+        .install(&json!({"replicaCount": 1, "consul": {"address": address}, "clusters": clusters}));
     let pods = [app.run("web", &json!({}))];
     app.register(&json!({}));
     app.await_passing(&pods, &["pod-ready"]);
@@ -63,7 +66,9 @@ fn a_plain_uninstall_names_a_notice_whose_command_removes_what_is_left() {
     let readme = notice.get()["data"]["README"].take();
     let is_command = |line: &&str| line.starts_with("  proconsul") || line.starts_with("  kubectl");
     let commands: Vec<_> = text(&readme).lines().filter(is_command).collect();
-    let script = format!("proconsul() {{ \"$0\" \"$@\"; }}\n{}", commands.join("\n"));
+    let folder = tempfile::TempDir::new().unwrap();
+    let (folder, commands) = (folder.path().display(), commands.join("\n"));
+    let script = format!("cd '{folder}'\nproconsul() {{ \"$0\" \"$@\"; }}\n{commands}");
     tools::run("sh", &["-ec", &script, env!("CARGO_BIN_EXE_proconsul")], "");
 
     assert_purged(&app);
