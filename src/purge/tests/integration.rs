@@ -123,7 +123,9 @@ impl Rig {
         self.consul.proxy.script.heal();
         self.consul.proxy.script.once(LOGOUT, Fault::Reply(200, "true"));
         self.consul.proxy.script.forget_calls();
-        self.purge(CATALOG_POLICY, Flags::Yes).await.assert_succeeded_saying("is left.");
+        self.purge(CATALOG_POLICY, Flags::Yes)
+            .await
+            .assert_succeeded_saying("is left in the namespaces shop.");
         assert_eq!(self.consul.synthetic_nodes().await, [""; 0]);
         assert_eq!((self.stored_tokens(), self.consul.proxy.script.count(LOGOUT)), (0, 1));
         assert!(!has_finalizer(&self.api, "shop/web"));
@@ -152,7 +154,9 @@ async fn it_spares_other_owners_other_namespaces_and_the_node_that_they_are_on()
     rig.consul.plant(NODE, service("unwatched", "us", "ops")).await;
     rig.consul.plant(NODE, json!({"ID": "by-hand", "Service": "web"})).await;
 
-    rig.purge(CATALOG_POLICY, Flags::Yes).await.assert_succeeded_saying("is left.");
+    rig.purge(CATALOG_POLICY, Flags::Yes)
+        .await
+        .assert_succeeded_saying("is left in the namespaces shop.");
 
     assert_eq!(rig.instances().await, ["by-hand", "theirs", "unwatched"]);
 }
@@ -292,7 +296,7 @@ async fn in_agent_mode_it_keeps_the_finalizers_until_its_token_may_see_and_remov
     purge_with("read").await.assert_failed_saying("cannot remove instance web-1");
     assert!(has_finalizer(&rig.api, "shop/web"));
 
-    purge_with("write").await.assert_succeeded_saying("is left.");
+    purge_with("write").await.assert_succeeded_saying("is left in the namespaces shop.");
     assert_eq!(rig.instances().await, ["theirs"]);
     assert!(!has_finalizer(&rig.api, "shop/web"));
 }
