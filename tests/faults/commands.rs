@@ -39,9 +39,5 @@ fn they_ask_a_leader_on_this_host_and_tell_what_they_can_once_it_is_down() {
     pod.object().delete();
     pod.object().await_gone();
     let [next] = rig.app.await_pods();
-    User::viewer(&rig.app.ns).await_output(
-        &format!("explain {}", next.name),
-        0,
-        &["is not known", "NotObserved"],
-    );
+    admin.await_output(&format!("explain {}", next.name), 0, &["has an unknown health"]);
 }
