@@ -8,7 +8,7 @@ conda_package() {
     kubelet | kube-proxy) echo "kubernetes-node=$KUBERNETES_VERSION" ;;
     kubectl) echo "kubernetes-client=$KUBERNETES_VERSION" ;;
     helm | kind) echo "kubernetes-$1" ;;
-    actionlint | consul | coredns | etcd | prometheus | shellcheck) echo "$1" ;;
+    actionlint | consul | coredns | etcd | nomad | prometheus | shellcheck) echo "$1" ;;
   esac
 }
 

@@ -107,6 +107,7 @@ pub fn main() -> ExitCode {
 
 fn parse() -> Command {
     let arguments = invocation::command_first(std::env::args_os().collect());
+    let arguments = convert::with_nomad_flags(arguments);
     let matches =
         Command::command().bin_name(invocation::name(&arguments)).get_matches_from(arguments);
     Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())

@@ -1,9 +1,13 @@
 //! Holds the text of a job file, and the errors and warnings that point at places in it.
 
-use std::{cell::RefCell, collections::BTreeSet, fmt, io::Read};
+use std::{cell::RefCell, collections::BTreeSet, fmt, io::Read, path::Path};
 
 /// Far more than any job needs, and little enough to parse at once.
 const MAX_BYTES: u64 = 4 << 20;
+
+/// The way round whatever keeps a file from being read.
+pub const USE_JSON: &str =
+    "for a job that is running, use: nomad job inspect JOB | proconsul convert -";
 
 /// The text of one job file, with no byte order mark and with `\n` for every line end.
 pub struct Source {
@@ -23,23 +27,39 @@ impl Source {
                 "is over 4 MiB, which is too large for a job file",
             ));
         }
-        let first = bytes.utf8_chunks().next();
-        let source = Self::new(name, first.as_ref().map_or("", |chunk| chunk.valid()));
-        let is_cut_short = first.is_some_and(|chunk| !chunk.invalid().is_empty());
+        // A byte order mark chooses the encoding. Bytes that mean nothing in it become U+FFFD.
+        let source = Self::new(name, &encoding_rs::UTF_8.decode(&bytes).0);
         // UTF-16 with no byte order mark is valid UTF-8, full of NULs.
-        match source.text.find('\0').or(is_cut_short.then_some(source.text.len())) {
-            Some(offset) => {
-                Err(source
-                    .locate(&At(offset).says("this is not UTF-8 text; save the file as UTF-8")))
+        match source.text.find('\0').map(At) {
+            Some(at) => {
+                Err(source.locate(&at.says("this is not UTF-8 text; save the file as UTF-8")))
             }
             None => Ok(source),
         }
+    }
+
+    pub(super) fn is_too_large(path: &Path) -> bool {
+        path.metadata().is_ok_and(|file| file.len() > MAX_BYTES)
     }
 
     fn new(name: &str, text: &str) -> Self {
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         let later_lines = text.match_indices('\n').map(|(offset, _)| offset + 1);
         Self { name: name.into(), line_starts: [0].into_iter().chain(later_lines).collect(), text }
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// HCL never starts with a brace, but a template's `{{`, `{%` or `{#` may.
+    pub(super) fn is_json(&self) -> bool {
+        self.text.trim_start().strip_prefix('{').is_some_and(|it| !it.starts_with(['{', '%', '#']))
+    }
+
+    /// Where the first character is that could not be decoded.
+    pub(super) fn first_damage(&self) -> Option<At> {
+        self.text.find(char::REPLACEMENT_CHARACTER).map(At)
     }
 
     pub(super) fn text(&self) -> &str {
@@ -97,18 +117,60 @@ pub struct Finding {
     pub message: String,
 }
 
+impl Finding {
+    pub fn with_hint(self, hint: &str) -> Self {
+        self.at.says(format!("{}; {hint}", self.message))
+    }
+}
+
 pub type Result<T, E = Finding> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    /// The service will be reached, checked or stopped in another way than the job says.
+    Loss,
+    /// Nomad ignored the setting too, only a name changes, or the setting belongs elsewhere.
+    Harmless,
+}
+
+pub struct Warning {
+    pub diagnostic: Diagnostic,
+    pub severity: Severity,
+}
+
+impl Warning {
+    pub fn is_loss(&self) -> bool {
+        self.severity == Severity::Loss
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ending = if self.is_loss() { "" } else { " (allowed by --strict)" };
+        write!(f, "{}{ending}", self.diagnostic)
+    }
+}
 
 /// One file's warnings, in its order. What a `dynamic` block repeats is said once.
 #[derive(Default)]
-pub struct Warnings(RefCell<BTreeSet<Finding>>);
+pub struct Warnings(RefCell<BTreeSet<(Finding, Severity)>>);
 
 impl Warnings {
+    /// Warns of a loss.
     pub fn add(&self, at: At, message: impl Into<String>) {
-        self.0.borrow_mut().insert(at.says(message));
+        self.0.borrow_mut().insert((at.says(message), Severity::Loss));
     }
 
-    pub fn locate(&self, source: &Source) -> Vec<Diagnostic> {
-        self.0.borrow().iter().map(|finding| source.locate(finding)).collect()
+    /// Warns of something harmless.
+    pub fn mention(&self, at: At, message: impl Into<String>) {
+        self.0.borrow_mut().insert((at.says(message), Severity::Harmless));
+    }
+
+    pub fn locate(&self, source: &Source) -> Vec<Warning> {
+        let locate = |(finding, severity): &(_, _)| Warning {
+            diagnostic: source.locate(finding),
+            severity: *severity,
+        };
+        self.0.borrow().iter().map(locate).collect()
     }
 }

@@ -33,7 +33,15 @@ const ENGINE: &[&[&str]] = &[
     &["context", "io"],
     &["cache", "deadline", "queue"],
 ];
-const CONVERT: &[&[&str]] = &[&["emit"], &["job"], &["hcl"], &["work"], &["source"]];
+const CONVERT: &[&[&str]] = &[
+    &["batch", "files"],
+    &["emit"],
+    &["job"],
+    &["hcl", "json"],
+    &["block"],
+    &["value", "work"],
+    &["source"],
+];
 
 /// All that `engine` and `model` may use from outside themselves, as prefixes of paths.
 const PURE: &str = "crate::api crate::model crate::engine std::cmp std::collections std::error \

@@ -50,7 +50,12 @@ fn every_snapshot_and_its_pod_templates_are_accepted() {
         let templates = pod_templates(output);
         assert!(!templates.is_empty(), "{name}");
         for template in templates {
-            let result = ns.dry_run(None, &deployment(&template));
+            // Only a server-side apply refuses a port that is listed twice, and only a pod is
+            // checked in full against the node's network.
+            let mut pod = merged(json!({"apiVersion": "v1", "kind": "Pod"}), &template);
+            pod["metadata"]["name"] = "web".into();
+            let apply = [&apply[..], &["--server-side"]].concat();
+            let result = tools::try_run("kubectl", &apply, &pod.to_string());
             assert!(result.is_ok(), "{name}: {result:?}");
         }
     }
@@ -59,14 +64,15 @@ fn every_snapshot_and_its_pod_templates_are_accepted() {
 #[test]
 fn a_converted_job_registers_its_pod_and_replaces_it_when_it_fails() {
     let app = App::new("convert");
-    let variable = format!("--var=service={}", app.service());
+    let variable = format!("-var=service={}", app.service());
     let output = convert(&["--strict", &variable, "-"], &read("web.nomad.hcl")).unwrap();
     tools::run("kubectl", &["apply", "--namespace", &app.ns.name, "--filename=-"], &output);
     app.ns.create(&deployment(&pod_templates(&output)[0]));
 
     // The Deployment is available only once the readiness gate has opened.
     let pod = app.ns.await_deployment("web").remove(0);
-    let instance = |pod: &Pod| Instance::new(app.consul.agent_on(&pod.node), app.service(), pod);
+    let registration = format!("shop-web-{}", app.service());
+    let instance = |pod: &Pod| Instance::new(app.consul.agent_on(&pod.node), &registration, pod);
     instance(&pod).await_passing(&["alive", "page", "pod-ready"]);
     instance(&pod).await_check("alive", "passing", "server exits 0");
     instance(&pod).await_service(&json!({
@@ -85,7 +91,7 @@ fn a_converted_job_registers_its_pod_and_replaces_it_when_it_fails() {
 }
 
 #[test]
-fn a_warning_fails_only_a_strict_run() {
+fn a_loss_fails_only_a_strict_run() {
     let job = "tests/jobs/native.nomad.hcl";
     let output = convert(&[job], "").unwrap();
     assert!(
@@ -100,9 +106,46 @@ fn a_warning_fails_only_a_strict_run() {
 }
 
 #[test]
-fn one_bad_file_leaves_no_output() {
-    let printed =
-        convert(&["tests/jobs/web.nomad.hcl", "-"], "job \"a\" {\n  b = ?\n}").unwrap_err();
+fn a_warning_of_no_loss_passes_a_strict_run() {
+    let job = "job \"a\" {\ngroup \"g\" {\nservice { task = \"gone\" }\n}\n}";
+    assert!(convert(&["--strict", "-"], job).unwrap().contains("name: a-g\n"));
+}
 
-    assert!(printed.contains("error: <stdin>:2:7: ") && !printed.contains("kind:"), "{printed}");
+#[test]
+fn a_run_goes_on_past_a_bad_file_and_ends_with_a_summary() {
+    let (folder, bad) = (tempfile::tempdir().unwrap(), "job \"a\" {\n  b = ?\n}");
+    for name in ["web.nomad.hcl", "native.nomad.hcl"] {
+        std::fs::write(folder.path().join(name), read(name)).unwrap();
+    }
+    let folder = folder.path().to_str().unwrap();
+
+    let printed = convert(&["-", folder], bad).unwrap_err();
+
+    for words in [
+        "error: <stdin>:2:7: ",
+        "name: shop-web-storefront\n",
+        "summary: 2 of 3 files converted, 1 with a loss; 1 failed",
+    ] {
+        assert!(printed.contains(words), "{printed}");
+    }
+    let printed = convert(&["--strict", "-", "tests/jobs/web.nomad.hcl"], bad).unwrap_err();
+    assert!(!printed.contains("kind:"), "{printed}");
+}
+
+#[test]
+fn variables_come_from_the_environment_and_from_files() {
+    let program = env!("CARGO_BIN_EXE_proconsul");
+    let command = ["NOMAD_VAR_service=a", program, "convert", "tests/jobs/web.nomad.hcl"];
+    assert!(tools::run("env", &command, "").contains("name: shop-web-a\n"));
+
+    let command = [&command[..], &["-var-file", "-"]].concat();
+    assert!(tools::run("env", &command, "service = \"b\"").contains("name: shop-web-b\n"));
+}
+
+#[test]
+fn an_empty_variable_of_the_environment_counts_as_unset() {
+    let empty = ["PROCONSUL_VAR=", "PROCONSUL_VAR_FILE=", "PROCONSUL_STRICT="];
+    let command = [env!("CARGO_BIN_EXE_proconsul"), "convert", "tests/jobs/web.nomad.hcl"];
+    let output = tools::run("env", &[empty, command].concat(), "");
+    assert!(output.contains("name: shop-web-storefront\n"), "{output}");
 }

@@ -76,10 +76,14 @@ job "search" {
     }
 
     task "migrate" {
+      driver = "docker"
+
       lifecycle { hook = "prestart" }
     }
 
     task "Log_Shipper" {
+      driver = "docker"
+
       lifecycle {
         hook    = "prestart"
         sidecar = true
@@ -87,6 +91,8 @@ job "search" {
     }
 
     task "engine" {
+      driver = "docker"
+
       service {}
 
       service {

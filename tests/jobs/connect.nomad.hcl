@@ -1,12 +1,7 @@
-# Connect, canaries and a second Consul cluster.
+# Connect and canaries.
 
 job "checkout" {
   group "api" {
-    consul {
-      cluster   = "payments"
-      namespace = "finance"
-    }
-
     update {
       canary           = 1
       min_healthy_time = "30s"
@@ -64,7 +59,14 @@ job "checkout" {
               local_bind_socket_path = "/run/audit.sock"
             }
 
-            transparent_proxy {}
+            expose {
+              path {
+                path            = "/metrics"
+                protocol        = "http"
+                local_path_port = 9102
+                listener_port   = "stats"
+              }
+            }
           }
         }
 
@@ -89,28 +91,62 @@ job "checkout" {
       connect {
         sidecar_service {}
       }
+
+      check {
+        type     = "http"
+        path     = "/"
+        expose   = true
+        interval = "10s"
+        timeout  = "2s"
+      }
     }
 
-    task "api" {}
+    task "api" { driver = "docker" }
   }
 
   group "cards" {
     service {
-      name    = "cards"
-      port    = 7000
-      task    = "vault"
-      cluster = "default"
+      name = "cards"
+      port = 7000
+      task = "vault"
 
       connect { native = true }
     }
 
-    task "vault" {}
+    task "vault" { driver = "docker" }
   }
 
-  group "ingress" {
+  group "transparent" {
+    network { mode = "bridge" }
+
     service {
+      port = 7100
+
       connect {
-        gateway {}
+        sidecar_service {
+          proxy {
+            transparent_proxy {}
+          }
+        }
+      }
+    }
+
+    task "app" { driver = "docker" }
+  }
+
+  group "mesh" {
+    network {
+      mode = "bridge"
+      port "wan" {}
+    }
+
+    service {
+      port = "wan"
+
+      connect {
+        gateway {
+          mesh {}
+        }
       }
     }
   }

@@ -40,8 +40,7 @@ job "Über Job" {
       cluster = local.long
       kind    = "api-gateway"
 
-      meta = {
-        "dotted.key"   = "a"
+      meta {
         consul-version = "b"
         long           = local.long
         y              = true
@@ -59,7 +58,6 @@ job "Über Job" {
         interval                 = "500ms"
         failures_before_warning  = 3
         failures_before_critical = 2
-        header                   = { "not a name" = ["a"] }
 
         check_restart { limit = 100000 }
       }
@@ -93,7 +91,6 @@ job "Über Job" {
       name = "counts"
       port = 80
       tags = range(66)
-      meta = { for n in range(51) : "k${n}" => n }
 
       dynamic "check" {
         for_each = range(17)
@@ -105,6 +102,6 @@ job "Über Job" {
       }
     }
 
-    task "app" {}
+    task "app" { driver = "docker" }
   }
 }

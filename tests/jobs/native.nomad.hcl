@@ -29,6 +29,8 @@ job "report" {
     }
 
     task "render" {
+      driver = "docker"
+
       restart { attempts = 4 }
     }
   }

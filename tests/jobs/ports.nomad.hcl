@@ -67,12 +67,14 @@ job "edge" {
       address = "${attr.unique.network.ip-address}"
     }
 
-    task "envoy" {}
+    task "envoy" { driver = "docker" }
   }
 
   # Before groups had networks, each task had its own labels.
   group "legacy" {
     task "blog" {
+      driver = "docker"
+
       config {
         port_map { http = 80 }
       }
@@ -90,6 +92,8 @@ job "edge" {
     }
 
     task "wiki" {
+      driver = "docker"
+
       config {
         port_map = [{ http = 80 }]
       }
@@ -109,6 +113,8 @@ job "edge" {
   }
 
   task "ungrouped" {
+    driver = "docker"
+
     service {}
   }
 }

@@ -1,6 +1,12 @@
 # check_restart merged from a service into its checks, and restart from a group into its tasks.
 
 job "queue" {
+  reschedule {
+    delay          = "20s"
+    delay_function = "exponential"
+    max_delay      = "30m"
+  }
+
   group "broker" {
     shutdown_delay = "5s"
 
@@ -59,9 +65,10 @@ job "queue" {
       }
     }
 
-    task "broker" {}
+    task "broker" { driver = "docker" }
 
     task "worker" {
+      driver         = "docker"
       shutdown_delay = "2500ms"
 
       restart {
@@ -97,16 +104,20 @@ job "queue" {
     update { health_check = "task_states" }
 
     task "sweep" {
+      driver = "docker"
+
       service {
-        name = "janitor"
-        port = 7000
+        name         = "janitor"
+        port         = 7000
+        address_mode = "driver"
 
         check_restart { limit = 2 }
 
         check {
-          type     = "tcp"
-          interval = "10s"
-          timeout  = "2s"
+          type         = "tcp"
+          address_mode = "driver"
+          interval     = "10s"
+          timeout      = "2s"
         }
       }
 

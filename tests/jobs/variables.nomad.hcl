@@ -25,6 +25,7 @@ job "billing" {
   meta {
     team    = "payments"
     release = "1"
+    site    = "north"
   }
 
   dynamic "group" {
@@ -70,19 +71,23 @@ job "billing" {
       }
 
       task "app" {
+        driver = "docker"
+
         config { image = var.image }
+
+        meta { team = "invoices" }
 
         env {
           LISTEN  = "${NOMAD_META_team}:${NOMAD_PORT_public}"
-          LICENCE = file("licence.key")
+          LICENCE = file("/dev/null")
         }
 
         service {
           name = "${NOMAD_JOB_NAME}-${NOMAD_NAMESPACE}"
 
-          meta = {
+          meta {
             identity = "${NOMAD_GROUP_NAME}/${NOMAD_TASK_NAME}/${NOMAD_ALLOC_NAME}"
-            owner    = "${NOMAD_META_team} ${NOMAD_META_RELEASE}"
+            owner    = "${NOMAD_META_team} ${NOMAD_META_RELEASE} ${NOMAD_META_site}"
             listen   = "${LISTEN}"
             pod      = "${NOMAD_IP_admin} ${NOMAD_PORT_admin} ${NOMAD_ALLOC_ADDR_node_stats}"
             node     = "${node.unique.name} ${attr.cpu.arch} ${NOMAD_ADDR_node_stats}"

@@ -6,6 +6,7 @@ use super::{
     field,
     pod_template::PodTemplate,
     ports::Declared,
+    runtime::{Use, interpolate},
 };
 use crate::{
     api::{AddressMode, ServiceRegistrationSpec},
@@ -40,6 +41,15 @@ pub fn advertise(
         }
     };
 
+    if !matches!(mode, Mode::Own(_)) && !cx.ports.is_host_network {
+        for entry in service.tagged_addresses.entries.get()? {
+            let address = entry.value.get()?;
+            if takes_the_services_port(&interpolate(cx, address, Use::Field)?.render()) {
+                warn_if_dynamic(address.at, "give this address the port that leads to it");
+            }
+        }
+    }
+
     match (mode, service.address.get()?) {
         (Mode::Auto, Some(address)) => {
             spec.address = field::translate(cx, "address", &address)?.filter(|it| !it.is_empty());
@@ -50,18 +60,34 @@ pub fn advertise(
             return Err(address.at.says(r#"address needs address_mode = "auto"; remove one"#));
         }
         (Mode::Own(family), None) => spec.ip_family = family,
+        (Mode::Auto | Mode::Host, None) if cx.ports.is_host_network && fixed.is_none() => {}
         (Mode::Auto, None) if fixed.is_none() || spec.sidecar().is_some() => {
-            template.note(
-                "Consul will have the pod's IP, not the node's, so clients need a route to pods.",
-            );
+            if !cx.ports.is_host_network {
+                template.note(
+                    "Consul will have the pod's IP, not the node's, so clients need a route to pods.",
+                );
+            }
         }
         (Mode::Auto | Mode::Host, None) => {
             warn_if_dynamic(at, "as a hostPort, it allows one such pod on each node");
             spec.address_mode = AddressMode::Host;
             for port in spec.port.iter().chain(spec.sidecar().map(|sidecar| &sidecar.port)) {
-                template.publish(port);
+                template.ports.publish(port);
             }
+            // The controller finds a hostPort by the container port's number, whatever its protocol.
+            let is_ambiguous = |port: &&Declared| {
+                cx.ports.iter().any(|it| {
+                    it.number == port.number && it.fixed.is_some_and(|_| it.fixed != fixed)
+                })
+            };
+            spec.advertised_port = declared.filter(is_ambiguous).and(fixed);
         }
     }
     Ok(())
+}
+
+/// Whether a tagged address has no port, and is not the pod's own, where the container port is open.
+fn takes_the_services_port(address: &str) -> bool {
+    let has_port = address.contains("]:") || address.matches(':').count() == 1;
+    !has_port && address != "${pod.ip}"
 }

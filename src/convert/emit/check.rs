@@ -6,11 +6,12 @@ use super::{
     context::Context,
     field,
     names::{Distinct, Style},
-    probe::{self, KINDS, Probe},
+    probe::{self, KINDS, Kind, Probe},
+    target,
     trigger::Trigger,
 };
 use crate::{
-    api::{self, GoDuration, InitialStatus, OnUpdate},
+    api::{self, GoDuration, InitialStatus, OnUpdate, Provider},
     convert::{
         job::{Check, Field, Service},
         source::{At, Located, Result},
@@ -63,6 +64,7 @@ pub fn convert_all<'a>(
     cx: &Context<'a>,
     service: &Service,
     port: Option<Target<'_>>,
+    provider: Provider,
 ) -> Result<Vec<ConvertedCheck<'a>>> {
     let on_update = field::choice(cx, &service.on_update, &ON_UPDATE)?.map(|it| it.value);
     let checks = service.checks.get()?.iter().map(|check| check.at.holds(check));
@@ -76,25 +78,49 @@ pub fn convert_all<'a>(
     for (check, wanted) in checks.into_iter().zip(&wanted) {
         let missing = || check.at.says("a check needs a type: http, tcp, grpc or script");
         let kind = field::choice(cx, &check.kind, &KINDS)?.ok_or_else(missing)?.value;
-        let context = field::task(cx, &check.task)?;
+        let context = match kind {
+            Kind::Script => field::task(cx, &check.task)?,
+            _ => field::task_if_any(cx, &check.task)?,
+        };
         let Some(probe) = probe::convert(&context, check, kind, port, cx.task())? else { continue };
         let name = match wanted {
             Some(wanted) => check_name(cx, wanted, &mut names),
             None => names.fresh(kind.word()),
         };
+        if !matches!(kind, Kind::Script) {
+            target::warn_of_node_port(cx, service, port, check)?;
+        }
+        let target = match provider {
+            Provider::Consul => target::of_check(cx, service, port, check, &probe)?,
+            Provider::Kubernetes => api::CheckTarget::Pod,
+        };
         let spec = spec(&context, check, name, probe, on_update.unwrap_or_default())?;
+        let spec = api::Check { target, ..spec };
         let trigger = Trigger::new(&context, &check.restart)?;
         converted.push(ConvertedCheck { spec, trigger, context });
-        let what = format!("a check of type {}", kind.word());
-        cx.warn_of_other_fields(&check.set_fields, &[FIELDS, kind.fields()].concat(), &what);
+        warn_of_other_fields(cx, check, kind);
     }
     Ok(converted)
+}
+
+fn warn_of_other_fields(cx: &Context<'_>, check: &Check, kind: Kind) {
+    let of_any_type: Vec<_> = KINDS.iter().flat_map(|(_, it)| it.fields()).copied().collect();
+    for Located { at, value: key } in &check.set_fields {
+        if of_any_type.contains(&key.as_str()) && !kind.fields().contains(&key.as_str()) {
+            let word = kind.word();
+            cx.mention(
+                *at,
+                format!("{key} is left out: Nomad ignores it too in a check of type {word}"),
+            );
+        }
+    }
+    cx.warn_of_other_fields(&check.set_fields, &[FIELDS, &of_any_type].concat(), "a check");
 }
 
 fn check_name(cx: &Context<'_>, wanted: &Located<String>, names: &mut Distinct) -> String {
     let name = names.claim(&wanted.value);
     if name != wanted.value {
-        cx.warn(wanted.at, format!(
+        cx.mention(wanted.at, format!(
             "check {:?} is renamed to {name}, as its name must be distinct, not reserved, and of \
              at most 63 letters, digits, -, _ and .",
             wanted.value
@@ -111,7 +137,11 @@ fn spec(
     on_update: OnUpdate,
 ) -> Result<api::Check> {
     if let Located { at, value: Mode::Host } = address::mode(cx, check.at, &check.address_mode)? {
-        cx.warn(at, "address_mode is left out: a check probes the pod's own IP and container port");
+        // This is Nomad's default, and so one of the differences that every job has.
+        cx.mention(
+            at,
+            "address_mode is left out: a check probes the pod's own IP and container port",
+        );
     }
     if let Some(expose) = check.expose.get()?.filter(|expose| expose.value) {
         cx.warn(
@@ -138,7 +168,8 @@ fn spec(
         failures_before_critical,
         on_update: field::choice(cx, &check.on_update, &ON_UPDATE)?
             .map_or(on_update, |it| it.value),
-        notes: check.notes.get()?.and_then(|notes| bounds::within(cx, MAX_NOTES, "notes", notes)),
+        notes: field::verbatim(cx, &check.notes)?
+            .and_then(|notes| bounds::within(cx, MAX_NOTES, "notes", notes)),
     };
     match probe {
         Probe::Script(script) => spec.script = Some(script),
@@ -156,7 +187,8 @@ fn period(
     field: &Field<GoDuration>,
     usual: GoDuration,
 ) -> Result<GoDuration> {
-    let Some(period) = field.get()? else {
+    // Nomad's JSON has a zero for a period that is left out.
+    let Some(period) = field.get()?.filter(|period| !period.value.0.is_zero()) else {
         cx.warn(check, format!("{} is missing, and becomes {usual}", field.key));
         return Ok(usual);
     };

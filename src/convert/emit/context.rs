@@ -14,8 +14,10 @@ pub struct Context<'a> {
     pub group: &'a Group,
     pub containers: &'a [Container<'a>],
     pub ports: &'a Ports,
-    /// The container of the task whose variables, ports and settings apply, beside the group's.
+    /// The container of the task whose ports and settings apply, beside the group's.
     pub container: Option<&'a Container<'a>>,
+    /// The task whose variables Nomad fills in. A group's service has none, even if it names a task.
+    pub environment: Option<&'a Task>,
     pub warnings: &'a Warnings,
     pub work: &'a WorkLimit,
 }
@@ -33,6 +35,12 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// Warns of something that loses nothing.
+    pub fn mention(&self, at: At, message: impl Into<String>) {
+        self.warnings.mention(at, message);
+    }
+
+    /// Warns of a loss.
     pub fn warn(&self, at: At, message: impl Into<String>) {
         self.warnings.add(at, message);
     }

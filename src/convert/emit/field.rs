@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use super::{
     bounds,
     context::Context,
+    rendered,
     runtime::{Use, interpolate},
 };
 use crate::{
@@ -72,6 +73,30 @@ pub fn task<'a>(cx: &Context<'a>, field: &Field<String>) -> Result<Context<'a>> 
     Ok(Context { container: Some(container.ok_or_else(missing)?), ..*cx })
 }
 
+/// The same where nothing has to run in that task, so that Nomad lets the name be stale.
+pub fn task_if_any<'a>(cx: &Context<'a>, field: &Field<String>) -> Result<Context<'a>> {
+    word(cx, field)?;
+    Ok(task(cx, field).unwrap_or_else(|stale| {
+        cx.mention(stale.at, format!("{}, so the field is left out", stale.message));
+        *cx
+    }))
+}
+
+/// The value of a field that a service can do without. If it has an error, it is left out.
+pub fn if_readable<T: Clone>(cx: &Context<'_>, field: &Field<T>) -> Option<Located<T>> {
+    field.get().unwrap_or_else(|error| {
+        cx.warn(error.at, format!("{} is left out: {}", field.key, error.message));
+        None
+    })
+}
+
+/// Text in which Nomad fills in no variable.
+pub fn verbatim(cx: &Context<'_>, field: &Field<String>) -> Result<Option<Located<String>>> {
+    let Some(text) = field.get()? else { return Ok(None) };
+    rendered::check(cx.warnings, text.at, &text.value)?;
+    Ok(Some(text))
+}
+
 pub fn count(cx: &Context<'_>, field: &Field<isize>) -> Result<Option<Located<u16>>> {
     Ok(field.get()?.map(|count| count.at.holds(bounds::clamp(cx, field.key, count))))
 }
@@ -92,10 +117,33 @@ pub fn translate<const MAX: usize>(
     Ok(bounds::fit(cx, what, text.at, &interpolate(cx, text, Use::Field)?))
 }
 
+/// The same for text that Consul's clients read, and may take for an address.
+fn published<const MAX: usize>(
+    cx: &Context<'_>,
+    what: &str,
+    text: &Located<String>,
+) -> Result<Option<Text<MAX>>> {
+    let phrase = interpolate(cx, text, Use::Field)?;
+    let written = phrase.render();
+    for port in cx.ports.iter().filter(|it| it.fixed.is_none() && !cx.ports.is_host_network) {
+        let key = format!("${{port.{}}}", port.name);
+        if written.contains("${node.ip}") && written.contains(&key)
+            || written.contains("${node.name}") && written.contains(&format!(":{key}"))
+        {
+            cx.warn(text.at, format!(
+                "port {:?} is dynamic, so its container port {} is advertised; it is not open on \
+                 the node, so write ${{pod.ip}} or add a hostPort",
+                port.label, port.number
+            ));
+        }
+    }
+    Ok(bounds::fit(cx, what, text.at, &phrase))
+}
+
 pub fn tags(cx: &Context<'_>, list: &List) -> Result<Option<Vec<Text<1024>>>> {
     let mut tags = Vec::new();
     for tag in list.get()? {
-        tags.extend(translate(cx, "this tag", tag)?.map(|text| tag.at.holds(text)));
+        tags.extend(published(cx, "this tag", tag)?.map(|text| tag.at.holds(text)));
     }
     Ok(Some(bounds::at_most(cx, MAX_TAGS, "tags", tags)).filter(|tags| !tags.is_empty()))
 }
@@ -128,7 +176,7 @@ pub fn map<const MAX: usize>(
         let what = format!("{} {key:?}", field.key);
         if let Some(flaw) = flaw(&key) {
             cx.warn(entry.at, format!("{what} is left out: {flaw}"));
-        } else if let Some(text) = translate(cx, &what, entry.value.get()?)? {
+        } else if let Some(text) = published(cx, &what, entry.value.get()?)? {
             entries.push(entry.at.holds((key, text)));
         }
     }

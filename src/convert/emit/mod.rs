@@ -1,13 +1,10 @@
-//! Turns a job's plain data into manifests and warnings. Nothing here knows HCL.
+//! Turns a job's plain data into manifests and warnings. Nothing here knows HCL or JSON.
 //!
 //! ```text
-//! Job ──Converter──▶ a Workload for each group ──Printer──▶ YAML
-//!                    ├─ PodTemplate: what the group's pods need
-//!                    └─ Registration: one for each service, with its restart policies
+//! Job ──▶ a Workload for each group ──Printer──▶ YAML
+//!         ├─ PodTemplate: what the group's pods need
+//!         └─ Registration: one for each service, with its restart policies
 //! ```
-//!
-//! All jobs are converted before any is printed, because a resource's name must differ from the
-//! names in every other file.
 
 mod address;
 mod advertise;
@@ -15,21 +12,27 @@ mod bounds;
 mod check;
 mod connect;
 mod container;
+mod container_ports;
 mod context;
+mod env_template;
 mod field;
+mod leftovers;
 mod manifest;
 mod names;
+mod network;
 mod phrase;
 mod pod_template;
 mod policy;
 mod ports;
 mod probe;
+mod rendered;
+mod resource_name;
 mod runtime;
 mod script;
 mod service;
+mod target;
 mod trigger;
 mod workload;
 mod yaml;
 
-pub use manifest::Printer;
-pub use workload::Converter;
+pub use manifest::convert;

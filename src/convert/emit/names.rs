@@ -5,6 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{api::POD_READY, model::text::head};
 
+/// The length of a DNS label.
+pub const MAX_LENGTH: usize = 63;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Style {
     /// A DNS label in lower case: a resource, a container or a label's value.
@@ -16,7 +19,7 @@ pub enum Style {
 
 impl Style {
     fn max_length(self) -> usize {
-        if self == Self::Port { 15 } else { 63 }
+        if self == Self::Port { 15 } else { MAX_LENGTH }
     }
 
     /// The name itself if it is valid, or else a valid one like it.
@@ -51,7 +54,13 @@ impl Style {
     }
 }
 
-fn cut(name: &str, length: usize) -> &str {
+/// The runs of letters and digits in a name, in lower case and joined by hyphens.
+pub fn words(name: &str) -> String {
+    let words = name.split(|c| !Style::Object.keeps(c)).filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("-").to_ascii_lowercase()
+}
+
+pub fn cut(name: &str, length: usize) -> &str {
     if name.len() > length { head(name, length).trim_end_matches('-') } else { name }
 }
 

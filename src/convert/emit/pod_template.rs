@@ -6,38 +6,38 @@ use std::{collections::BTreeMap, time::Duration};
 use serde_json::{Value, json};
 
 use super::{
+    container_ports::ContainerPorts,
     context::Context,
+    field,
     names::{Distinct, Style},
     yaml,
 };
 use crate::api::{GATE_CONDITION, PodSelector, Port};
 
-/// Kubernetes' default, which a `preStop` sleep would otherwise eat into.
-const GRACE_SECONDS: u64 = 30;
+/// How long Kubernetes waits for a process to stop, by default.
+const GRACE: Duration = Duration::from_secs(30);
 
-/// Where Consul's own range of sidecar ports starts.
-const FIRST_PROXY_PORT: u16 = 21_000;
+/// How long Nomad waits, by default. A running job has this value whether or not its file does.
+const KILL_TIMEOUT: Duration = Duration::from_secs(5);
+
+const BOTH_PROTOCOLS: &str = "Nomad opens each port for TCP and UDP, but a hostPort has one protocol. \
+    For both, add a second entry with no name, and give one protocol: UDP.";
 
 pub struct PodTemplate {
     title: String,
     labels: BTreeMap<String, String>,
     has_gate: bool,
     containers: Vec<Container>,
-    ports: Vec<ContainerPort>,
+    is_host_network: bool,
+    pub ports: ContainerPorts,
     notes: Vec<String>,
 }
 
 struct Container {
     name: String,
     sleep: Duration,
-}
-
-struct ContainerPort {
-    name: Option<String>,
-    number: u16,
-    on_host: Option<u16>,
-    /// The first container, unless this says otherwise.
-    container: Option<String>,
+    /// How long its process has to stop, after the sleep.
+    time_to_stop: Duration,
 }
 
 impl PodTemplate {
@@ -47,17 +47,16 @@ impl PodTemplate {
         let containers = cx.containers.iter().map(|container| Container {
             name: container.name.clone(),
             sleep: group_delay + container.task.settings.shutdown_delay.unwrap_or_default(),
+            time_to_stop: field::if_readable(cx, &container.task.kill_timeout)
+                .map(|timeout| timeout.value.0)
+                .filter(|&timeout| timeout != KILL_TIMEOUT && !timeout.is_zero())
+                .unwrap_or(GRACE),
         });
         let mut containers: Vec<_> = containers.collect();
         if containers.is_empty() {
-            containers.push(Container { name: group_label.clone(), sleep: group_delay });
+            let name = group_label.clone();
+            containers.push(Container { name, sleep: group_delay, time_to_stop: GRACE });
         }
-        let ports = cx.ports.iter().map(|port| ContainerPort {
-            name: Some(port.name.clone()),
-            number: port.number,
-            on_host: port.fixed,
-            container: port.container.clone(),
-        });
         let notes = cx.ports.iter().filter(|port| port.is_chosen).map(|port| {
             format!(
                 "Nomad chose the number of port {}. Any will do, if the application listens on it.",
@@ -72,13 +71,23 @@ impl PodTemplate {
             ]),
             has_gate: false,
             containers,
-            ports: ports.collect(),
+            is_host_network: cx.ports.is_host_network,
+            ports: ContainerPorts::new(cx.ports),
             notes: notes.collect(),
         }
     }
 
     pub fn selector(&self) -> PodSelector {
         PodSelector::matching(self.labels.clone())
+    }
+
+    /// The selector as `kubectl` writes it.
+    pub fn selector_text(&self) -> String {
+        self.labels
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"))
+            .collect::<Vec<_>>()
+            .join(",")
     }
 
     pub fn require_gate(&mut self) {
@@ -91,50 +100,19 @@ impl PodTemplate {
         }
     }
 
-    /// Puts a port in a container, unless the job has said which one listens on it.
-    pub fn place(&mut self, port: &Port, container: &str) {
-        if let Some(port) = self.ports.iter_mut().find(|it| it.is(port)) {
-            port.container.get_or_insert_with(|| container.into());
-        }
-    }
-
-    /// Opens a port on the node, under its own number unless it has a static one there.
-    pub fn publish(&mut self, port: &Port) {
-        match (self.ports.iter_mut().find(|it| it.is(port)), port) {
-            (Some(known), _) => _ = known.on_host.get_or_insert(known.number),
-            (None, &Port::Number(number)) => {
-                self.ports.push(ContainerPort {
-                    name: None,
-                    number,
-                    on_host: Some(number),
-                    container: None,
-                });
-            }
-            (None, Port::Name(_)) => {}
-        }
-    }
-
     /// Adds a container for a Connect proxy, and a port for it unless it has one. Returns both.
     pub fn add_proxy(&mut self, port: Option<Port>) -> (String, Port) {
         let known = self.containers.iter().map(|container| container.name.as_str());
         let container = Distinct::reserving(Style::Object, known).fresh("connect-proxy");
         let sleep = self.longest_sleep();
-        self.containers.push(Container { name: container.clone(), sleep });
-
-        let port = port.unwrap_or_else(|| {
-            let known = self.ports.iter().filter_map(|port| port.name.as_deref());
-            let name = Distinct::reserving(Style::Port, known).fresh("mesh");
-            let is_free = |number: &u16| self.ports.iter().all(|port| port.number != *number);
-            let number = (FIRST_PROXY_PORT..=u16::MAX).find(is_free).unwrap_or(FIRST_PROXY_PORT);
-            self.ports.push(ContainerPort {
-                name: Some(name.clone()),
-                number,
-                on_host: None,
-                container: None,
-            });
-            Port::Name(name)
+        self.containers.push(Container {
+            name: container.clone(),
+            sleep,
+            time_to_stop: Duration::ZERO,
         });
-        self.place(&port, &container);
+
+        let port = port.unwrap_or_else(|| self.ports.add_for_proxy());
+        self.ports.place(&port, &container);
         self.note(&format!("No proxy is injected. Run one as the container {container}."));
         (container, port)
     }
@@ -142,9 +120,13 @@ impl PodTemplate {
     pub fn comment(&self) -> String {
         let mut lines = vec![format!("The pod template for {} needs:", self.title), String::new()];
         lines.extend(yaml::to_string(&self.fragment()).lines().map(|line| format!("  {line}")));
-        if !self.notes.is_empty() {
+        let mut notes = self.notes.clone();
+        if self.ports.has_host_port() && !self.is_host_network {
+            notes.push(BOTH_PROTOCOLS.into());
+        }
+        if !notes.is_empty() {
             lines.push(String::new());
-            lines.extend(self.notes.iter().cloned());
+            lines.extend(notes);
         }
         lines
             .iter()
@@ -158,36 +140,23 @@ impl PodTemplate {
 
     fn fragment(&self) -> Value {
         let containers = self.containers.iter().enumerate().map(|(index, container)| {
-            let is_own = |port: &&ContainerPort| {
-                port.container.as_ref().map_or(index == 0, |owner| *owner == container.name)
-            };
-            let ports = self.ports.iter().filter(is_own).map(|port| {
-                json!({"name": port.name, "containerPort": port.number, "hostPort": port.on_host})
-            });
-            let ports: Vec<_> = ports.collect();
+            let ports = self.ports.of_container(&container.name, index == 0);
             json!({
                 "name": container.name,
                 "ports": (!ports.is_empty()).then_some(ports),
                 "lifecycle": seconds(container.sleep).map(|it| json!({"preStop": {"sleep": {"seconds": it}}})),
             })
         });
+        let grace = self.containers.iter().map(|it| it.sleep + it.time_to_stop).max();
         json!({
             "metadata": {"labels": self.labels},
             "spec": {
                 "readinessGates": self.has_gate.then(|| json!([{"conditionType": GATE_CONDITION}])),
-                "terminationGracePeriodSeconds": seconds(self.longest_sleep()).map(|it| it + GRACE_SECONDS),
+                "hostNetwork": self.is_host_network.then_some(true),
+                "terminationGracePeriodSeconds": grace.filter(|&it| it != GRACE).and_then(seconds),
                 "containers": containers.collect::<Value>(),
             },
         })
-    }
-}
-
-impl ContainerPort {
-    fn is(&self, port: &Port) -> bool {
-        match port {
-            Port::Number(number) => self.number == *number,
-            Port::Name(name) => self.name.as_ref() == Some(name),
-        }
     }
 }
 

@@ -10,6 +10,9 @@ use crate::{
     },
 };
 
+/// The default of `restart.delay`. To write it out asks for no more than every job does.
+const NOMADS_DELAY: GoDuration = GoDuration::seconds(15);
+
 /// A policy that lacks only the name of its registration.
 pub struct Policy {
     settings: CheckRestartSpec,
@@ -18,6 +21,11 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// Whether the budget has attempts that Nomad would spend in place, and this spends on new pods.
+    pub fn forgoes_in_place(&self) -> bool {
+        self.settings.in_place.attempts == 0 && self.settings.budget.attempts > 1
+    }
+
     pub fn watching(self, registration: &str) -> CheckRestartSpec {
         let mut spec = self.settings;
         (spec.service_registration, spec.checks) = (registration.into(), self.checks);
@@ -33,7 +41,7 @@ pub fn of_service(
 ) -> Result<Vec<Policy>> {
     let shared = Trigger::new(cx, &service.check_restart)?;
     if let Some(at) = shared.at.filter(|_| checks.is_empty()) {
-        cx.warn(at, "check_restart is left out: the service has no check for it to watch");
+        cx.mention(at, "check_restart is left out: the service has no check for it to watch");
     }
     let mut policies = Vec::<Policy>::new();
     for check in checks {
@@ -77,8 +85,9 @@ fn action(cx: &Context<'_>, restart: &Restart) -> Action {
     if let Some(limited) = attempts.filter(|attempts| attempts.value > 0) {
         cx.warn(limited.at, "attempts is left out: pods go on being replaced, with a growing wait");
     }
+    let has_no_attempts_by_default = !cx.job.is_batch && reschedule.unlimited == Some(false);
     let stays = restart.mode.as_ref().is_some_and(|mode| mode.value == "delay")
-        || attempts.is_some_and(|attempts| attempts.value == 0);
+        || attempts.map_or(has_no_attempts_by_default, |attempts| attempts.value == 0);
     if stays { Action::Report } else { Action::Delete }
 }
 
@@ -101,10 +110,13 @@ fn backoff(cx: &Context<'_>) -> Backoff {
 /// A job with no `restart` block gets no restarts in place, so its policy needs no further right.
 fn limit_attempts(cx: &Context<'_>, restart: &Restart, spec: &mut CheckRestartSpec) {
     if let Some(delay) = restart.delay.filter(|delay| !delay.value.0.is_zero()) {
-        cx.warn(
-            delay.at,
-            "delay is left out: a container restarts at once, and cooldown spaces restarts",
-        );
+        let message =
+            "delay is left out: a container restarts at once, and cooldown spaces restarts";
+        if delay.value == NOMADS_DELAY {
+            cx.mention(delay.at, message);
+        } else {
+            cx.warn(delay.at, message);
+        }
     }
     // Nomad's defaults depend on the type of the job.
     let (attempts, minutes) = if cx.job.is_batch { (3, 24 * 60) } else { (2, 30) };

@@ -137,8 +137,7 @@ fn http(cx: &Context<'_>, check: &Check, port: Option<Port>) -> Result<Option<Ht
     if capitals != method.value {
         cx.warn(method.at, format!("method becomes {capitals}, as it must be in capitals"));
     }
-    // Nomad fills in no variable in a body.
-    let body = check.body.get()?;
+    let body = field::verbatim(cx, &check.body)?;
     Ok(Some(Http {
         path,
         port,

@@ -1,7 +1,7 @@
 //! Replaces Nomad's runtime variables, such as `${NOMAD_PORT_http}`. Each becomes its value if the
 //! job gives one, or else the `${…}` that the controller fills in for each pod.
 
-use super::{context::Context, phrase::Phrase, ports::Declared};
+use super::{context::Context, env_template, phrase::Phrase, ports::Declared, rendered};
 use crate::convert::{
     job::Entry,
     source::{At, Located, Result},
@@ -54,6 +54,8 @@ pub enum Use {
 
 /// Replaces what Nomad's client would: each `${…}` of letters, digits, `_`, `-` and `.`.
 pub fn interpolate(cx: &Context<'_>, text: &Located<String>, purpose: Use) -> Result<Phrase> {
+    let check = if purpose == Use::Command { rendered::check_argument } else { rendered::check };
+    check(cx.warnings, text.at, &text.value)?;
     let (mut phrase, mut rest) = (Phrase::default(), text.value.as_str());
     while let Some((before, inside)) = rest.split_once("${") {
         let after =
@@ -73,6 +75,9 @@ fn variable(cx: &Context<'_>, at: At, name: &str, purpose: Use) -> Result<Phrase
     let bare = name.strip_prefix("env.").unwrap_or(name);
     if let Some((entry, purpose)) = entry(cx, bare, purpose)? {
         cx.work.spend(at, entry.value.len())?;
+        if purpose == Use::Env {
+            env_template::warn_if_overridden(cx, at, bare);
+        }
         return interpolate(cx, &entry, purpose);
     }
     if let Some(known) = identity(cx, at, bare, purpose).or_else(|| network(cx, at, bare)) {
@@ -85,6 +90,13 @@ fn variable(cx: &Context<'_>, at: At, name: &str, purpose: Use) -> Result<Phrase
         Some((_, key, flaw)) => ((*key).to_owned(), *flaw),
         None if let Some(label) = name.strip_prefix("meta.").filter(|it| !it.is_empty()) => {
             (format!("node.labels.{label}"), ON_EACH_NODE)
+        }
+        None if cx.environment.is_none() && is_of_a_task(cx, bare) => {
+            cx.mention(at, format!(
+                "${{{name}}} stays as it is written, as in Nomad, where a group's service has no \
+                 task's variables"
+            ));
+            return Ok(Phrase::literal(format!("${{{name}}}")));
         }
         None if is_plain(bare) && purpose != Use::Command => {
             (format!("env.{bare}"), "the container must have as a literal value in env")
@@ -105,11 +117,11 @@ fn entry(cx: &Context<'_>, name: &str, purpose: Use) -> Result<Option<(Located<S
     let (maps, key, next): (Vec<_>, _, _) = match (name.strip_prefix("NOMAD_META_"), purpose) {
         (_, Use::Meta) | (None, Use::Env) => return Ok(None),
         (Some(key), _) => {
-            let own = cx.task().map(|task| &task.settings.meta).into_iter();
+            let own = cx.environment.map(|task| &task.settings.meta).into_iter();
             (own.chain([&cx.group.settings.meta, &cx.job.meta]).collect(), key, Use::Meta)
         }
         (None, _) if is_plain(name) => {
-            (cx.task().into_iter().map(|task| &task.env).collect(), name, Use::Env)
+            (cx.environment.into_iter().map(|task| &task.env).collect(), name, Use::Env)
         }
         (None, _) => return Ok(None),
     };
@@ -126,10 +138,18 @@ fn entry(cx: &Context<'_>, name: &str, purpose: Use) -> Result<Option<(Located<S
     Ok(None)
 }
 
+/// Whether some task of the group gives a variable a value.
+fn is_of_a_task(cx: &Context<'_>, name: &str) -> bool {
+    cx.group.tasks.iter().any(|task| {
+        let cx = Context { environment: Some(task), ..*cx };
+        name == "NOMAD_TASK_NAME" || entry(&cx, name, Use::Field).is_ok_and(|it| it.is_some())
+    })
+}
+
 /// The names of the job and its parts.
 fn identity(cx: &Context<'_>, at: At, name: &str, purpose: Use) -> Option<Phrase> {
     let (job, group) = (cx.job.name.as_str(), cx.group.name.as_str());
-    let task = cx.task().map(|task| task.name.as_str());
+    let task = cx.environment.map(|task| task.name.as_str());
     let text = match name {
         "NOMAD_JOB_ID" => cx.job.id.clone(),
         "NOMAD_JOB_NAME" | "JOB" => job.into(),

@@ -24,7 +24,7 @@ pub fn convert(cx: &Context<'_>, check: &Check, home: Option<&Task>) -> Result<O
     words.extend(check.args.get()?.iter().cloned());
     let homeless = || check.at.says("a group's script check needs a task to run in; set task");
     let container = cx.evident_container().ok_or_else(homeless)?;
-    let cx = &Context { container: Some(container), ..*cx };
+    let cx = &Context { container: Some(container), environment: Some(container.task), ..*cx };
 
     let mut command = Vec::new();
     for word in &words {

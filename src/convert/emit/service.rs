@@ -51,7 +51,7 @@ const CONSUL_FIELDS: &[&str] = &[
     "weights",
 ];
 
-/// A converted service. Its resources get their names once the services of all files are known.
+/// A converted service. Its resources get their names once all of its job's services are known.
 pub struct Registration {
     pub name: Located<Phrase>,
     pub spec: ServiceRegistrationSpec,
@@ -73,7 +73,7 @@ pub fn convert(
         return Ok(None);
     }
     let name = name(cx, service)?;
-    let cx = &field::task(cx, &service.task)?;
+    let cx = &field::task_if_any(cx, &service.task)?;
     let port = address::port(cx, &service.port, &service.address_mode)?;
 
     let mut spec = ServiceRegistrationSpec::new(template.selector());
@@ -82,12 +82,12 @@ pub fn convert(
     spec.port = port.map(Target::port);
     spec.container = cx.container.map(|container| container.name.clone());
     if let Some((port, container)) = spec.port.as_ref().zip(spec.container.as_ref()) {
-        template.place(port, container);
+        template.ports.place(port, container);
     }
     if let Some(time) = min_healthy_time {
         spec.readiness_gate.min_healthy_time = time;
     }
-    let checks = check::convert_all(cx, service, port)?;
+    let checks = check::convert_all(cx, service, port, spec.provider)?;
     let policies = policy::of_service(cx, service, &checks)?;
     spec.checks = checks.into_iter().map(|check| check.spec).collect();
 

@@ -3,15 +3,18 @@
 use super::{
     container,
     context::Context,
+    leftovers,
     names::{Distinct, Style},
+    network,
     pod_template::PodTemplate,
     ports::Ports,
+    rendered, resource_name,
     service::{self, Registration},
 };
 use crate::{
     api::GoDuration,
     convert::{
-        job::{Job, Settings},
+        job::{Group, Job, Settings},
         source::{Result, Warnings},
         work::WorkLimit,
     },
@@ -20,50 +23,64 @@ use crate::{
 /// Nomad's default for `min_healthy_time`.
 const MIN_HEALTHY_TIME: GoDuration = GoDuration::seconds(10);
 
-pub struct Workload {
+pub struct Workload<'a> {
+    pub group: &'a Group,
     pub template: PodTemplate,
     pub registrations: Vec<Registration>,
 }
 
-/// Converts one job after another, and gives the pods of each job a label that no other job has.
-pub struct Converter {
-    job_labels: Distinct,
+pub fn of_job<'a>(
+    job: &'a Job,
+    warnings: &Warnings,
+    work: &WorkLimit,
+) -> Result<Vec<Workload<'a>>> {
+    rendered::check(warnings, job.at, &job.id)?;
+    let job_label = resource_name::label_of_job(&job.id);
+    let mut group_labels = Distinct::new(Style::Object);
+    let mut workloads = Vec::new();
+    for group in &job.groups {
+        let containers = &container::of_group(group);
+        let ports = &Ports::new(group, containers, warnings);
+        let cx = Context {
+            job,
+            group,
+            containers,
+            ports,
+            container: None,
+            environment: None,
+            warnings,
+            work,
+        };
+        warn_of_settings(&cx)?;
+        let mut template = PodTemplate::new(&cx, &job_label, group_labels.fresh(&group.name));
+        let registrations = registrations(&cx, &mut template)?;
+        workloads.push(Workload { group, template, registrations });
+    }
+    if workloads.is_empty() {
+        warnings.mention(job.at, "this job has no service block, so there is nothing to convert");
+    } else {
+        for group in &job.groups_without_services {
+            let message = format!("group {:?} has no service, so it is passed over", group.value);
+            warnings.mention(group.at, message);
+        }
+    }
+    Ok(workloads)
 }
 
-impl Converter {
-    pub fn new() -> Self {
-        Self { job_labels: Distinct::new(Style::Object) }
-    }
-
-    pub fn workloads(
-        &mut self,
-        job: &Job,
-        warnings: &Warnings,
-        work: &WorkLimit,
-    ) -> Result<Vec<Workload>> {
-        let job_label = self.job_labels.fresh(&job.id);
-        let mut group_labels = Distinct::new(Style::Object);
-        let mut workloads = Vec::new();
-        for group in &job.groups {
-            let containers = &container::of_group(group);
-            let ports = &Ports::new(group, containers, warnings);
-            let cx = Context { job, group, containers, ports, container: None, warnings, work };
-            workloads.push(workload(&cx, &job_label, group_labels.fresh(&group.name))?);
-        }
-        if workloads.is_empty() {
-            warnings.add(job.at, "this job has no service block, so there is nothing to convert");
-        }
-        Ok(workloads)
-    }
-}
-
-fn workload(cx: &Context<'_>, job_label: &str, group_label: String) -> Result<Workload> {
+fn warn_of_settings(cx: &Context<'_>) -> Result<()> {
+    rendered::check(cx.warnings, cx.group.at, &cx.group.name)?;
     warn_of_consul_tenancy(cx, &cx.group.settings);
     for task in &cx.group.tasks {
+        rendered::check(cx.warnings, task.at, &task.name)?;
         warn_of_consul_tenancy(cx, &task.settings);
     }
+    leftovers::warn(cx);
+    network::mention_processes(cx.group, cx.warnings);
+    Ok(())
+}
+
+fn registrations(cx: &Context<'_>, template: &mut PodTemplate) -> Result<Vec<Registration>> {
     let min_healthy_time = min_healthy_time(cx);
-    let mut template = PodTemplate::new(cx, job_label, group_label);
     if min_healthy_time.is_some() {
         template.require_gate();
     }
@@ -74,10 +91,10 @@ fn workload(cx: &Context<'_>, job_label: &str, group_label: String) -> Result<Wo
     });
     let mut registrations = Vec::new();
     for (container, service) in of_group.chain(of_tasks) {
-        let cx = Context { container, ..*cx };
-        registrations.extend(service::convert(&cx, service, min_healthy_time, &mut template)?);
+        let cx = Context { container, environment: container.map(|it| it.task), ..*cx };
+        registrations.extend(service::convert(&cx, service, min_healthy_time, template)?);
     }
-    Ok(Workload { template, registrations })
+    Ok(registrations)
 }
 
 /// How long checks must pass before a rollout goes on, if the rollout waits for them at all.

@@ -7,86 +7,56 @@ use hcl_edit::{
 };
 use serde_json::{Map, Value, json};
 
-use super::{
-    eval::Scope,
-    inputs::Inputs,
-    span::start,
-    value::{FromValue, cast},
+use super::{eval::Scope, inputs::Inputs, span::start};
+use crate::convert::{
+    block::{Block, Pair},
+    source::{At, Finding, Located, Result},
+    value::{is_nothing, typed},
 };
-use crate::convert::source::{At, Finding, Located, Result};
 
 /// What a block that `dynamic` makes counts as, in bytes, towards the bound on a file's work.
 const BLOCK_WORK: usize = 2048;
 
-pub struct Block<'a> {
-    pub at: At,
+pub struct HclBlock<'a> {
+    at: At,
     kind: &'a str,
     label: Option<String>,
     contents: Vec<&'a Structure>,
     scope: Scope<'a>,
 }
 
-/// An entry of a map such as `env`. A value that fails matters only to whoever reads it.
-pub struct Pair {
-    pub at: At,
-    pub key: String,
-    value: Result<Value>,
-}
-
-impl Pair {
-    pub fn value<T: FromValue>(&self) -> Result<Located<T>> {
-        typed(self.at, &self.key, self.value.as_ref().map_err(Finding::clone)?)
-    }
-}
-
-impl<'a> Block<'a> {
-    pub fn file(body: &'a Body, inputs: &'a Inputs<'a>) -> Self {
-        Self::new(At(0), "file", None, body, Scope::new(inputs))
+impl Block for HclBlock<'_> {
+    fn at(&self) -> At {
+        self.at
     }
 
-    fn new(at: At, kind: &'a str, label: Option<String>, body: &'a Body, scope: Scope<'a>) -> Self {
-        let contents = body.iter().collect();
-        Self { at, kind, label, contents, scope }
+    fn kind(&self) -> &str {
+        self.kind
     }
 
-    /// A block with this one's place and label, and nothing in it.
-    pub fn emptied(&self) -> Self {
+    fn emptied(&self) -> Self {
         let (label, scope) = (self.label.clone(), self.scope.clone());
         Self { label, scope, contents: Vec::new(), ..*self }
     }
 
-    pub fn label(&self) -> Result<&str> {
+    fn label(&self) -> Result<&str> {
         let Self { at, kind, label, .. } = self;
         let missing = || at.says(format!(r#"{kind} needs a name, as in {kind} "web" {{"#));
         label.as_deref().ok_or_else(missing)
     }
 
-    /// A field's value. As in Nomad, `null` and `""` are the same as leaving it out.
-    pub fn get<T: FromValue>(&self, key: &str) -> Result<Option<Located<T>>> {
+    fn untyped(&self, key: &str) -> Result<Option<Located<Value>>> {
         let Some(field) = self.field(key) else { return Ok(None) };
-        let value = Some(self.scope.evaluate(&field.value)?).filter(|it| !it.is_null() && it != "");
-        value.map(|value| typed(start(field), key, &value)).transpose()
+        Ok(Some(start(field).holds(self.scope.evaluate(&field.value)?)))
     }
 
-    /// The same, where no warning will need its place.
-    pub fn value<T: FromValue>(&self, key: &str) -> Result<Option<T>> {
-        Ok(self.get(key)?.map(|found| found.value))
-    }
-
-    pub fn flag(&self, key: &str) -> Result<bool> {
-        Ok(self.value(key)?.unwrap_or_default())
-    }
-
-    /// A list of strings. Each has its own place if the list is written out.
-    pub fn list(&self, key: &str) -> Result<Vec<Located<String>>> {
-        let Some(list) = self.get::<Vec<String>>(key)? else { return Ok(Vec::new()) };
+    fn item_places(&self, key: &str) -> Vec<At> {
         let written = self.field(key).and_then(|field| field.value.as_array());
-        let place = |index| written.and_then(|items| items.get(index)).map_or(list.at, start);
-        Ok(list.value.into_iter().enumerate().map(|(n, item)| place(n).holds(item)).collect())
+        written.map(|items| items.iter().map(start).collect()).unwrap_or_default()
     }
 
     /// The entries of a map, which may be written as `key = {…}` or as blocks.
-    pub fn pairs(&self, key: &str) -> Result<Vec<Pair>> {
+    fn pairs(&self, key: &str) -> Result<Vec<Pair>> {
         let mut pairs = match self.field(key) {
             Some(field) => self.pairs_of(field)?,
             None => Vec::new(),
@@ -108,35 +78,32 @@ impl<'a> Block<'a> {
     }
 
     /// The blocks of one kind, those that `dynamic` makes included.
-    pub fn blocks(&self, kind: &str) -> Result<Vec<Self>> {
+    fn blocks(&self, kind: &str) -> Result<Vec<Self>> {
         match self.field(kind) {
             Some(field) => Err(start(field).says(format!("{kind} is a block; write {kind} {{"))),
             None => self.expand(kind),
         }
     }
 
-    pub fn block(&self, kind: &str) -> Result<Option<Self>> {
-        let mut blocks = self.blocks(kind)?.into_iter();
-        match (blocks.next(), blocks.next()) {
-            (_, Some(second)) => {
-                Err(second.at.says(format!("a {} takes one {kind} block; remove one", self.kind)))
-            }
-            (only, None) => Ok(only),
-        }
-    }
-
-    /// The names of the inner blocks, and of the fields that are not null, false or empty.
-    pub fn set_fields(&self) -> Vec<Located<String>> {
-        let is_nothing = |expression| {
-            let nothing = [json!(null), json!(false), json!(""), json!([]), json!({})];
-            self.scope.evaluate(expression).is_ok_and(|value| nothing.contains(&value))
-        };
+    fn set_fields(&self) -> Vec<Located<String>> {
+        let is_unset = |expression| self.scope.evaluate(expression).is_ok_and(|it| is_nothing(&it));
         let names = self.contents.iter().filter_map(|structure| match structure {
-            Structure::Attribute(field) if is_nothing(&field.value) => None,
+            Structure::Attribute(field) if is_unset(&field.value) => None,
             Structure::Attribute(field) => Some(start(field).holds(field.key.as_str().into())),
             Structure::Block(block) => Some(start(block).holds(kind(block).into())),
         });
         names.collect()
+    }
+}
+
+impl<'a> HclBlock<'a> {
+    pub fn file(body: &'a Body, inputs: &'a Inputs<'a>) -> Self {
+        Self::new(At(0), "file", None, body, Scope::new(inputs))
+    }
+
+    fn new(at: At, kind: &'a str, label: Option<String>, body: &'a Body, scope: Scope<'a>) -> Self {
+        let contents = body.iter().collect();
+        Self { at, kind, label, contents, scope }
     }
 
     fn spend(&self, at: At, bytes: usize) -> Result<()> {
@@ -234,8 +201,4 @@ fn kind(block: &structure::Block) -> &str {
         Some(label) if block.has_ident("dynamic") => label.as_str(),
         _ => block.ident.as_str(),
     }
-}
-
-fn typed<T: FromValue>(at: At, key: &str, value: &Value) -> Result<Located<T>> {
-    cast(value).map(|value| at.holds(value)).map_err(|why| at.says(format!("{key}: {why}")))
 }

@@ -5,20 +5,17 @@ use std::rc::Rc;
 use hcl_edit::{
     Decorated, Ident,
     expr::{
-        BinaryOp, BinaryOperator, Expression, ForExpr, FuncCall, ObjectKey, TraversalOperator,
-        UnaryOperator,
+        BinaryOp, BinaryOperator, Conditional, Expression, ForExpr, FuncCall, ObjectKey,
+        TraversalOperator, UnaryOperator,
     },
 };
 use serde_json::{Map, Value};
 
-use super::{
-    failure::Failure,
-    functions,
-    inputs::Inputs,
-    span::start,
+use super::{failure::Failure, functions, inputs::Inputs, span::start};
+use crate::convert::{
+    source::{At, Result},
     value::{FromValue, cast, number},
 };
-use crate::convert::source::{At, Result};
 
 type Steps<'e> = &'e [Decorated<TraversalOperator>];
 
@@ -114,10 +111,7 @@ impl<'a> Scope<'a> {
                 Some(name) => self.look_up(at, name, &path.operators),
                 None => self.follow(at, &self.evaluate(&path.expr)?, &path.operators),
             },
-            Expression::Conditional(choice) => {
-                let holds = self.evaluate_as(&choice.cond_expr)?;
-                self.evaluate(if holds { &choice.true_expr } else { &choice.false_expr })
-            }
+            Expression::Conditional(choice) => self.decide(choice),
             Expression::UnaryOp(operation) => match *operation.operator {
                 UnaryOperator::Not => Ok((!self.evaluate_as::<bool>(&operation.expr)?).into()),
                 UnaryOperator::Neg => finite(-self.evaluate_as::<f64>(&operation.expr)?),
@@ -126,6 +120,17 @@ impl<'a> Scope<'a> {
             Expression::FuncCall(call) => self.call(at, call),
             Expression::ForExpr(comprehension) => self.comprehend(comprehension),
         }
+    }
+
+    /// A number or a bool becomes a string if the other result is one. Collections stay as they are.
+    fn decide(&self, choice: &Conditional) -> Result<Value, Failure> {
+        let (yes, no) = (&choice.true_expr, &choice.false_expr);
+        let (chosen, other) =
+            if self.evaluate_as(&choice.cond_expr)? { (yes, no) } else { (no, yes) };
+        let value = self.evaluate(chosen)?;
+        let becomes_text = (value.is_number() || value.is_boolean())
+            && self.evaluate(other).is_ok_and(|other| other.is_string());
+        Ok(if becomes_text { value.to_string().into() } else { value })
     }
 
     fn look_up(&self, at: At, name: &str, steps: Steps<'_>) -> Result<Value, Failure> {

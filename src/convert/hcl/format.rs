@@ -3,10 +3,8 @@
 
 use serde_json::Value;
 
-use super::{
-    refusal::{Refusal, allow_copies},
-    value::cast,
-};
+use super::refusal::{Refusal, allow_copies};
+use crate::convert::value::cast;
 
 pub fn format(pattern: &str, values: &[Value]) -> Result<String, Refusal> {
     let (mut text, mut rest, mut values) = (String::new(), pattern, values.iter());

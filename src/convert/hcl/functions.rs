@@ -8,9 +8,11 @@ use super::{
     failure::Failure,
     format::{format, format_list},
     refusal::{Refusal, allow_copies},
+};
+use crate::convert::{
+    source::{At, USE_JSON},
     value::{FromValue, cast, number},
 };
-use crate::convert::source::At;
 
 /// The most that HCL's `range` yields.
 const MAX_RANGE: usize = 1024;
@@ -25,7 +27,7 @@ pub fn call(at: At, name: &str, arguments: &[Value]) -> Result<Value, Failure> {
         Refusal::Invalid(why) => Failure::Invalid(at.says(format!("{name}(): {why}"))),
         Refusal::TooLarge => Failure::Unknowable(at.says(format!("{name}() yields too much"))),
         Refusal::Unsupported => Failure::Unknowable(at.says(format!(
-            "this call of {name}() is not supported; write its result here, or pass it in with --var"
+            "this call of {name}() is not supported; write its result here, or pass it in with --var; {USE_JSON}"
         ))),
     })
 }

@@ -16,10 +16,11 @@ use super::{
     eval::Scope,
     failure::Failure,
     span::start,
-    value::{cast, number},
+    types::Type,
+    variables::{Given, Variables},
 };
 use crate::convert::{
-    source::{At, Result},
+    source::{At, Result, USE_JSON},
     work::WorkLimit,
 };
 
@@ -28,9 +29,6 @@ const MAX_CALLS: usize = 160;
 
 /// The parser's limit, which a chain of locals could otherwise get around.
 const MAX_NESTING: usize = 64;
-
-/// The values of `--var`, by name.
-pub type Variables = BTreeMap<String, String>;
 
 pub struct Inputs<'a> {
     definitions: BTreeMap<String, Definition<'a>>,
@@ -42,19 +40,9 @@ pub struct Inputs<'a> {
 /// A variable or a local. It is evaluated when it is first used.
 struct Definition<'a> {
     expression: Option<&'a Expression>,
-    kind: Option<Kind>,
+    kind: Type,
     value: OnceCell<Value>,
     is_being_evaluated: Cell<bool>,
-}
-
-/// What of a variable's type changes its value.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
-    String,
-    Number,
-    Bool,
-    Set,
-    Collection,
 }
 
 impl<'a> Inputs<'a> {
@@ -73,7 +61,12 @@ impl<'a> Inputs<'a> {
             let root = match (block.ident.as_str(), block.labels.as_slice()) {
                 ("variable", [name]) => {
                     let (path, kind) = (format!("var.{}", name.as_str()), field("type"));
-                    define(start(block), path, field("default"), kind.and_then(Kind::named))?;
+                    define(
+                        start(block),
+                        path,
+                        field("default"),
+                        kind.map_or(Type::Any, Type::named),
+                    )?;
                     continue;
                 }
                 ("variables", _) => "var",
@@ -81,7 +74,7 @@ impl<'a> Inputs<'a> {
                 _ => continue,
             };
             for field @ Attribute { key, value, .. } in block.body.attributes() {
-                define(start(field), format!("{root}.{}", key.as_str()), Some(value), None)?;
+                define(start(field), format!("{root}.{}", key.as_str()), Some(value), Type::Any)?;
             }
         }
         Ok(Self { definitions, given, work, calls: Cell::new(0) })
@@ -92,7 +85,7 @@ impl<'a> Inputs<'a> {
     }
 
     pub(super) fn is_set(&self, path: &str) -> bool {
-        self.definitions.get(path).is_some_and(|definition| definition.kind == Some(Kind::Set))
+        self.definitions.get(path).is_some_and(|definition| matches!(definition.kind, Type::Set(_)))
     }
 
     /// The value of a path such as `var.port`, which is used at `at`.
@@ -110,22 +103,32 @@ impl<'a> Inputs<'a> {
         definition.is_being_evaluated.set(false);
 
         let default = default?;
-        let kind = definition.kind.or(default.as_ref().and_then(Kind::of));
-        let name = path.strip_prefix("var.").unwrap_or_default();
-        let value = match self.given.get(name) {
-            Some(text) if kind.is_none_or(|kind| kind == Kind::String) => text.as_str().into(),
-            Some(text) => {
-                self.literal(text).map_err(|cause| unknowable(format!("--var {name}: {cause}")))?
-            }
-            None => default.ok_or_else(|| {
-                unknowable(format!("{path} has no default; give it with --var {name}=VALUE"))
-            })?,
+        let kind = match (&definition.kind, &default) {
+            (Type::Any, Some(default)) => &Type::of(default),
+            (declared, _) => declared,
         };
-        let value = match kind {
-            Some(kind) => kind.impose(value).map_err(|why| unknowable(format!("{path}: {why}")))?,
-            None => value,
+        let variable = path.strip_prefix("var.");
+        let name = variable.unwrap_or(path);
+        let value = match (variable.and_then(|name| self.given.get(name)), default) {
+            (Some(given), _) => (self.read(given, kind))
+                .map_err(|why| unknowable(format!("{}: {why}", given.origin.describe(name))))?,
+            (None, Some(default)) => (definition.kind.impose(&default))
+                .map_err(|why| unknowable(format!("{path}: {why}")))?,
+            (None, None) => {
+                return Err(unknowable(format!(
+                    "{path} has no default; give it with --var {name}=VALUE or --var-file; {USE_JSON}"
+                )));
+            }
         };
         Ok(definition.value.get_or_init(|| value))
+    }
+
+    /// Text from a flag or the environment is parsed as HCL, unless the variable takes a string.
+    fn read(&self, given: &Given, kind: &Type) -> Result<Value, String> {
+        match given.text().filter(|_| !matches!(kind, Type::String | Type::Any)) {
+            Some(text) => kind.impose(&self.literal(text)?),
+            None => kind.impose(&given.value),
+        }
     }
 
     fn literal(&self, text: &str) -> Result<Value, String> {
@@ -171,48 +174,4 @@ pub(super) fn size(value: &Value, levels: usize) -> Option<usize> {
         _ => Some(0),
     };
     Some(size_of::<Value>() + content?)
-}
-
-impl Kind {
-    /// The kind of a `type` expression. `any` has none.
-    fn named(expression: &Expression) -> Option<Self> {
-        match expression {
-            Expression::FuncCall(call) if call.name.name.as_str() == "set" => Some(Self::Set),
-            Expression::FuncCall(_) => Some(Self::Collection),
-            _ => match expression.as_variable()?.as_str() {
-                "string" => Some(Self::String),
-                "number" => Some(Self::Number),
-                "bool" => Some(Self::Bool),
-                "list" | "map" => Some(Self::Collection),
-                _ => None,
-            },
-        }
-    }
-
-    fn of(default: &Value) -> Option<Self> {
-        match default {
-            Value::Null => None,
-            Value::String(_) => Some(Self::String),
-            Value::Number(_) => Some(Self::Number),
-            Value::Bool(_) => Some(Self::Bool),
-            Value::Array(_) | Value::Object(_) => Some(Self::Collection),
-        }
-    }
-
-    fn impose(self, value: Value) -> Result<Value, String> {
-        match self {
-            _ if value.is_null() => Ok(value),
-            Self::String => cast::<String>(&value).map(Value::from),
-            Self::Number if value.is_number() => Ok(value),
-            Self::Number => number(cast(&value)?),
-            Self::Bool => cast::<bool>(&value).map(Value::from),
-            Self::Collection => Ok(value),
-            Self::Set => {
-                let mut items: Vec<Value> = cast(&value)?;
-                items.sort_by_cached_key(|item| (item.as_i64(), cast::<String>(item).ok()));
-                items.dedup();
-                Ok(items.into())
-            }
-        }
-    }
 }

@@ -1,7 +1,7 @@
 //! Parses HCL2, and evaluates it as Nomad does.
 //!
 //! ```text
-//! text ──parse──▶ Body ──▶ Block ──asks for a field──▶ Scope ──▶ Inputs (var.*, local.*)
+//! text ──parse──▶ Body ──▶ HclBlock ──asks for a field──▶ Scope ──▶ Inputs (var.*, local.*)
 //! ```
 //!
 //! The `hcl-edit` crate parses. Evaluation is done here, because a job needs three things that a
@@ -23,12 +23,15 @@ mod parse;
 mod refusal;
 mod span;
 mod template;
-mod value;
+mod types;
+mod var_file;
+mod variables;
 
-pub use block::{Block, Pair};
-pub use inputs::{Inputs, Variables};
-pub use parse::parse;
-pub use value::FromValue;
+pub use block::HclBlock;
+pub use inputs::Inputs;
+pub use parse::parse_job;
+pub use var_file::read_var_file;
+pub use variables::{Origin, Variables};
 
 #[cfg(test)]
 mod tests;

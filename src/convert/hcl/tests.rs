@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::*;
-use crate::convert::work::WorkLimit;
+use super::{parse::parse, *};
+use crate::convert::{block::Block, work::WorkLimit};
 
 const INPUTS: &str = r#"
     variable "name" { default = "web" }
@@ -18,6 +18,11 @@ const INPUTS: &str = r#"
       type    = set(string)
       default = ["b", "a", "b"]
     }
+    variable "nested" {
+      type    = map(object({ ports = set(number), pair = tuple([string, bool]) }))
+      default = { a = { ports = ["10", 9, 9], pair = [1, "true"], extra = 1 } }
+    }
+    variable "sizes" { default = [1] }
     variables { region = "eu" }
     locals {
       early = "${local.late}!"
@@ -28,11 +33,14 @@ const INPUTS: &str = r#"
 "#;
 
 fn evaluate(expression: &str, given: &[(&str, &str)]) -> Result<Value, String> {
-    let given = given.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+    let mut variables = Variables::default();
+    for &(name, value) in given {
+        variables.set_by_flag(name.into(), value.into());
+    }
     let body = parse(&format!("{INPUTS}\nresult = {expression}\n")).map_err(|it| it.message)?;
     let work = WorkLimit::default();
-    let inputs = Inputs::new(&body, &given, &work).map_err(|it| it.message)?;
-    let result = Block::file(&body, &inputs).value("result");
+    let inputs = Inputs::new(&body, &variables, &work).map_err(|it| it.message)?;
+    let result = HclBlock::file(&body, &inputs).value("result");
     result.map(Option::unwrap_or_default).map_err(|it| it.message)
 }
 
@@ -52,6 +60,7 @@ fn operators_convert_their_operands() {
         ("[1 < 2, 2 <= 1, 1 > 2, 2 >= 2]", json!([true, false, false, true])),
         (r#"[1 == 1.0, 1 != "1", var.version == "2"]"#, json!([true, true, true])),
         (r#"!false && ("true" || false) ? "yes" : local.loop"#, json!("yes")),
+        (r#"[true ? 1 : "a", false ? "a" : true, true ? 1 : local.loop]"#, json!(["1", "true", 1])),
     ]);
 }
 
@@ -133,6 +142,16 @@ fn a_given_variable_is_read_by_its_type() {
 
     let refusal = evaluate("var.tags", &[("tags", "a")]).unwrap_err();
     assert!(refusal.starts_with(r#"--var tags: "a" is not an HCL value"#), "{refusal}");
+}
+
+#[test]
+fn items_take_the_type_of_their_variable() {
+    assert_values(&[("var.nested", json!({"a": {"ports": [9, 10], "pair": ["1", true]}}))]);
+    let given = [("tags", "[80, true]"), ("sizes", r#"["2"]"#)];
+    assert_eq!(evaluate("[var.tags, var.sizes]", &given), Ok(json!([["80", "true"], [2]])));
+
+    let refusal = evaluate("var.tags", &[("tags", "[[1]]")]).unwrap_err();
+    assert!(refusal.starts_with("--var tags: expected a string"), "{refusal}");
 }
 
 #[test]

@@ -51,6 +51,11 @@ impl<T: Clone> Field<T> {
         self.value.get().cloned()
     }
 
+    /// The value, unless it has an error. That is for code which leaves the error to another reader.
+    pub fn known(&self) -> Option<Located<T>> {
+        self.get().ok().flatten()
+    }
+
     /// The value without its place.
     pub fn value(&self) -> Result<Option<T>> {
         Ok(self.get()?.map(|found| found.value))

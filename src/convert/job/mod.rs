@@ -1,8 +1,8 @@
 //! Holds a Nomad job as plain data: the parts that bear on its services, under Nomad's names.
 //!
 //! Each value keeps its place in the file, for messages to point at. Runtime variables such as
-//! `${NOMAD_PORT_http}` are still in the text. Only `read` knows HCL, and nothing here knows what
-//! the job becomes in Kubernetes.
+//! `${NOMAD_PORT_http}` are still in the text. Nothing here knows whether the job was HCL or
+//! JSON, or what it becomes in Kubernetes.
 
 mod check;
 mod connect;
@@ -15,7 +15,7 @@ mod settings;
 pub use check::{Check, CheckRestart};
 pub use connect::{Connect, Proxy, SidecarService, Upstream};
 pub use field::{Deferred, Entry, Field, FieldName, List, Map};
-pub use group::{Group, Job, Port, Task};
-pub use read::from_hcl;
+pub use group::{Driver, Group, Job, Network, Task};
+pub use read::{read, read_file};
 pub use service::Service;
 pub use settings::{Restart, Settings};

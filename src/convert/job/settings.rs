@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::field::Map;
+use super::field::{FieldName, Map};
 use crate::{api::GoDuration, convert::source::Located};
 
 /// The settings that both a group and a task can have. A task's do not include its group's.
@@ -46,6 +46,7 @@ pub struct Reschedule {
 pub struct Update {
     pub min_healthy_time: Option<GoDuration>,
     pub health_check: Option<Located<String>>,
+    pub set_fields: Vec<FieldName>,
 }
 
 impl Reschedule {
@@ -86,6 +87,7 @@ impl Update {
         Self {
             min_healthy_time: self.min_healthy_time.or(job.min_healthy_time),
             health_check: self.health_check.or(job.health_check),
+            set_fields: [self.set_fields, job.set_fields].concat(),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Reads the blocks of an HCL job file into a job's structs.
+//! Reads the blocks of a job into a job's structs.
 //!
 //! A mistake in the outline of the job, such as a group with no name, is returned at once. A
 //! mistake inside a service is stored in the field that has it.
@@ -9,4 +9,4 @@ mod ports;
 mod service;
 mod settings;
 
-pub use group::from_hcl;
+pub use group::{read, read_file};

@@ -2,7 +2,7 @@
 
 use super::field::{field, list, map, optional, repeated};
 use crate::convert::{
-    hcl::Block,
+    block::Block,
     job::{
         check::{Check, CheckRestart},
         connect::{Connect, Proxy, SidecarService, Upstream},
@@ -12,13 +12,13 @@ use crate::convert::{
 };
 
 /// Reads the services of a group or a task.
-pub fn read_all(owner: &Block<'_>) -> Result<Vec<Service>> {
+pub fn read_all(owner: &impl Block) -> Result<Vec<Service>> {
     Ok(owner.blocks("service")?.iter().map(service).collect())
 }
 
-fn service(block: &Block<'_>) -> Service {
+fn service(block: &impl Block) -> Service {
     Service {
-        at: block.at,
+        at: block.at(),
         name: field(block, "name"),
         task: field(block, "task"),
         provider: field(block, "provider"),
@@ -41,7 +41,7 @@ fn service(block: &Block<'_>) -> Service {
     }
 }
 
-fn weights(block: &Block<'_>) -> Weights {
+fn weights(block: &impl Block) -> Weights {
     Weights {
         passing: field(block, "passing"),
         warning: field(block, "warning"),
@@ -49,9 +49,9 @@ fn weights(block: &Block<'_>) -> Weights {
     }
 }
 
-fn check(block: &Block<'_>) -> Check {
+fn check(block: &impl Block) -> Check {
     Check {
-        at: block.at,
+        at: block.at(),
         name: field(block, "name"),
         kind: field(block, "type"),
         task: field(block, "task"),
@@ -82,9 +82,9 @@ fn check(block: &Block<'_>) -> Check {
     }
 }
 
-fn check_restart(block: &Block<'_>) -> CheckRestart {
+fn check_restart(block: &impl Block) -> CheckRestart {
     CheckRestart {
-        at: block.at,
+        at: block.at(),
         limit: field(block, "limit"),
         grace: field(block, "grace"),
         ignore_warnings: field(block, "ignore_warnings"),
@@ -92,20 +92,20 @@ fn check_restart(block: &Block<'_>) -> CheckRestart {
     }
 }
 
-fn connect(block: &Block<'_>) -> Connect {
+fn connect(block: &impl Block) -> Connect {
     Connect {
-        at: block.at,
+        at: block.at(),
         native: field(block, "native"),
         sidecar_service: optional(block, "sidecar_service", sidecar_service),
-        sidecar_task: optional(block, "sidecar_task", |inner| inner.at),
-        gateway: optional(block, "gateway", |inner| inner.at),
+        sidecar_task: optional(block, "sidecar_task", Block::at),
+        gateway: optional(block, "gateway", Block::at),
         set_fields: block.set_fields(),
     }
 }
 
-fn sidecar_service(block: &Block<'_>) -> SidecarService {
+fn sidecar_service(block: &impl Block) -> SidecarService {
     SidecarService {
-        at: block.at,
+        at: block.at(),
         port: field(block, "port"),
         address_mode: field(block, "address_mode"),
         tags: list(block, "tags"),
@@ -116,7 +116,7 @@ fn sidecar_service(block: &Block<'_>) -> SidecarService {
     }
 }
 
-fn proxy(block: &Block<'_>) -> Proxy {
+fn proxy(block: &impl Block) -> Proxy {
     Proxy {
         local_service_address: field(block, "local_service_address"),
         local_service_port: field(block, "local_service_port"),
@@ -126,9 +126,9 @@ fn proxy(block: &Block<'_>) -> Proxy {
     }
 }
 
-fn upstream(block: &Block<'_>) -> Upstream {
+fn upstream(block: &impl Block) -> Upstream {
     Upstream {
-        at: block.at,
+        at: block.at(),
         destination_name: field(block, "destination_name"),
         datacenter: field(block, "datacenter"),
         local_bind_address: field(block, "local_bind_address"),

@@ -4,13 +4,13 @@ use super::field::map;
 use crate::{
     api::GoDuration,
     convert::{
-        hcl::Block,
+        block::Block,
         job::settings::{Consul, Reschedule, Restart, Settings, Update},
         source::Result,
     },
 };
 
-pub fn read(owner: &Block<'_>) -> Result<Settings> {
+pub fn read(owner: &impl Block) -> Result<Settings> {
     let consul = consul(owner)?;
     let delay = owner.value::<GoDuration>("shutdown_delay")?.map(|delay| delay.0);
     Ok(Settings {
@@ -22,12 +22,13 @@ pub fn read(owner: &Block<'_>) -> Result<Settings> {
 }
 
 /// Reads the `update` blocks that apply to a group, and merges them.
-pub fn update(job: &Block<'_>, group: &Block<'_>) -> Result<Update> {
+pub fn update<B: Block>(job: &B, group: &B) -> Result<Update> {
     let mut merged = Update::default();
     for block in job.block("update")?.into_iter().chain(group.block("update")?) {
         let update = Update {
             min_healthy_time: block.value("min_healthy_time")?,
             health_check: block.get("health_check")?,
+            set_fields: block.set_fields(),
         };
         merged = update.over(merged);
     }
@@ -35,7 +36,7 @@ pub fn update(job: &Block<'_>, group: &Block<'_>) -> Result<Update> {
 }
 
 /// Reads the `reschedule` blocks that apply to a group, and merges them.
-pub fn reschedule(job: &Block<'_>, group: &Block<'_>) -> Result<Reschedule> {
+pub fn reschedule<B: Block>(job: &B, group: &B) -> Result<Reschedule> {
     let mut merged = Reschedule::default();
     for block in job.block("reschedule")?.into_iter().chain(group.block("reschedule")?) {
         let reschedule = Reschedule {
@@ -50,7 +51,7 @@ pub fn reschedule(job: &Block<'_>, group: &Block<'_>) -> Result<Reschedule> {
     Ok(merged)
 }
 
-fn consul(owner: &Block<'_>) -> Result<Consul> {
+fn consul(owner: &impl Block) -> Result<Consul> {
     let Some(block) = owner.block("consul")? else { return Ok(Consul::default()) };
     Ok(Consul {
         cluster: block.get("cluster")?,
@@ -59,7 +60,7 @@ fn consul(owner: &Block<'_>) -> Result<Consul> {
     })
 }
 
-fn restart(owner: &Block<'_>) -> Result<Restart> {
+fn restart(owner: &impl Block) -> Result<Restart> {
     let Some(block) = owner.block("restart")? else { return Ok(Restart::default()) };
     Ok(Restart {
         delay: block.get("delay")?,

@@ -1,83 +1,6 @@
-//! Tests the conversion of whole files: the jobs in `tests/jobs`, and files that must be refused.
-
-use std::{fs, io::Read, path::Path};
+//! Tests the mistakes and the oddities of HCL files.
 
 use super::*;
-
-const JOBS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/jobs");
-
-/// The resources, and after them each warning as a comment.
-fn convert_all(files: &[(&str, &[u8])], variables: &[(&str, &str)]) -> Result<String, String> {
-    let variables = variables.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-    let sources: Result<Vec<_>, _> =
-        files.iter().map(|&(name, text)| Source::read(name, text)).collect();
-    let conversion =
-        sources.and_then(|it| convert(&it, &variables)).map_err(|it| it.to_string())?;
-    let warnings = conversion.warnings.iter().map(|warning| format!("# warning: {warning}\n"));
-    Ok([conversion.manifests].into_iter().chain(warnings).collect())
-}
-
-fn convert_one(text: impl AsRef<[u8]>) -> Result<String, String> {
-    convert_all(&[("job", text.as_ref())], &[])
-}
-
-fn job(name: &str) -> String {
-    fs::read_to_string(Path::new(JOBS).join(format!("{name}.nomad.hcl"))).unwrap()
-}
-
-/// A job whose one service has this body, from line 5 on.
-fn service(body: &str) -> String {
-    format!("job \"j\" {{\ngroup \"g\" {{\nservice {{\nport = 80\n{body}\n}}\n}}\n}}\n")
-}
-
-#[test]
-fn each_job_converts_to_its_snapshot() {
-    let files = fs::read_dir(JOBS).unwrap().map(|entry| entry.unwrap().file_name().into_string());
-    let files: Vec<_> = files.flatten().filter(|file| file.ends_with(".nomad.hcl")).collect();
-    assert!(!files.is_empty());
-    for file in &files {
-        let name = file.trim_end_matches(".nomad.hcl");
-        let output = convert_all(&[(file, job(name).as_bytes())], &[]).unwrap();
-        insta::with_settings!(
-            {snapshot_path => JOBS, prepend_module_to_snapshot => false, omit_expression => true},
-            { insta::assert_snapshot!(name, output) }
-        );
-    }
-}
-
-#[test]
-fn a_byte_order_mark_and_crlf_change_nothing() {
-    for text in [job("checks"), job("mended"), service("name = \"é\" é")] {
-        let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
-        assert_eq!(convert_one(windows), convert_one(text));
-    }
-}
-
-#[test]
-fn a_variable_may_be_given_if_some_file_declares_it() {
-    let (web, variables) = (job("web"), job("variables"));
-    let files = [("web", web.as_bytes()), ("variables", variables.as_bytes())];
-
-    let output = convert_all(&files, &[("env", "prod")]).unwrap();
-    assert!(output.contains("name: billing-prod\n"), "{output}");
-    let refusal = convert_all(&files, &[("evn", "prod")]).unwrap_err();
-    assert!(refusal.starts_with("--var evn: no file declares"), "{refusal}");
-}
-
-#[test]
-fn files_share_a_service_but_no_resource_and_no_selector() {
-    let text = service(r#"name = "api""#);
-    let output = convert_all(&[("a", text.as_bytes()), ("b", text.as_bytes())], &[]).unwrap();
-    for (words, count) in [
-        ("spec:\n  name: api\n", 2),
-        ("metadata:\n  name: api\n", 1),
-        ("metadata:\n  name: api-2\n", 1),
-        ("\n      app.kubernetes.io/name: j\n", 1),
-        ("\n      app.kubernetes.io/name: j-2\n", 1),
-    ] {
-        assert_eq!(output.matches(words).count(), count, "{words} in {output}");
-    }
-}
 
 #[test]
 fn a_job_with_no_service_is_a_warning() {
@@ -93,7 +16,10 @@ fn a_mistake_in_a_service_is_refused_with_its_place() {
         (r#"tags = "a""#.into(), "job:5:1: tags: expected a list of strings"),
         ("name = var.name".into(), "job:5:8: var.name is not defined"),
         (r#"provider = "etcd""#.into(), "job:5:1: provider: expected one of consul, nomad"),
-        (r#"task = "web""#.into(), r#"job:5:1: task: the group has no task "web""#),
+        (
+            check(r#"type = "script"; task = "web""#),
+            r#"job:7:1: task: the group has no task "web""#,
+        ),
         ("check = {}".into(), "job:5:1: check is a block"),
         ("weights {}\nweights {}".into(), "job:6:1: a service takes one weights block"),
         (r#"dynamic "check" {}"#.into(), "job:5:1: a dynamic block needs for_each"),
@@ -121,9 +47,11 @@ fn a_file_that_is_no_job_is_refused_with_what_to_do() {
         (b"job {}", "job:1:1:", "needs a name"),
         (b"job \"a\" {}\njob \"b\" {}", "job:2:1:", "one job block"),
         (b"job \"a\" {\n  service {}\n}", "job:2:3:", "belongs in a group or a task"),
-        (b"job \"a\" {\n  # caf\xe9\n}", "job:2:8:", "save the file as UTF-8"),
         (b"j\0o\0b\0", "job:1:2:", "save the file as UTF-8"),
-        (b"{\"Job\": {}}", "job:1:1:", "JSON is not supported"),
+        (b"{{ if .a }}", "job:1:1:", "render it first"),
+        (b"a { b = \"${c}\" d = 1 }", "job:1:", "this is HCL1"),
+        (b"a {\n  b = 1,\n}", "job:2:", "this is HCL1"),
+        (b"a = ?", "job:1:5:", "nomad job inspect JOB | proconsul convert -"),
         (b"job [[ .name ]] {}", "job:1:5:", "render it first"),
         (b"meta {\n  \"a.b\" = 1\n}", "job:2:3:", "needs a map"),
         (b"meta {\n  a.b = 1\n}", "job:2:4:", "needs a map"),
@@ -138,14 +66,6 @@ fn a_file_that_is_no_job_is_refused_with_what_to_do() {
         let refusal = convert_one(text).unwrap_err();
         assert!(refusal.starts_with(place) && refusal.contains(words), "{refusal}");
     }
-}
-
-#[test]
-fn a_file_over_4_mib_is_refused_before_its_end() {
-    let spaces = || std::io::repeat(b' ');
-    assert!(Source::read("job", spaces().take(4 << 20)).is_ok());
-    let refusal = Source::read("job", spaces()).err().unwrap().to_string();
-    assert!(refusal.starts_with("job: is over 4 MiB"), "{refusal}");
 }
 
 #[test]
@@ -176,4 +96,73 @@ fn too_much_work_is_blamed_on_the_field_that_asks_for_it() {
     let body = "tags = [for a in range(999) : range(999)]\ncheck {\ntype = \"tcp\"\n}";
     let refusal = convert_one(service(body)).unwrap_err();
     assert!(refusal.starts_with("job:5:") && refusal.contains("too much"), "{refusal}");
+}
+
+#[test]
+fn a_map_that_a_block_could_not_hold_is_kept_within_bounds() {
+    for (body, expected) in [
+        (r#"meta = { "a.b" = 1 }"#, r#"meta "a.b" is left out"#),
+        (r#"meta = { for n in range(51) : "k${n}" => n }"#, "only 50 entries of meta fit"),
+        (
+            "check {\ntype = \"http\"\npath = \"/\"\nheader = { \"a b\" = [] }\n}",
+            r#"header "a b" is left out"#,
+        ),
+    ] {
+        let output = convert_one(service(body)).unwrap();
+        assert!(output.contains(expected), "{body}: {output}");
+    }
+}
+
+#[test]
+fn a_setting_of_a_task_that_cannot_be_evaluated_is_only_a_warning() {
+    let job = "job \"j\" {\ntask \"t\" {\nservice {}\nkill_timeout = var.a\n\
+               config { network_mode = var.b }\n}\n}";
+    let output = convert_one(job).unwrap();
+    for expected in ["kill_timeout is left out: var.a", "network_mode is left out: var.b"] {
+        assert!(output.contains(expected), "{output}");
+    }
+}
+
+#[test]
+fn a_template_marker_gets_a_warning_wherever_it_would_be_printed() {
+    let body = "check {\ntype = \"http\"\npath = \"/\"\nbody = \"{{ a }}\"\n}";
+    let named = |name: &str| service("").replace(name, "\"{{ a }}\"");
+    for job in [service(body), service(r#"name = "{{ a }}""#), named("\"j\""), named("\"g\"")] {
+        let output = convert_one(job).unwrap();
+        assert!(output.contains("{{ a }} looks like an unrendered template"), "{output}");
+    }
+}
+
+#[test]
+fn a_check_stays_on_the_pod_if_its_services_address_is_the_nodes_own_or_loopback() {
+    let check = "check {\ntype = \"tcp\"\ninterval = \"1s\"\ntimeout = \"1s\"\n}";
+    for (address, warns) in [("${attr.unique.network.ip-address}", false), ("127.0.0.1", true)] {
+        let output = convert_one(service(&format!("address = \"{address}\"\n{check}"))).unwrap();
+        assert!(!output.contains("Advertised"), "{output}");
+        assert_eq!(output.contains("this check moves from the address"), warns, "{output}");
+    }
+}
+
+#[test]
+fn a_restart_delay_is_no_loss_if_it_is_nomads_default() {
+    let job = job("restarts").replace(r#"delay    = "30s""#, r#"delay = "15s""#);
+    let output = convert_one(job).unwrap();
+    assert!(output.contains("cooldown spaces restarts (allowed by --strict)"), "{output}");
+}
+
+#[test]
+fn a_group_with_no_service_is_mentioned() {
+    let output = convert_group(r#"service {}; }; group "quiet" {"#);
+    assert_eq!(is_loss(&output, r#"group "quiet" has no service"#), Some(false), "{output}");
+}
+
+#[test]
+fn a_policy_says_so_if_it_deletes_a_pod_that_nomad_would_restart_in_place() {
+    let service = r#"service {; port = 80; check { type = "tcp" }; check_restart { limit = 1 }; }"#;
+    for (restart, says) in
+        [("", true), ("restart { attempts = 0 }", false), ("restart { attempts = 2 }", false)]
+    {
+        let output = convert_group(&format!("{restart}; {service}"));
+        assert_eq!(output.contains("# This deletes the pod"), says, "{output}");
+    }
 }

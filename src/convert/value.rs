@@ -1,9 +1,10 @@
-//! Converts HCL values to Rust types by HCL's rules. An HCL value is held as a JSON value.
+//! Converts a job's values to Rust types by HCL's rules. An HCL value is held as a JSON value too.
 
 use std::time::Duration;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
+use super::source::{At, Located, Result};
 use crate::{api::GoDuration, model::text::head};
 
 /// A type that a field or an argument can have. As in HCL, `"80"` is a number and `80` is text.
@@ -17,6 +18,39 @@ pub trait FromValue: Sized {
 pub fn cast<T: FromValue>(value: &Value) -> Result<T, String> {
     T::convert(value)
         .ok_or_else(|| format!("expected {}, not {}", T::EXPECTED, head(&value.to_string(), 60)))
+}
+
+/// Converts the value of the field `key`, which is at `at`.
+pub fn typed<T: FromValue>(at: At, key: &str, value: &Value) -> Result<Located<T>> {
+    cast(value).map(|value| at.holds(value)).map_err(|why| at.says(format!("{key}: {why}")))
+}
+
+/// Whether a field with this value is as good as left out.
+pub fn is_nothing(value: &Value) -> bool {
+    [json!(null), json!(false), json!(0), json!(""), json!([]), json!({})].contains(value)
+}
+
+/// The parser itself refuses what is nested more than 128 deep.
+pub fn parse_json(text: &str) -> Result<Value> {
+    serde_json::from_str(text).map(without_zero_fractions).map_err(|error| {
+        let before = text.split_inclusive('\n').take(error.line().saturating_sub(1));
+        let at = At(before.map(str::len).sum::<usize>() + error.column().saturating_sub(1));
+        let message = error.to_string();
+        let cause = message.split(" at line ").next().unwrap_or_default();
+        at.says(format!("this is not one JSON object: {cause}"))
+    })
+}
+
+/// A Nomad server writes the numbers in a free-form map, such as `port_map`, like `80.0`.
+fn without_zero_fractions(value: Value) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(without_zero_fractions).collect(),
+        Value::Object(map) => {
+            map.into_iter().map(|(key, value)| (key, without_zero_fractions(value))).collect()
+        }
+        _ if value.is_f64() => value.as_f64().and_then(|it| number(it).ok()).unwrap_or(value),
+        _ => value,
+    }
 }
 
 /// A whole number has no fraction, so that it prints and compares as an integer.
