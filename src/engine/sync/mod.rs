@@ -128,7 +128,8 @@ impl Registries {
 
     pub fn poll_timeout(&self) -> Option<Timestamp> {
         let others = [self.tidy.time(), self.catalog_turns.poll_timeout(&self.states)];
-        self.all().map(RegistryState::poll_timeout).chain(others).flatten().min()
+        let calls = self.all().flat_map(|state| [state.next_read_at(), state.next_write_at()]);
+        calls.chain(others).flatten().min()
     }
 
     pub fn on_nodes(&mut self, context: &Context) {

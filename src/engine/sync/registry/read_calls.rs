@@ -1,0 +1,124 @@
+//! Begins and ends the reads of one registry: its polls, its resyncs, and its reads of the catalog.
+
+use super::{catalog_reads, state::RegistryState, unmarked};
+use crate::model::{
+    problem::{Problem, Reason},
+    registry::{CatalogView, Inventory, ReadKind, Snapshot},
+    time::Timestamp,
+};
+
+impl RegistryState {
+    /// Begins a poll, if one is due.
+    pub fn begin_read(&mut self, now: Timestamp) -> Option<ReadKind> {
+        self.next_read_at().filter(|&at| at <= now)?;
+        self.polls.begin(now);
+        let is_resync =
+            if self.kind.lists_slowly() { !self.has_inventory } else { self.resync_at <= now };
+        Some(if is_resync { ReadKind::Everything } else { ReadKind::Checks })
+    }
+
+    pub fn finish_read(&mut self, outcome: Result<Snapshot, Problem>, now: Timestamp) {
+        let mut snapshot = match outcome {
+            Ok(snapshot) => snapshot,
+            Err(problem) => {
+                // An agent may come back as another, or without its data. The catalog stays as it was.
+                if !self.kind.lists_slowly() {
+                    self.resync_at = now;
+                }
+                return self.entries.miss_poll(self.polls.fail(problem, now), now);
+            }
+        };
+        let (has_recovered, is_resync) = (self.polls.succeed(now), snapshot.inventory.is_some());
+        self.node_in_maintenance = snapshot.node_in_maintenance;
+        if let Some(inventory) = snapshot.inventory.take() {
+            self.resync_at = self.polls.after(self.settings.resync_interval);
+            self.take_in_inventory(inventory, self.polls.begun, self.polls.asked, now);
+            self.catalog_reads.request(now);
+        }
+        if has_recovered {
+            self.entries.recover(now);
+        }
+        let read = self.polls.begun;
+        if self.entries.take_in_checks(snapshot, read, &mut self.catalog_reads, now) && !is_resync {
+            // The new service may be ours, from a registration that timed out and arrived late.
+            self.resync_at = now;
+        }
+    }
+
+    /// Begins a read of the catalog, and answers whether one was due.
+    pub fn begin_catalog_read(&mut self, now: Timestamp) -> bool {
+        let is_due = self.next_catalog_read_at().is_some_and(|at| at <= now);
+        if is_due {
+            self.catalog_reads.begin(self.polls.begun, now);
+            if self.kind.lists_slowly() {
+                self.resync_at = now + self.settings.resync_interval;
+            }
+        }
+        is_due
+    }
+
+    pub fn finish_catalog_read(&mut self, outcome: Result<CatalogView, Problem>, now: Timestamp) {
+        let Some((began, read)) = self.catalog_reads.in_flight.take() else { return };
+        let cut_off = |problem: Problem| {
+            Reason::CatalogOutOfSync
+                .because(format!("its agent cannot ask the servers what clients see: {problem}"))
+        };
+        let problem = match (outcome, self.kind.lists_slowly()) {
+            (Ok(view), true) => {
+                self.take_in_inventory(view.inventory, read, began, now);
+                None
+            }
+            (Err(problem), true) => {
+                self.resync_at = now;
+                Some(problem.at("cannot compare whole services"))
+            }
+            (Ok(mut view), false) => {
+                let problem = view.cut_off.take().map(cut_off);
+                self.is_catalog_hidden = view.is_hidden;
+                self.entries.take_in_published(view, self.catalog_reads.begun, &self.settings, now);
+                problem
+            }
+            (Err(problem), false) => Some(cut_off(problem)),
+        };
+        self.entries.review_all(now);
+        let leaves_doubt = self.entries().any(|(_, entry)| !entry.is_published());
+        self.catalog_reads.end(problem, leaves_doubt, now);
+    }
+
+    pub fn next_read_at(&self) -> Option<Timestamp> {
+        if self.kind.needs_no_polls() {
+            return self.polls.next_at(&self.settings, false).map(|at| at.max(self.resync_at));
+        }
+        self.polls.next_at(&self.settings, self.is_empty())
+    }
+
+    /// When the read of the catalog that is in flight began.
+    pub fn catalog_read_began(&self) -> Option<Timestamp> {
+        self.catalog_reads.in_flight.map(|(began, _)| began)
+    }
+
+    pub fn next_catalog_read_at(&self) -> Option<Timestamp> {
+        if !self.has_inventory || !self.reachability().is_reached() {
+            None
+        } else if self.kind.lists_slowly() {
+            let pause = catalog_reads::LATEST.min(self.settings.resync_interval);
+            self.catalog_reads.no_sooner(self.resync_at, pause)
+        } else {
+            let at = self.catalog_reads.requested_at(self.entries.queue().has_registrations());
+            at.filter(|_| self.kind.syncs_to_catalog())
+        }
+    }
+
+    /// The list began at `began`, when `read` was the latest poll to have begun.
+    fn take_in_inventory(&mut self, list: Inventory, read: u64, began: Timestamp, now: Timestamp) {
+        self.identity.observe(list.identity, began, now);
+        self.has_inventory = true;
+        self.began_with_instances.get_or_insert_with(|| {
+            list.services.iter().any(|service| self.settings.origin_if_ours(service).is_some())
+        });
+        if self.kind.needs_no_polls() {
+            self.unmarked = unmarked::among(&list.services, |id| self.entry(id).is_some());
+        }
+        self.entries.take_in_services(list.services, read, &self.settings);
+    }
+}

@@ -1,0 +1,63 @@
+//! Begins and ends the writes to one registry, and limits how many are in flight.
+
+use std::time::Duration;
+
+use super::{publication::Publication, state::RegistryState};
+use crate::model::{
+    instance::ServiceId,
+    problem::{Problem, Reason},
+    registry::{Write, Written},
+    time::Timestamp,
+};
+
+/// About how long an agent takes to pass a write on to the catalog.
+const SYNC_TIME: Duration = Duration::from_millis(25);
+const WRITES_IN_FLIGHT: usize = 8;
+/// How long no write begins after Consul's rate limit has refused one.
+const REST_AT_RATE_LIMIT: Duration = Duration::from_millis(500);
+
+impl RegistryState {
+    /// When a write that failed, or that Consul's rate limit holds back, may next begin.
+    pub fn next_write_at(&self) -> Option<Timestamp> {
+        self.entries.queue().next_retry().into_iter().chain(self.writes_rest_until).min()
+    }
+
+    /// Begins a write, if one is needed and there is room for it.
+    pub fn begin_write(&mut self, now: Timestamp) -> Option<(ServiceId, Write)> {
+        self.entries.wake_retries(now);
+        self.writes_rest_until.take_if(|end| *end <= now);
+        let has_room = self.writes_in_flight < WRITES_IN_FLIGHT && self.writes_rest_until.is_none();
+        if !self.has_inventory || !has_room {
+            return None;
+        }
+        self.entries.begin_write(now).inspect(|_| self.writes_in_flight += 1)
+    }
+
+    pub fn finish_write(
+        &mut self,
+        id: &ServiceId,
+        outcome: Result<Written, Problem>,
+        now: Timestamp,
+    ) {
+        self.writes_in_flight = self.writes_in_flight.saturating_sub(1);
+        if outcome.as_ref().is_err_and(|problem| problem.reason == Reason::ConsulRateLimited) {
+            self.writes_rest_until = Some(now + REST_AT_RATE_LIMIT);
+        }
+        self.entries.edit(id, now, |entry| {
+            let (is_done, was_for_service) = (outcome.is_ok(), entry.is_writing_service());
+            if is_done && was_for_service {
+                entry.publication = if entry.is_retagging() {
+                    entry.publication.after_retag(self.catalog_reads.begun)
+                } else {
+                    Publication::after_write(self.catalog_reads.begun)
+                };
+            }
+            let was_published = entry.is_published();
+            entry.finish(id, outcome, self.polls.begun, now);
+            if is_done && !entry.is_published() && (was_published || was_for_service) {
+                self.catalog_reads.request_soon(now + SYNC_TIME);
+            }
+        });
+        self.entries.review_partner(id, now);
+    }
+}
