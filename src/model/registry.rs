@@ -9,9 +9,12 @@ use super::{
     text::excerpt,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ReadKind {
-    /// A poll.
+    /// A poll that may leave out each instance whose checks are as the last read gave them. It must
+    /// cover these instances all the same. It is asked for only if the last read succeeded.
+    Changes(Vec<ServiceId>),
+    /// A poll that lists every check.
     Checks,
     /// A resync, which lists the services too.
     Everything,
@@ -20,6 +23,7 @@ pub enum ReadKind {
 /// What a registry holds, for all owners.
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
+    pub extent: Extent,
     pub checks: Vec<ListedCheck>,
     /// Present for [`ReadKind::Everything`], and whenever else the registry sees a need.
     pub inventory: Option<Inventory>,
@@ -27,6 +31,22 @@ pub struct Snapshot {
     pub node_in_maintenance: bool,
     /// The answer came over a new connection, so the agent may have restarted since the last.
     pub reconnected: bool,
+}
+
+/// What a snapshot speaks for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Extent {
+    #[default]
+    All,
+    /// Only these instances, some of which may have no checks any more. The registry has just
+    /// confirmed that all else is as it was, the maintenance of its node included.
+    Only(BTreeSet<ServiceId>),
+}
+
+impl Snapshot {
+    pub fn unchanged() -> Self {
+        Self { extent: Extent::Only(BTreeSet::new()), ..Self::default() }
+    }
 }
 
 #[derive(Clone, Debug, Default)]

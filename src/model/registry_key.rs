@@ -87,6 +87,11 @@ impl RegistryKind {
         self == Self::Catalog
     }
 
+    /// Whether it gathers the writes that are in flight together into fewer calls.
+    pub fn gathers_writes(self) -> bool {
+        self == Self::Catalog
+    }
+
     /// Whether only our own writes change it, so that a resync is all the reading that it needs.
     pub fn needs_no_polls(self) -> bool {
         self == Self::Node

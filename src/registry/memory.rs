@@ -18,7 +18,8 @@ use crate::model::{
     origin::Origin,
     problem::Problem,
     registry::{
-        CatalogView, Inventory, ListedCheck, ObservedCheck, ReadKind, Snapshot, Write, Written,
+        CatalogView, Extent, Inventory, ListedCheck, ObservedCheck, ReadKind, Snapshot, Write,
+        Written,
     },
 };
 
@@ -34,7 +35,15 @@ struct Record {
 impl Registry for Memory {
     fn read(&self, kind: ReadKind) -> BoxFuture<'_, Result<Snapshot, Problem>> {
         let records = self.records();
-        let checks = records.iter().flat_map(|(service, record)| {
+        // Only our own writes change it, and the engine asks about each instance that it has written.
+        let (extent, listed): (_, Vec<_>) = match &kind {
+            ReadKind::Changes(ids) => (
+                Extent::Only(ids.iter().cloned().collect()),
+                ids.iter().filter_map(|id| records.get_key_value(id)).collect(),
+            ),
+            ReadKind::Checks | ReadKind::Everything => (Extent::All, records.iter().collect()),
+        };
+        let checks = listed.into_iter().flat_map(|(service, record)| {
             record.checks.iter().map(|(id, reading)| ListedCheck {
                 service: service.clone(),
                 id: id.clone(),
@@ -45,7 +54,8 @@ impl Registry for Memory {
             identity: ["kubernetes".into()].into(),
             services: records.values().map(|record| record.instance.service.clone()).collect(),
         });
-        ready(Ok(Snapshot { checks: checks.collect(), inventory, ..Snapshot::default() })).boxed()
+        ready(Ok(Snapshot { extent, checks: checks.collect(), inventory, ..Snapshot::default() }))
+            .boxed()
     }
 
     fn read_catalog(&self) -> BoxFuture<'_, Result<CatalogView, Problem>> {

@@ -169,6 +169,32 @@ impl CheckState {
         self.observe(poll.result.filter(|_| counts), now)
     }
 
+    /// After [`Self::on_poll`], the time from which another poll that shows the same must be taken
+    /// in too. Only a check that passes, with nothing against it, can wait.
+    pub(super) fn next_look(
+        &self,
+        check: &Check,
+        pod: Option<&Pod>,
+        poll: &Poll<'_>,
+        now: Timestamp,
+    ) -> Option<Timestamp> {
+        let is_pod_ready = check.probe == Probe::PodReady;
+        let is_excused =
+            !is_up(pod, check) || (is_pod_ready && (!poll.is_node_ready || poll.is_held_back));
+        if is_excused || poll.result.is_none_or(|result| result.status != Status::Passing) {
+            return Some(now);
+        }
+        let silence_ends = match self.silence {
+            Silence::Since(since) => Some(since + check.period()),
+            Silence::No | Silence::Overdue => None,
+        };
+        let pass_counts =
+            Some(self.since + check.period()).filter(|at| now < *at && !self.has_shown_no_pass);
+        // A pass shows that the way to its node is open, but only for one period.
+        let pass_ages = (!is_pod_ready).then(|| now + check.period() / 2);
+        [silence_ends, pass_counts, pass_ages].into_iter().flatten().min()
+    }
+
     fn note(&mut self, status: Status, now: Timestamp) {
         Passes::note(&mut self.passes[0], status == Status::Passing, now);
         Passes::note(&mut self.passes[1], status != Status::Critical, now);

@@ -7,6 +7,7 @@
 mod balancers;
 mod check_state;
 mod finding;
+mod looks;
 mod passes;
 mod runners;
 mod tag_checks;
@@ -17,7 +18,9 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use litemap::LiteMap;
 
-use self::{balancers::Balancers, check_state::Poll, runners::Runners, tag_checks::TagChecks};
+use self::{
+    balancers::Balancers, check_state::Poll, looks::Looks, runners::Runners, tag_checks::TagChecks,
+};
 pub use self::{
     check_state::CheckState,
     finding::{Evidence, Finding, Observation},
@@ -47,12 +50,14 @@ pub struct Health {
     tag_checks: TagChecks,
     balancers: Balancers,
     runners: Runners,
+    looks: Looks,
     states_begun: u64,
 }
 
 /// An instance as its registry has accepted it, with the state of each check.
 struct Followed {
     instance: Arc<Instance>,
+    registry: RegistryKey,
     checks: LiteMap<String, CheckState>,
 }
 
@@ -72,7 +77,7 @@ impl Health {
     }
 
     pub fn check(&self, id: &ServiceId, name: &str) -> Option<(&Check, &CheckState)> {
-        let Followed { instance, checks } = self.instances.get(id)?;
+        let Followed { instance, checks, .. } = self.instances.get(id)?;
         instance.check(name).zip(checks.get(name))
     }
 
@@ -102,6 +107,7 @@ impl Health {
         let (old_instance, mut old_checks) = self
             .instances
             .remove(id)
+            .inspect(|old| self.looks.set(&old.registry, id, None))
             .map(|old| (Some(old.instance), old.checks))
             .unwrap_or_default();
         let old_check = |name: &str| old_instance.as_ref().and_then(|old| old.check(name));
@@ -110,6 +116,7 @@ impl Health {
             .and_then(|desired| Some(registries.entry_of(id, desired)?.1));
         if let Some((desired, entry)) = desired.zip(entry)
             && let Some(instance) = entry.applied().cloned()
+            && let Some(registry) = desired.registry.clone()
         {
             let mut checks = LiteMap::with_capacity(instance.checks.len());
             for check in &instance.checks {
@@ -130,7 +137,8 @@ impl Health {
                 };
                 checks.insert(check.name.clone(), state);
             }
-            self.instances.insert(id.clone(), Followed { instance, checks });
+            self.looks.set(&registry, id, Some(context.now));
+            self.instances.insert(id.clone(), Followed { instance, registry, checks });
         }
         for (name, state) in old_checks {
             findings.extend(self.end(id, &name, state, effects));
@@ -211,12 +219,13 @@ impl Health {
         let (Some(registry), mut findings) = (registries.get(key), Vec::new()) else {
             return Vec::new();
         };
-        for (id, entry) in registry.entries() {
+        for id in &self.looks.due(key, context.now) {
+            let Some(entry) = registry.entry(id) else { continue };
             let desired = desired.get(id).filter(|it| it.registry.as_ref() == Some(key));
             let Some((desired, followed)) = desired.zip(self.instances.get_mut(id)) else {
                 continue;
             };
-            let pod = desired.pod.as_deref();
+            let (pod, mut next_look) = (desired.pod.as_deref(), None);
             for check in followed.instance.checks.iter().filter(|check| check.ttl().is_none()) {
                 let Some(state) = followed.checks.get_mut(&check.name) else { continue };
                 let poll = Poll {
@@ -232,7 +241,10 @@ impl Health {
                 if state.is_silent() != was_silent {
                     findings.push(Finding::Remark(desired.origin.clone()));
                 }
+                let needed = state.next_look(check, pod, &poll, context.now);
+                next_look = next_look.into_iter().chain(needed).min();
             }
+            self.looks.set(key, id, next_look);
         }
         findings
     }

@@ -1,12 +1,12 @@
 //! Has the agents take turns at reading the catalog. Each reply lists every service and check of a
 //! node, so after a cold start the replies of all agents together would be a fifth of our memory.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use super::{registry::RegistryState, states::States};
 use crate::{
     engine::io::{Effect, Effects},
-    model::time::Timestamp,
+    model::{registry_key::RegistryKey, time::Timestamp},
 };
 
 /// No read begins while the reads in flight cover this many instances.
@@ -18,37 +18,46 @@ const LONGEST_TURN: Duration = Duration::from_millis(500);
 pub struct CatalogTurns {
     /// Set while reads wait for their turn.
     full_until: Option<Timestamp>,
+    /// The registries whose reads may still count.
+    reading: BTreeSet<RegistryKey>,
 }
 
 impl CatalogTurns {
     /// Begins the reads that are due and that there is room for. Those that have waited longest go first.
     pub fn begin(&mut self, states: &mut States, now: Timestamp, effects: &mut Effects) {
-        let (mut load, mut due) = (0, Vec::new());
-        for (key, state) in states.all_mut() {
-            // The catalog as a registry reads its nodes at a pace of its own.
-            let size = if key.kind.syncs_to_catalog() { state.entries().len() } else { 0 };
-            if state.catalog_read_began().is_some_and(|began| now < began + LONGEST_TURN) {
-                load += size;
-            }
-            if let Some(at) = state.next_catalog_read_at().filter(|at| *at <= now) {
-                due.push((at, size, key, state));
-            }
-        }
-        due.sort_by_key(|(at, ..)| *at);
         self.full_until = None;
-        for (_, size, key, state) in due {
-            if load >= INSTANCES_IN_FLIGHT {
+        let mut load = None;
+        loop {
+            let Some(key) = states.schedule().catalog_reads.due(now).next().cloned() else {
+                return;
+            };
+            let load = load.get_or_insert_with(|| self.load(states, now));
+            if *load >= INSTANCES_IN_FLIGHT {
                 self.full_until = Some(now + LONGEST_TURN);
-            } else if state.begin_catalog_read(now) {
-                load += size;
-                effects.push(Effect::ReadCatalog(key.clone()));
+                return;
             }
+            if states.call(&key, |state| state.begin_catalog_read(now)) != Some(true) {
+                return;
+            }
+            *load += states.get(&key).map_or(0, size);
+            self.reading.insert(key.clone());
+            effects.push(Effect::ReadCatalog(key));
         }
     }
 
     pub fn poll_timeout(&self, states: &States) -> Option<Timestamp> {
-        let next =
-            states.all().map(|(_, state)| state).filter_map(RegistryState::next_catalog_read_at);
-        self.full_until.or_else(|| next.min())
+        self.full_until.or_else(|| states.schedule().catalog_reads.next())
     }
+
+    /// How many instances the reads in flight cover.
+    fn load(&mut self, states: &States, now: Timestamp) -> usize {
+        let began = |key: &RegistryKey| states.get(key)?.catalog_read_began();
+        self.reading.retain(|key| began(key).is_some_and(|began| now < began + LONGEST_TURN));
+        self.reading.iter().filter_map(|key| states.get(key)).map(size).sum()
+    }
+}
+
+/// The catalog as a registry reads its nodes at a pace of its own.
+fn size(state: &RegistryState) -> usize {
+    if state.kind().syncs_to_catalog() { state.entries().len() } else { 0 }
 }

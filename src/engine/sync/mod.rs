@@ -9,8 +9,14 @@ mod in_use;
 mod orphans;
 mod registry;
 mod states;
+mod timers;
 
-use std::{collections::BTreeMap, mem::discriminant, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem::discriminant,
+    sync::Arc,
+    time::Duration,
+};
 
 pub use self::registry::{Choice, Entry, Reachability, RegistryState, Standing, Unmarked};
 use self::{
@@ -127,9 +133,9 @@ impl Registries {
     }
 
     pub fn poll_timeout(&self) -> Option<Timestamp> {
-        let others = [self.tidy.time(), self.catalog_turns.poll_timeout(&self.states)];
-        let calls = self.all().flat_map(|state| [state.next_read_at(), state.next_write_at()]);
-        calls.chain(others).flatten().min()
+        let call = self.states.schedule().calls.next();
+        let times = [call, self.tidy.time(), self.catalog_turns.poll_timeout(&self.states)];
+        times.into_iter().flatten().min()
     }
 
     pub fn on_nodes(&mut self, context: &Context) {
@@ -304,16 +310,19 @@ impl Registries {
     /// Begins every read and every write that is due.
     pub fn call(&mut self, context: &Context, effects: &mut Effects) {
         let (now, mut written) = (context.now, Vec::new());
-        for (key, state) in self.states.all_mut() {
-            if let Some(kind) = state.begin_read(now) {
-                effects.push(Effect::Read(key.clone(), kind));
-            }
-            while let Some((id, write)) = state.begin_write(now)
-                && let Some(origin) = state.entry(&id).map(|entry| entry.origin.clone())
-            {
-                written.extend((written.last() != Some(key)).then(|| key.clone()));
-                effects.push(Effect::Write(key.clone(), id, origin, write));
-            }
+        let due: BTreeSet<_> = self.states.schedule().calls.due(now).cloned().collect();
+        for key in &due {
+            self.states.call(key, |state| {
+                if let Some(kind) = state.begin_read(now) {
+                    effects.push(Effect::Read(key.clone(), kind));
+                }
+                while let Some((id, write)) = state.begin_write(now)
+                    && let Some(origin) = state.entry(&id).map(|entry| entry.origin.clone())
+                {
+                    written.extend((written.last() != Some(key)).then(|| key.clone()));
+                    effects.push(Effect::Write(key.clone(), id, origin, write));
+                }
+            });
         }
         self.catalog_turns.begin(&mut self.states, now, effects);
         // The Lease must list a registry as soon as it is written to, since this process may stop.

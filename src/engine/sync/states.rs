@@ -5,7 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use super::registry::{Entry, RegistryState};
+use super::{
+    registry::{Entry, RegistryState},
+    timers::Timers,
+};
 use crate::{
     engine::{
         context::Context,
@@ -16,36 +19,73 @@ use crate::{
         instance::ServiceId,
         origin::Origin,
         registry_key::{RegistryKey, RegistryTemplate, RegistryTemplates},
+        time::Timestamp,
     },
 };
 
 #[derive(Default)]
 pub struct States {
-    by_key: BTreeMap<RegistryKey, RegistryState>,
+    by_key: BTreeMap<RegistryKey, Box<Slot>>,
+    schedule: Schedule,
+    /// How many registries of each Consul cluster are open.
+    open_in: BTreeMap<Arc<str>, u64>,
     /// The registries that some node leads to now, each with the template that leads there.
     served: BTreeMap<RegistryKey, Arc<RegistryTemplate>>,
     /// Entries that have changed, and that the other components have yet to hear of.
     changes: VecDeque<(ServiceId, Arc<Origin>)>,
 }
 
+struct Slot {
+    state: RegistryState,
+    /// Its times in the [`Schedule`].
+    call_at: Option<Timestamp>,
+    catalog_read_at: Option<Timestamp>,
+}
+
+#[derive(Default)]
+pub struct Schedule {
+    /// Polls and writes.
+    pub calls: Timers,
+    pub catalog_reads: Timers,
+}
+
+impl Schedule {
+    fn follow(&mut self, key: &RegistryKey, Slot { state, call_at, catalog_read_at }: &mut Slot) {
+        let next_call = state.next_read_at().into_iter().chain(state.next_write_at()).min();
+        self.calls.reset(key, call_at, next_call);
+        self.catalog_reads.reset(key, catalog_read_at, state.next_catalog_read_at());
+    }
+}
+
 impl States {
+    pub fn schedule(&self) -> &Schedule {
+        &self.schedule
+    }
+
     pub fn get(&self, key: &RegistryKey) -> Option<&RegistryState> {
-        self.by_key.get(key)
+        self.by_key.get(key).map(|slot| &slot.state)
     }
 
     pub fn all(&self) -> impl Iterator<Item = (&RegistryKey, &RegistryState)> {
-        self.by_key.iter()
+        self.by_key.iter().map(|(key, slot)| (key, &slot.state))
     }
 
     /// For calls, which change nothing that another component reads.
-    pub fn all_mut(&mut self) -> impl Iterator<Item = (&RegistryKey, &mut RegistryState)> {
-        self.by_key.iter_mut()
+    pub fn call<T>(
+        &mut self,
+        key: &RegistryKey,
+        begin: impl FnOnce(&mut RegistryState) -> T,
+    ) -> Option<T> {
+        let slot = self.by_key.get_mut(key)?;
+        let result = begin(&mut slot.state);
+        self.schedule.follow(key, slot);
+        Some(result)
     }
 
     /// The registries that a template leads to.
     pub fn of(&self, template: &RegistryTemplate) -> impl Iterator<Item = &RegistryState> {
         let served = self.served.iter().filter(move |(_, of)| ***of == *template);
-        served.filter_map(|(key, _)| self.by_key.get(key))
+        served.filter_map(|(key, _)| self.get(key))
     }
 
     pub fn template_of(&self, key: &RegistryKey) -> Option<&RegistryTemplate> {
@@ -57,7 +97,7 @@ impl States {
         id: &ServiceId,
         instance: &DesiredInstance,
     ) -> Option<(&RegistryState, &Entry)> {
-        let state = self.by_key.get(instance.registry.as_ref()?)?;
+        let state = self.get(instance.registry.as_ref()?)?;
         Some((state, state.entry(id)?))
     }
 
@@ -67,8 +107,10 @@ impl States {
         key: &RegistryKey,
         edit: impl FnOnce(&mut RegistryState) -> T,
     ) -> Option<T> {
-        let state = self.by_key.get_mut(key)?;
-        let result = edit(state);
+        let slot = self.by_key.get_mut(key)?;
+        let result = edit(&mut slot.state);
+        self.schedule.follow(key, slot);
+        let state = &mut slot.state;
         for id in state.take_changed() {
             self.changes.extend(state.entry(&id).map(|entry| (id, entry.origin.clone())));
         }
@@ -81,10 +123,12 @@ impl States {
 
     pub fn open(&mut self, context: &Context, key: &RegistryKey) {
         if !self.by_key.contains_key(key) {
-            let turn = self.by_key.keys().filter(|other| other.cluster == key.cluster).count();
-            let state =
-                RegistryState::new(context.settings.clone(), key.kind, turn as u64, context.now);
-            self.by_key.insert(key.clone(), state);
+            let turn = self.open_in.entry(key.cluster.clone()).or_default();
+            let state = RegistryState::new(context.settings.clone(), key.kind, *turn, context.now);
+            *turn += 1;
+            let mut slot = Box::new(Slot { state, call_at: None, catalog_read_at: None });
+            self.schedule.follow(key, &mut slot);
+            self.by_key.insert(key.clone(), slot);
         }
     }
 
@@ -129,11 +173,17 @@ impl States {
     /// Closes each registry that no node leads to, once nothing of ours is left in it. A former one
     /// is also closed if it holds only copies of instances that belong elsewhere.
     pub fn close_unused(&mut self, effects: &mut Effects) {
-        let unused = self.by_key.extract_if(.., |key, state| {
+        let unused = self.by_key.extract_if(.., |key, slot| {
+            let state = &slot.state;
             let is_spent = key.is_former && state.entries().all(|(_, entry)| entry.is_unclaimed());
             !self.served.contains_key(key) && (is_spent || state.is_at_rest())
         });
-        unused.for_each(|(key, _)| effects.push(Effect::Disconnect(key)));
+        for (key, mut slot) in unused {
+            self.schedule.calls.reset(&key, &mut slot.call_at, None);
+            self.schedule.catalog_reads.reset(&key, &mut slot.catalog_read_at, None);
+            self.open_in.entry(key.cluster.clone()).and_modify(|count| *count -= 1);
+            effects.push(Effect::Disconnect(key));
+        }
     }
 
     /// Whether a registry that no node leads to is empty, and waits only for an answer to be closed.

@@ -7,8 +7,8 @@ use crate::model::{
     instance::{Kind, Service, ServiceId},
     problem::{Problem, Reason},
     registry::{
-        CatalogView, Inventory, ListedCheck, ObservedCheck, ReadKind, Snapshot, StatusSource,
-        Write, Written,
+        CatalogView, Extent, Inventory, ListedCheck, ObservedCheck, ReadKind, Snapshot,
+        StatusSource, Write, Written,
     },
 };
 
@@ -35,12 +35,13 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub fn read(&mut self, who: usize, kind: ReadKind) -> Result<Snapshot, Problem> {
+    pub fn read(&mut self, who: usize, kind: &ReadKind) -> Result<Snapshot, Problem> {
         self.reach()?;
         let CatalogView { inventory, checks, .. } = self.view();
         Ok(Snapshot {
+            extent: Extent::All,
             checks,
-            inventory: (kind == ReadKind::Everything).then_some(inventory),
+            inventory: (*kind == ReadKind::Everything).then_some(inventory),
             services_in_maintenance: [].into(),
             node_in_maintenance: self.in_maintenance,
             reconnected: std::mem::take(&mut self.has_restarted[who]),

@@ -122,7 +122,9 @@ fn a_rate_limit_slows_polls_down_and_starts_no_resync() {
     world.wait(60.0);
     world.reads.retain(|(_, address, _)| address.url.ends_with("servers"));
     assert!(world.reads.len() <= 11, "{:?}", world.reads);
-    assert!(world.reads.iter().all(|(.., kind)| *kind == crate::model::registry::ReadKind::Checks));
+    assert!(
+        world.reads.iter().all(|(.., kind)| *kind != crate::model::registry::ReadKind::Everything)
+    );
     assert_eq!(ready_reason(&world), "ConsulRateLimited");
     world.agent(3).is_rate_limited = false;
     world.wait(10.0);

@@ -4,6 +4,7 @@ mod agent;
 mod api;
 mod backoff;
 mod catalog;
+mod changes;
 mod effects;
 mod explain;
 mod fleet;

@@ -13,6 +13,7 @@ use serde_json::Value;
 use super::{
     agent::Agent,
     api::Api,
+    changes::Changes,
     effects::{hash_target, timed_out},
 };
 use crate::{
@@ -103,6 +104,7 @@ struct Replica {
     /// When the latest event of each kind's watch arrives. A watch lags, but keeps its order.
     watch_clocks: [Timestamp; 7],
     writing: BTreeSet<(RegistryKey, ServiceId)>,
+    polls: BTreeMap<RegistryKey, Changes>,
     /// Removals that the engine has heard of, and has yet to count for the metrics.
     uncounted: usize,
 }
@@ -384,7 +386,10 @@ impl World {
                 assert!(is_alone, "two writes at once for {id}");
                 self.writes.push((now, address.clone(), id.clone(), write.clone()));
             }
-            Effect::Read(address, kind) => self.reads.push((self.now, address.clone(), *kind)),
+            Effect::Read(address, kind) => {
+                replica.polls.entry(address.clone()).or_default().asked = Some(kind.clone());
+                self.reads.push((self.now, address.clone(), kind.clone()));
+            }
             Effect::ReadCatalog(address) => self.catalog_reads.push((self.now, address.clone())),
             Effect::Kubernetes(
                 Request::LiveGet { .. } | Request::LiveGetService { .. } | Request::AskRight(..),
@@ -418,8 +423,11 @@ impl World {
             (Message::Watched(update), Some(engine)) => {
                 engine.handle(Input::Watched(update), self.now);
             }
-            (Message::Answer(term, input), Some(engine)) if term == replica.term => {
-                match &input {
+            (Message::Answer(term, mut input), Some(engine)) if term == replica.term => {
+                match &mut input {
+                    Input::Read(address, Ok(snapshot)) => {
+                        replica.polls.entry(address.clone()).or_default().narrow(snapshot);
+                    }
                     Input::Written(address, id, _) => {
                         replica.writing.remove(&(address.clone(), id.clone()));
                     }
@@ -449,7 +457,7 @@ impl World {
     fn serve(&mut self, who: usize, call: Effect) -> Option<Input> {
         match call {
             Effect::Read(address, kind) => {
-                let snapshot = self.agent_at(who, &address)?.read(who, kind);
+                let snapshot = self.agent_at(who, &address)?.read(who, &kind);
                 Some(Input::Read(address, snapshot))
             }
             Effect::ReadCatalog(address) => {

@@ -42,6 +42,17 @@ impl Entry {
         Some(Write::UpdateCheck { name: name.clone(), result })
     }
 
+    /// The next time at which a result runs out, or its output may be worth a write.
+    pub(super) fn next_lapse(&self, now: Timestamp) -> Option<Timestamp> {
+        let times = self.checks.iter().flat_map(|(name, seen)| {
+            let own = self.results.get(name);
+            let is_reworded = !self.kind.runs_checks() && own.is_some();
+            let end = own.map_or_else(|| Some(seen.since + self.ttl(name)?), |own| own.expires);
+            [end, is_reworded.then(|| seen.since + REWORD_AFTER)]
+        });
+        times.flatten().filter(|time| *time > now).min()
+    }
+
     /// A check of an instance that this leader could not register has a TTL too, even if nothing
     /// but its name is known.
     fn ttl(&self, name: &str) -> Option<Duration> {

@@ -20,7 +20,7 @@ use crate::{
         health::{CheckResult, Status},
         instance::{OWNER_META, Service, ServiceId},
         origin::Origin,
-        registry::{CatalogView, ObservedCheck, Snapshot, Write},
+        registry::{CatalogView, Extent, ObservedCheck, Snapshot, Write},
         registry_key::RegistryKind,
         settings::Settings,
         time::Timestamp,
@@ -54,6 +54,12 @@ impl Entries {
 
     pub fn queue(&self) -> &WorkQueue {
         &self.queue
+    }
+
+    /// The entries that the next poll must list.
+    pub fn unconfirmed(&self) -> Vec<ServiceId> {
+        let entries = self.all().filter(|(_, it)| it.is_unconfirmed && !it.is_writing_service());
+        entries.map(|(id, _)| id.clone()).collect()
     }
 
     pub fn take_changed(&mut self) -> BTreeSet<ServiceId> {
@@ -117,6 +123,7 @@ impl Entries {
                 entry.checks.insert(check.name.clone(), Seen::found(reading, now));
             }
             (entry.actual, entry.presumed) = (Actual::Service(*fingerprint), true);
+            entry.is_unconfirmed = true;
         });
     }
 
@@ -204,32 +211,60 @@ impl Entries {
                 has_new_service |= self.others.insert(check.service);
             }
         }
-        self.by_id.retain(|id, entry| {
+        let mut take_in = |id: &ServiceId, entry: &mut Entry| {
             entry.reconnected |= snapshot.reconnected;
+            entry.review_at = Some(now);
             if entry.trusts(read) {
                 entry.in_maintenance = snapshot.services_in_maintenance.contains(id);
                 let was_published = entry.is_published();
                 entry.take_in_checks(id, checks.remove(id).unwrap_or_default(), read, now);
-                match (was_published, entry.is_published()) {
-                    (_, true) => {}
-                    (true, false) => catalog_reads.request_soon(now),
-                    (false, false) => catalog_reads.request(now),
+                if was_published && !entry.is_published() {
+                    catalog_reads.request_soon(now);
                 }
-                // The entry was kept until now, so that an older read could not bring it back.
-                if entry.has_left() {
-                    return false;
+            }
+        };
+        let mut sidecars = Vec::new();
+        match &snapshot.extent {
+            Extent::All => {
+                self.by_id.iter_mut().for_each(|(id, entry)| take_in(id, entry));
+                sidecars.extend(self.by_id.keys().filter(|id| id.parent().is_some()).cloned());
+            }
+            Extent::Only(ids) => {
+                for id in ids {
+                    let Some(entry) = self.by_id.get_mut(id) else { continue };
+                    take_in(id, entry);
+                    sidecars.push(if id.parent().is_some() { id.clone() } else { id.sidecar() });
                 }
+            }
+        }
+        self.review_after_poll(read, catalog_reads, now);
+        for id in sidecars {
+            self.follow_alias(&id, now);
+        }
+        has_new_service
+    }
+
+    /// Reviews the entries that the poll has listed, and those that time may have changed. Each of
+    /// the others costs only a comparison.
+    fn review_after_poll(&mut self, read: u64, catalog_reads: &mut CatalogReads, now: Timestamp) {
+        self.by_id.retain(|id, entry| {
+            let is_vouched_for = entry.is_vouched_for_by(read);
+            if is_vouched_for {
+                entry.last_read = read;
+            }
+            if entry.review_at.is_none_or(|at| now < at) {
+                return true;
+            }
+            if is_vouched_for && !entry.is_published() {
+                catalog_reads.request(now);
+            }
+            // The entry was kept until now, so that an older read could not bring it back.
+            if is_vouched_for && entry.has_left() {
+                return false;
             }
             self.queue.review(id, entry, now);
             true
         });
-        if !self.kind.runs_checks() {
-            let sidecars = self.by_id.keys().filter(|id| id.parent().is_some());
-            for id in sidecars.cloned().collect::<Vec<_>>() {
-                self.follow_alias(&id, now);
-            }
-        }
-        has_new_service
     }
 
     /// Takes in a full list of services. `read` is the latest poll that began before the list did.
@@ -257,9 +292,11 @@ impl Entries {
         self.by_id.retain(|id, entry| {
             if entry.trusts(read) {
                 if let Some((actual, tags)) = listed.remove(id) {
+                    entry.is_unconfirmed |= entry.actual != actual;
                     entry.actual = actual;
                     entry.tags.set_listed(tags);
                 } else if entry.actual != Actual::Nothing {
+                    entry.is_unconfirmed |= entry.actual != Actual::Unknown;
                     entry.actual = Actual::Unknown;
                 }
             }

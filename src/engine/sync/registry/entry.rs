@@ -56,8 +56,13 @@ pub struct Entry {
     pub(super) wrote_result: bool,
     /// The last read that began before the service was last written, and so cannot be trusted.
     pub(super) overtaken_read: u64,
-    /// The read that this entry last took in.
+    /// The latest read that has vouched for what this entry shows.
     pub(super) last_read: u64,
+    /// What it shows may differ from what the registry last listed, as after a write. So a poll must
+    /// list it, even if the registry has seen no change in it.
+    pub(super) is_unconfirmed: bool,
+    /// From this time on, each poll reviews it, even one that leaves it out.
+    pub(super) review_at: Option<Timestamp>,
     /// The last time that the agent's checks may have been reset, leaving old failures on show.
     pub(super) disturbed: Option<Timestamp>,
     /// The connection to the agent has been replaced since this entry last took in a read.
@@ -152,6 +157,8 @@ impl Entry {
             origin,
             kind,
             desired: Desired::Unclaimed,
+            is_unconfirmed: actual != Actual::Nothing,
+            review_at: Some(Timestamp::default()),
             actual,
             applied: None,
             is_salvaged: false,
@@ -234,6 +241,14 @@ impl Entry {
             (name, seen.polled, source, result.status, shown_output).hash(&mut hasher);
         }
         std::mem::replace(&mut self.digest, hasher.finish()) != self.digest
+    }
+
+    /// Whether time alone can do no more to it than let a result lapse.
+    pub(super) fn is_at_rest(&self) -> bool {
+        self.is_wanted()
+            && self.is_published()
+            && self.publication.differs_since.is_none()
+            && self.applied.as_ref().is_none_or(|applied| applied.tag_checks.is_empty())
     }
 
     /// Whether it was found in the registry, and not written by this leader.

@@ -28,6 +28,11 @@ impl Entry {
         read > self.overtaken_read && !self.is_writing_service()
     }
 
+    /// Whether a read vouches for this entry, by listing it or by finding nothing new in it.
+    pub(super) fn is_vouched_for_by(&self, read: u64) -> bool {
+        self.trusts(read) && (!self.is_unconfirmed || self.last_read + 1 >= read)
+    }
+
     pub(super) fn take_in_published(
         &mut self,
         id: &ServiceId,
@@ -76,6 +81,7 @@ impl Entry {
         now: Timestamp,
     ) {
         self.last_read = read;
+        self.is_unconfirmed = self.checks.values().any(|seen| seen.overtaken_read >= read);
         // It has been registered, even if the answer to that write was lost.
         self.presumed &= listed.is_empty();
         let reconnected = std::mem::take(&mut self.reconnected);

@@ -7,8 +7,7 @@ use std::{
 };
 
 use super::{
-    entry::Entry, identity::Identity, polls::Reachability, state::RegistryState,
-    unmarked::Unmarked,
+    entry::Entry, identity::Identity, polls::Reachability, state::RegistryState, unmarked::Unmarked,
 };
 use crate::model::{
     health::{CheckResult, Status},

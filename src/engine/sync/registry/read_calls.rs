@@ -3,7 +3,7 @@
 use super::{catalog_reads, state::RegistryState, unmarked};
 use crate::model::{
     problem::{Problem, Reason},
-    registry::{CatalogView, Inventory, ReadKind, Snapshot},
+    registry::{CatalogView, Extent, Inventory, ReadKind, Snapshot},
     time::Timestamp,
 };
 
@@ -14,7 +14,13 @@ impl RegistryState {
         self.polls.begin(now);
         let is_resync =
             if self.kind.lists_slowly() { !self.has_inventory } else { self.resync_at <= now };
-        Some(if is_resync { ReadKind::Everything } else { ReadKind::Checks })
+        Some(if is_resync {
+            ReadKind::Everything
+        } else if self.reachability().is_reached() {
+            ReadKind::Changes(self.entries.unconfirmed())
+        } else {
+            ReadKind::Checks
+        })
     }
 
     pub fn finish_read(&mut self, outcome: Result<Snapshot, Problem>, now: Timestamp) {
@@ -29,7 +35,9 @@ impl RegistryState {
             }
         };
         let (has_recovered, is_resync) = (self.polls.succeed(now), snapshot.inventory.is_some());
-        self.node_in_maintenance = snapshot.node_in_maintenance;
+        if snapshot.extent == Extent::All {
+            self.node_in_maintenance = snapshot.node_in_maintenance;
+        }
         if let Some(inventory) = snapshot.inventory.take() {
             self.resync_at = self.polls.after(self.settings.resync_interval);
             self.take_in_inventory(inventory, self.polls.begun, self.polls.asked, now);

@@ -9,11 +9,13 @@ use super::{
 use crate::model::{registry_key::RegistryKind, settings::Settings, time::Timestamp};
 
 #[derive(Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent facts")]
 pub struct RegistryState {
     pub(super) settings: Arc<Settings>,
     pub(super) kind: RegistryKind,
     pub(super) entries: Entries,
     pub(super) writes_in_flight: usize,
+    pub(super) last_write_failed: bool,
     pub(super) writes_rest_until: Option<Timestamp>,
 
     pub(super) polls: Polls,
@@ -38,6 +40,7 @@ impl RegistryState {
             kind,
             entries: Entries::new(kind),
             writes_in_flight: 0,
+            last_write_failed: false,
             writes_rest_until: None,
             polls: Polls::new(turn, now),
             catalog_reads: CatalogReads::default(),

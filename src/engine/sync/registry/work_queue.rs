@@ -38,6 +38,8 @@ impl WorkQueue {
         if entry.has_changed(now) || has_new_instance {
             self.changed.insert(id.clone());
         }
+        let is_at_rest = matches!(next, Next::Nothing) && entry.is_at_rest();
+        entry.review_at = if is_at_rest { entry.next_lapse(now) } else { Some(now) };
         let class = match next {
             Next::Write(Write::Register(_)) => Class::Registration,
             Next::Write(Write::UpdateCheck { name, result })
@@ -55,6 +57,10 @@ impl WorkQueue {
             Next::Nothing => return,
         };
         self.queues[class as usize].push(entry.origin.namespace(), id);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.queues.iter().all(FairQueue::is_empty)
     }
 
     pub fn has_registrations(&self) -> bool {

@@ -13,21 +13,31 @@ use crate::model::{
 /// About how long an agent takes to pass a write on to the catalog.
 const SYNC_TIME: Duration = Duration::from_millis(25);
 const WRITES_IN_FLIGHT: usize = 8;
+/// For a registry that gathers its writes: enough to fill one call while another is under way.
+const GATHERED_WRITES_IN_FLIGHT: usize = 48;
 /// How long no write begins after Consul's rate limit has refused one.
 const REST_AT_RATE_LIMIT: Duration = Duration::from_millis(500);
 
 impl RegistryState {
-    /// When a write that failed, or that Consul's rate limit holds back, may next begin.
+    /// When [`Self::begin_write`] next has something to do. That may be in the past.
     pub fn next_write_at(&self) -> Option<Timestamp> {
-        self.entries.queue().next_retry().into_iter().chain(self.writes_rest_until).min()
+        let queue = self.entries.queue();
+        let at_once = (self.may_write() && !queue.is_empty()).then(Timestamp::default);
+        [at_once, queue.next_retry(), self.writes_rest_until].into_iter().flatten().min()
+    }
+
+    fn may_write(&self) -> bool {
+        // Writes that Consul refuses cannot be gathered, and it may be refusing them as too many.
+        let is_gathered = self.kind.gathers_writes() && !self.last_write_failed;
+        let room = if is_gathered { GATHERED_WRITES_IN_FLIGHT } else { WRITES_IN_FLIGHT };
+        self.has_inventory && self.writes_in_flight < room && self.writes_rest_until.is_none()
     }
 
     /// Begins a write, if one is needed and there is room for it.
     pub fn begin_write(&mut self, now: Timestamp) -> Option<(ServiceId, Write)> {
         self.entries.wake_retries(now);
         self.writes_rest_until.take_if(|end| *end <= now);
-        let has_room = self.writes_in_flight < WRITES_IN_FLIGHT && self.writes_rest_until.is_none();
-        if !self.has_inventory || !has_room {
+        if !self.may_write() {
             return None;
         }
         self.entries.begin_write(now).inspect(|_| self.writes_in_flight += 1)
@@ -40,6 +50,7 @@ impl RegistryState {
         now: Timestamp,
     ) {
         self.writes_in_flight = self.writes_in_flight.saturating_sub(1);
+        self.last_write_failed = outcome.is_err();
         if outcome.as_ref().is_err_and(|problem| problem.reason == Reason::ConsulRateLimited) {
             self.writes_rest_until = Some(now + REST_AT_RATE_LIMIT);
         }

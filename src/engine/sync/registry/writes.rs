@@ -149,6 +149,7 @@ impl Entry {
         let is_retag = self.is_retagging();
         let Some(write) = self.in_flight.take() else { return };
         let planned = self.registering.take();
+        self.is_unconfirmed = true;
         if let Write::UpdateCheck { name, result } = write {
             return self.finish_update(id, &name, &result, outcome, read, now);
         }
