@@ -97,7 +97,7 @@ impl Runners {
         let mut due = ticks.tick().await;
         loop {
             if let Some(script) = &mut script {
-                script.await_turn().await;
+                Box::pin(script.await_turn()).await;
             }
             let began = Instant::now();
             let outcome = match &mut script {
@@ -113,7 +113,8 @@ impl Runners {
             let next =
                 async { timeout(patience, ticks.tick()).await.unwrap_or_else(|_| Instant::now()) };
             due = match &mut script {
-                Some(script) => script.idle_until(next).await,
+                // Boxed, so that the runner of a probe has no room set aside for it.
+                Some(script) => Box::pin(script.idle_until(next)).await,
                 None => next.await,
             };
         }

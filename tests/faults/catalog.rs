@@ -12,8 +12,8 @@ use crate::{harness::*, support::*};
 
 const CHECKS: &[&str] = &["alive", "pod-ready"];
 
-/// The read of every check's status.
-const POLL: &str = "/v1/health/state/any";
+/// The reads that a poll makes when nothing changes, and when it has to read every check.
+const POLL: &str = "/v1/health/";
 
 fn rig(prefix: &str) -> Rig {
     Rig::new(prefix).in_mode(Mode::Catalog)
@@ -194,7 +194,8 @@ fn the_number_of_reads_does_not_grow_with_pods_or_services() {
         let reads = rig.links.consul.calls(|call| call.at >= since);
         // A poll is one read, and a resync adds the servers, the nodes and the one node in use.
         assert!(reads.len() <= 4 * (reads.iter().filter(is_poll).count() + 1), "{reads:#?}");
-        reads.into_iter().map(|call| call.path).collect::<BTreeSet<_>>()
+        let paths = reads.iter().filter_map(|call| call.path.split('?').next());
+        paths.map(String::from).collect::<BTreeSet<_>>()
     };
 
     assert_eq!(reads_with(0..1), reads_with(1..30));

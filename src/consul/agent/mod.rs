@@ -24,9 +24,12 @@ use crate::{
 
 impl Registry for Agent {
     fn read(&self, kind: ReadKind) -> BoxFuture<'_, Result<Snapshot, Problem>> {
-        self.selector
-            .attempt(None, move |client| async move { self.snapshot(&client, kind).await })
-            .boxed()
+        async move {
+            let kind = &kind;
+            let read = move |client| async move { self.snapshot(&client, kind).await };
+            self.selector.attempt(None, read).await
+        }
+        .boxed()
     }
 
     fn read_catalog(&self) -> BoxFuture<'_, Result<CatalogView, Problem>> {

@@ -1,4 +1,7 @@
 //! Reads what an agent holds. A poll lists its checks, and a resync lists its services too.
+//!
+//! An agent cannot be asked for only what has changed. But at rest its list stays the same to the
+//! byte, and such a list is not decoded.
 
 use super::{fingerprint, state::Agent};
 use crate::{
@@ -19,21 +22,28 @@ impl Agent {
     pub(super) async fn snapshot(
         &self,
         client: &ConsulClient<'_>,
-        kind: ReadKind,
+        kind: &ReadKind,
     ) -> Result<Snapshot, Problem> {
         let tokens =
             (fingerprint::of("", client.token()), self.selector.logins().map_or(0, Logins::losses));
-        let inventory = if kind == ReadKind::Everything || tokens != self.memory().tokens {
+        let inventory = if *kind == ReadKind::Everything || tokens != self.memory().tokens {
             Some(self.inventory(client).await?)
         } else {
             None
         };
-        let Reply { content: checks, connection, .. } =
-            client.get(&agent::checks().over(Connection::Poll)).await?;
-        self.selector.note_answer();
-        let mut memory = self.memory();
+        let Reply { content: list, connection, .. } =
+            client.get_undecoded(&agent::checks().over(Connection::Poll)).await?;
+        let (digest, mut memory) = (Some(list.digest()), self.memory());
         let reconnected = connection.is_none() || memory.connection != connection;
-        (memory.connection, memory.tokens) = (connection, tokens);
+        let needs_no_list = matches!(kind, ReadKind::Changes(asked) if asked.is_empty());
+        if needs_no_list && inventory.is_none() && !reconnected && memory.checks == digest {
+            self.selector.note_answer();
+            return Ok(Snapshot::unchanged());
+        }
+        let checks = client.decode(&list)?;
+        drop(list);
+        self.selector.note_answer();
+        (memory.connection, memory.tokens, memory.checks) = (connection, tokens, digest);
         let of_itself = memory.identity.agent().ok().flatten().map(|agent| &agent.node_name);
         if let Some(node) = of_itself.or(checks.0.first().map(|check| &check.node)).cloned() {
             memory.node = Some(node);

@@ -2,10 +2,21 @@
 //!
 //! Instances sit on synthetic nodes, one for each Kubernetes node and owner. The catalog only
 //! stores: nothing in it probes, expires or follows an alias.
+//!
+//! ```text
+//! polls ─▶ followed, listing    what has changed in our checks, found from Consul's indexes
+//! reads                         the whole services on each node, for a resync
+//! writes ─▶ gather, batch       one write alone, or those that wait together in one transaction
+//! ```
 
+mod batch;
+mod followed;
+mod gather;
+mod listing;
 mod named_node;
 mod nodes;
 mod pace;
+mod polls;
 mod reads;
 mod state;
 mod writes;
@@ -30,9 +41,12 @@ use crate::{
 
 impl Registry for Catalog {
     fn read(&self, kind: ReadKind) -> BoxFuture<'_, Result<Snapshot, Problem>> {
-        self.selector
-            .attempt(None, move |client| async move { self.snapshot(&client, kind).await })
-            .boxed()
+        async move {
+            let kind = &kind;
+            let read = move |client| async move { self.snapshot(&client, kind).await };
+            self.selector.attempt(None, read).await
+        }
+        .boxed()
     }
 
     fn read_catalog(&self) -> BoxFuture<'_, Result<CatalogView, Problem>> {
@@ -55,7 +69,12 @@ impl Registry for Catalog {
             };
             let writer = InstanceWriter { catalog: self, node: &node, id, origin };
             match &write {
-                Write::Register(service_write) => writer.register(service_write).await,
+                Write::Register(service_write) => {
+                    let outcome = writer.register(service_write).await;
+                    // Even a write that failed may have applied.
+                    self.memory().followed.expect(id, &service_write.instance.service.name);
+                    outcome
+                }
                 Write::Deregister | Write::Unpublish => writer.deregister().await,
                 Write::UpdateCheck { name, result } => writer.update_check(name, result).await,
                 Write::RemoveCheck { id } => writer.remove_check(id).await,

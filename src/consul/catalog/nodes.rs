@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::state::Catalog;
+use super::{
+    batch::{ADDRESS, bare_version},
+    state::Catalog,
+};
 use crate::{
     consul::{
         client::{
@@ -22,7 +25,12 @@ use crate::{
 pub enum Found {
     Nothing,
     Agent,
-    Synthetic { on_it: Vec<Service>, is_filtered: bool },
+    Synthetic {
+        on_it: Vec<Service>,
+        is_filtered: bool,
+        /// See [`bare_version`].
+        version: Option<u64>,
+    },
 }
 
 /// Looks at a node, with one of its services or with all.
@@ -39,9 +47,13 @@ pub async fn look(
     Ok(match reply.content {
         None | Some(NodeServices { node: None, .. }) => Found::Nothing,
         Some(NodeServices { node: Some(node), .. }) if !node.id.is_empty() => Found::Agent,
-        Some(NodeServices { services, .. }) => {
+        Some(NodeServices { node: Some(node), services }) => {
             let on_it = services.map(|services| services.0).unwrap_or_default();
-            Found::Synthetic { on_it, is_filtered: reply.headers.is_filtered }
+            Found::Synthetic {
+                on_it,
+                is_filtered: reply.headers.is_filtered,
+                version: bare_version(&node),
+            }
         }
     })
 }
@@ -51,7 +63,7 @@ pub async fn look(
 /// The name is often longer than a DNS label may be, and Consul fails a whole SRV answer in which
 /// it has to spell it. It does so for a node with meta, and for one at its service's own address.
 pub fn envelope(node: &str) -> Registration<'_> {
-    Registration { node, address: "127.0.0.1", skip_node_update: true, ..Registration::default() }
+    Registration { node, address: ADDRESS, skip_node_update: true, ..Registration::default() }
 }
 
 pub fn taken(node: &str) -> Problem {
@@ -61,6 +73,23 @@ pub fn taken(node: &str) -> Problem {
 }
 
 impl Catalog {
+    /// As [`look`], and notes the node's version for later transactions.
+    pub(super) async fn look(
+        &self,
+        client: &ConsulClient<'_>,
+        node: &str,
+        only: Option<&ServiceId>,
+    ) -> Result<Found, Error> {
+        let found = look(client, node, only).await?;
+        let versions = &mut self.memory().versions;
+        match found {
+            Found::Nothing => versions.remove(node),
+            Found::Agent => versions.insert(node.into(), None),
+            Found::Synthetic { version, .. } => versions.insert(node.into(), version),
+        };
+        Ok(found)
+    }
+
     /// Removing a node takes its services along, so it must be provably ours and provably empty.
     ///
     /// It is ours if we have written to it, or if it is named after one of this cluster's nodes. A
@@ -92,6 +121,7 @@ impl Catalog {
             let mut memory = self.memory();
             memory.maybe_empty.remove(&node);
             memory.found_empty.remove(&node);
+            memory.versions.remove(&node);
         }
         outcome
     }
@@ -109,7 +139,7 @@ pub async fn remove_if_provably_empty(
 }
 
 async fn remove_if_empty(client: &ConsulClient<'_>, node: &str) -> Result<(), Error> {
-    if let Found::Synthetic { on_it, is_filtered: false } = look(client, node, None).await?
+    if let Found::Synthetic { on_it, is_filtered: false, .. } = look(client, node, None).await?
         && on_it.is_empty()
     {
         client.put(&catalog::deregister_node(node)).await?;

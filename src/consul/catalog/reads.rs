@@ -1,5 +1,4 @@
-//! Reads our nodes back from the catalog. A poll makes one request, and a resync also makes one for
-//! each node.
+//! Reads our nodes back from the catalog. A resync makes one request for each node.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -7,69 +6,45 @@ use std::{
 };
 
 use super::{
-    nodes::{self, Found},
+    nodes::Found,
     pace::Pace,
+    polls::POLL_TRIES,
     state::{Catalog, node_prefix},
 };
 use crate::{
-    consul::{
-        client::{
-            ConsulClient, Filter,
-            endpoints::{
-                catalog::{self, NodeRow},
-                health,
-                rows::{AGENT_CHECK, CheckRow, NODE_MAINTENANCE},
-                status,
-            },
+    consul::client::{
+        ConsulClient, Filter,
+        endpoints::{
+            catalog::{self, NodeRow},
+            status,
         },
-        translate,
     },
     model::{
-        instance::{OWNER_META, Service, ServiceId},
+        instance::{OWNER_META, Service},
         problem::Problem,
         registry::{Inventory, ReadKind, Snapshot},
     },
 };
 
-/// Tries under a rate limit. A poll has a second at most, and a resync about ten for each read.
-const POLL_TRIES: u32 = 4;
+/// Tries under a rate limit, which take about ten seconds for each read.
 const RESYNC_TRIES: u32 = 12;
 
 impl Catalog {
     pub(super) async fn snapshot(
         &self,
         client: &ConsulClient<'_>,
-        kind: ReadKind,
+        kind: &ReadKind,
     ) -> Result<Snapshot, Problem> {
-        let inventory = match kind {
-            ReadKind::Everything => Some(self.inventory(client).await?),
-            ReadKind::Checks => None,
+        let snapshot = match kind {
+            ReadKind::Changes(asked) => self.poll(client, asked).await?,
+            ReadKind::Checks => self.scan(client, POLL_TRIES).await?,
+            ReadKind::Everything => {
+                let inventory = Some(self.inventory(client).await?);
+                // A refusal now must not throw that whole list away.
+                Snapshot { inventory, ..self.scan(client, RESYNC_TRIES).await? }
+            }
         };
-        let poll = health::all_checks().of_leader().filtered(Filter::node_prefix(&self.prefix));
-        // A poll that follows a whole list must not throw that away.
-        let tries = if inventory.is_some() { RESYNC_TRIES } else { POLL_TRIES };
-        let mut rows = Pace::default().read(tries, || client.get(&poll)).await?.content;
         self.selector.note_answer();
-        {
-            let memory = self.memory();
-            rows.retain(|row| match memory.homes.get(&ServiceId::from(&*row.service_id)) {
-                Some(home) => **home == row.node,
-                None => !memory.foreign.contains(&row.node),
-            });
-        }
-
-        let nodes_with = |check: &str| -> BTreeSet<_> {
-            rows.iter().filter(|row| row.id == check).map(|row| row.node.clone()).collect()
-        };
-        let (agents, resting) = (nodes_with(AGENT_CHECK), nodes_with(NODE_MAINTENANCE));
-        rows.retain(|row| !agents.contains(&row.node) && !row.service_id.is_empty());
-        // One registry covers every node, so a node's maintenance is reported on its services.
-        let on_resting_nodes = rows.iter().filter(|row| resting.contains(&row.node));
-        let mut resting = on_resting_nodes.map(|row| row.service_id.as_str().into()).collect();
-        // Whatever type it was given, a check here has the status that it was last told.
-        let rows = rows.into_iter().map(|row| CheckRow { kind: "ttl".into(), ..row });
-        let mut snapshot = Snapshot { inventory, ..translate::snapshot(rows) };
-        snapshot.services_in_maintenance.append(&mut resting);
         Ok(snapshot)
     }
 
@@ -82,7 +57,7 @@ impl Catalog {
         let (mut services, mut homes) = (Vec::new(), HashMap::new());
         let (mut foreign, mut empty) = (BTreeSet::new(), BTreeSet::new());
         for NodeRow { node, .. } in listed {
-            let found = pace.read(RESYNC_TRIES, || nodes::look(client, &node, None)).await?;
+            let found = pace.read(RESYNC_TRIES, || self.look(client, &node, None)).await?;
             let Found::Synthetic { on_it, .. } = found else { continue };
             if on_it.is_empty() {
                 empty.insert(node);
@@ -95,6 +70,15 @@ impl Catalog {
             }
         }
         let mut memory = self.memory();
+        for service in &services {
+            memory.followed.expect(&service.id, &service.name);
+        }
+        memory.followed.end_resync();
+        // Other rows now count, though no check has changed.
+        let has_moved = |(id, home)| memory.homes.get(id).is_some_and(|old| old != home);
+        if memory.foreign != foreign || homes.iter().any(has_moved) {
+            memory.has_other_homes = true;
+        }
         (memory.homes, memory.foreign, memory.found_empty) = (homes, foreign, empty);
         Ok(Inventory { identity: servers, services })
     }

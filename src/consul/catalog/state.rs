@@ -5,8 +5,14 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use tokio::sync::RwLock;
+use tokio::{sync::RwLock, time::Instant};
 
+use super::{
+    batch::{Job, NodeVersions},
+    followed::Followed,
+    gather::Gatherer,
+    listing::Witness,
+};
 use crate::{consul::selector::TokenSelector, model::instance::ServiceId};
 
 pub struct Catalog {
@@ -17,6 +23,7 @@ pub struct Catalog {
     memory: Mutex<Memory>,
     /// Shared by registrations, and held alone to remove a node, which takes its services along.
     pub(super) nodes: RwLock<()>,
+    pub(super) gatherer: Gatherer<Job>,
 }
 
 #[derive(Default)]
@@ -29,6 +36,32 @@ pub(super) struct Memory {
     pub maybe_empty: BTreeSet<String>,
     /// Nodes that looked empty in the last full list. Only their names say whose they are.
     pub found_empty: BTreeSet<String>,
+    /// The nodes that were there when they were last looked at.
+    pub versions: NodeVersions,
+    pub followed: Followed,
+    /// Unset if the next poll must read every check.
+    pub baseline: Option<Baseline>,
+    /// A resync has found instances on other nodes than the polls took them to be on.
+    pub has_other_homes: bool,
+    /// When Consul's rate limit last refused the read of one service.
+    pub refused_at: Option<Instant>,
+}
+
+/// What a poll compares with.
+#[derive(Clone)]
+pub(super) struct Baseline {
+    /// The index of the datacenter's checks, up to which every change has been passed on.
+    pub index: u64,
+    pub witness: Option<Witness>,
+    /// When every check was last read.
+    pub scanned_at: Instant,
+}
+
+impl Memory {
+    /// Whether an instance on this node is the one that its ID stands for here.
+    pub fn is_at_home(&self, id: &ServiceId, node: &str) -> bool {
+        self.homes.get(id).map_or_else(|| !self.foreign.contains(node), |home| **home == *node)
+    }
 }
 
 pub fn node_prefix(owner: &str) -> String {
@@ -43,6 +76,7 @@ impl Catalog {
             prefix: node_prefix(owner),
             memory: Mutex::default(),
             nodes: RwLock::default(),
+            gatherer: Gatherer::default(),
         }
     }
 

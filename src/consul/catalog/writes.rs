@@ -1,7 +1,12 @@
 //! Carries out each kind of write to the catalog. Each write looks at its node first, so that the
-//! node of a real agent is never changed.
+//! node of a real agent is never changed. Registrations and results that come together share a
+//! transaction, if they can.
+
+use std::collections::HashMap;
 
 use super::{
+    batch::{self, Change, Job, bare_version},
+    gather::{Gathered, Outcome},
     nodes::{self, Found},
     state::Catalog,
 };
@@ -10,9 +15,10 @@ use crate::{
         client::{
             ConsulClient, Error, ErrorKind, Filter, Put,
             endpoints::{
-                catalog::{self, CatalogCheck, CatalogService, Registration},
+                catalog::{self, CatalogService, Registration},
                 health,
                 rows::AGENT_CHECK,
+                txn::MOST_OPERATIONS,
             },
         },
         selector::TokenSelector,
@@ -37,8 +43,31 @@ pub struct InstanceWriter<'a> {
 
 impl InstanceWriter<'_> {
     pub async fn register(&self, service_write: &ServiceWrite) -> Result<Written, Problem> {
-        let ServiceWrite { instance, results, .. } = service_write;
         let _shared = self.catalog.nodes.read().await;
+        let is_new = !self.catalog.memory().homes.contains_key(self.id);
+        let change = is_new.then(|| Change::Add(service_write.clone()));
+        match self.gather(change).await {
+            Some(Gathered::Ended(outcome)) => {
+                outcome?;
+                self.catalog.memory().homes.insert(self.id.clone(), self.node.into());
+                Ok(Written::Done)
+            }
+            _turn => Box::pin(self.register_alone(service_write)).await,
+        }
+    }
+
+    /// Gives nothing for a change that no transaction can carry. With workload tokens there is none,
+    /// since each has a token of its own, and no right to its node.
+    async fn gather(&self, change: Option<Change>) -> Option<Gathered<'_>> {
+        let change = change.filter(|_| self.catalog.selector.workload_logins().is_none())?;
+        let size = change.size()?;
+        let job = Job { node: self.node.into(), id: self.id.clone(), change };
+        let send = |jobs| Box::pin(send_batch(self.catalog, jobs));
+        Some(self.catalog.gatherer.submit((job, size), MOST_OPERATIONS, send).await)
+    }
+
+    async fn register_alone(&self, service_write: &ServiceWrite) -> Result<Written, Problem> {
+        let ServiceWrite { instance, results, .. } = service_write;
         let controller = self.catalog.selector.as_controller().await?;
         let mut service = instance.service.clone();
         // Tags that were changed in Consul outlast a repair, though not an edit.
@@ -49,8 +78,9 @@ impl InstanceWriter<'_> {
             service.tags = listed.tags;
         }
         let definition = translate::service_definition(&service);
-        let checks = (instance.checks.iter().zip(results))
-            .map(|(check, result)| self.check(&check.name, check.notes.as_deref(), result));
+        let checks = (instance.checks.iter().zip(results)).map(|(check, result)| {
+            batch::check(self.node, self.id, &check.name, check.notes.as_deref(), result)
+        });
         let register = catalog::register(&Registration {
             service: Some(CatalogService { name: &service.name, definition }),
             checks: Some(checks.collect()),
@@ -73,14 +103,14 @@ impl InstanceWriter<'_> {
     /// Makes sure that the node is there and ours, and gives the service as it is listed on it.
     /// The controller creates the node, so that a workload's token needs no right to nodes.
     async fn claim_node(&self, controller: &ConsulClient<'_>) -> Result<Option<Service>, Problem> {
-        let mut found = nodes::look(controller, self.node, Some(self.id)).await?;
+        let mut found = self.catalog.look(controller, self.node, Some(self.id)).await?;
         if matches!(found, Found::Nothing) {
             self.catalog.memory().maybe_empty.insert(self.node.into());
             let created = controller.put(&catalog::register(&nodes::envelope(self.node))).await;
             created.map_err(|error| {
                 Problem::from(error).at(format!("cannot create node {}", self.node))
             })?;
-            found = nodes::look(controller, self.node, Some(self.id)).await?;
+            found = self.catalog.look(controller, self.node, Some(self.id)).await?;
         }
         match found {
             Found::Synthetic { on_it: mut services, .. } => Ok(services.pop()),
@@ -103,8 +133,16 @@ impl InstanceWriter<'_> {
         remove_service(selector, self.node, self.id, self.origin).await
     }
 
-    /// A check is replaced as a whole, so its notes are read first.
     pub async fn update_check(&self, name: &str, result: &CheckResult) -> Result<Written, Problem> {
+        match self.gather(Some(Change::Update { name: name.into(), result: result.clone() })).await
+        {
+            Some(Gathered::Ended(outcome)) => outcome.map(|()| Written::Done),
+            _turn => Box::pin(self.update_alone(name, result)).await,
+        }
+    }
+
+    /// A check is replaced as a whole, so its notes are read first.
+    async fn update_alone(&self, name: &str, result: &CheckResult) -> Result<Written, Problem> {
         let id = self.id.check(name);
         let filter = Filter::check_ids(&[&id, AGENT_CHECK]);
         let controller = self.catalog.selector.as_controller().await?;
@@ -114,7 +152,7 @@ impl InstanceWriter<'_> {
             Some([listed]) if listed.id == id => listed,
             _ => return Ok(Written::Missing),
         };
-        let check = Some(self.check(name, Some(&listed.notes), result));
+        let check = Some(batch::check(self.node, self.id, name, Some(&listed.notes), result));
         let register = catalog::register(&Registration { check, ..nodes::envelope(self.node) });
         self.put_as_owner(&register).await
     }
@@ -140,24 +178,29 @@ impl InstanceWriter<'_> {
             .attempt(Some(self.origin), |client| async move { Ok(client.put(put).await?.into()) })
             .await
     }
+}
 
-    fn check<'a>(
-        &'a self,
-        name: &'a str,
-        notes: Option<&'a str>,
-        result: &'a CheckResult,
-    ) -> CatalogCheck<'a> {
-        CatalogCheck {
-            node: self.node,
-            service_id: self.id.to_string(),
-            id: self.id.check(name),
-            name,
-            kind: None,
-            notes: notes.unwrap_or_default(),
-            status: result.status.into(),
-            output: &result.output,
+async fn send_batch(catalog: &Catalog, jobs: Vec<Job>) -> Vec<Outcome> {
+    let client = match catalog.selector.as_controller().await {
+        Ok(client) => client,
+        Err(problem) => return vec![Some(Err(problem)); jobs.len()],
+    };
+    let mut versions = HashMap::new();
+    for Job { node, change, .. } in &jobs {
+        let mut memory = catalog.memory();
+        match (memory.versions.get(node).copied(), change) {
+            (Some(version), _) => versions.extend(version.map(|index| (node.clone(), index))),
+            (None, Change::Add(_)) => {
+                memory.maybe_empty.insert(node.clone());
+                versions.insert(node.clone(), 0);
+            }
+            (None, Change::Update { .. }) => {}
         }
     }
+    let (outcomes, nodes) = batch::send(&client, &jobs, &versions).await;
+    let versions = nodes.iter().map(|node| (node.node.clone(), bare_version(node)));
+    catalog.memory().versions.extend(versions);
+    outcomes
 }
 
 /// Tries the controller's token, and then each that could be the pod's, so that no revoked token or

@@ -20,6 +20,11 @@ impl Filter {
         Self(format!("Node matches `^{}`", prefix.replace('.', r"\.")))
     }
 
+    /// The same as [`Self::node_prefix`], in a list of a service's instances.
+    pub fn instances_on_node_prefix(prefix: &str) -> Self {
+        Self(format!("Node.{}", Self::node_prefix(prefix).0))
+    }
+
     pub(super) fn into_expression(self) -> String {
         self.0
     }

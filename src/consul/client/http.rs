@@ -1,6 +1,6 @@
 //! Sends requests to one Consul address, and decodes the replies.
 
-use std::{fmt::Display, sync::Arc};
+use std::{fmt::Display, marker::PhantomData, sync::Arc};
 
 use hyper_util::client::legacy::connect::HttpInfo;
 use reqwest::{RequestBuilder, Url, header::HeaderValue};
@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::{
     access::ClientConfig,
+    body::{Rows, Undecoded},
     error::{Error, ErrorKind},
     lanes::{Connection, Lane},
     needs::right_for,
@@ -64,22 +65,57 @@ impl<'a> ConsulClient<'a> {
 
     /// Reads something that may not exist.
     pub async fn find<T: DeserializeOwned>(&self, get: &Get<T>) -> Result<Option<Reply<T>>, Error> {
-        let reply = self.send(&get.0).await;
-        if self.target.fails_over
-            && let Err(error) = &reply
-            && matches!(error.kind, ErrorKind::Other | ErrorKind::Unreachable)
-        {
-            self.config.pools.spend();
-        }
+        let reply = self.fail_over(self.send(&get.0).await);
         let Some(Reply { content, headers, connection }) = reply? else { return Ok(None) };
-        let content =
-            serde_json::from_slice(&content).map_err(|error| self.not_an_agent(&error))?;
+        let content = self.decode(&Undecoded(content, PhantomData))?;
         Ok(Some(Reply { content, headers, connection }))
     }
 
     /// Reads something that every Consul has, so "not found" is an error.
     pub async fn get<T: DeserializeOwned>(&self, get: &Get<T>) -> Result<Reply<T>, Error> {
         self.find(get).await?.ok_or_else(|| self.endpoint_missing())
+    }
+
+    /// As [`Self::get`], for a caller that may have no need to [`Self::decode`] the reply.
+    pub async fn get_undecoded<T>(&self, get: &Get<T>) -> Result<Reply<Undecoded<T>>, Error> {
+        let reply = self.fail_over(self.send(&get.0).await)?;
+        let Reply { content, headers, connection } =
+            reply.ok_or_else(|| self.endpoint_missing())?;
+        Ok(Reply { content: Undecoded(content, PhantomData), headers, connection })
+    }
+
+    pub fn decode<T: DeserializeOwned>(&self, body: &Undecoded<T>) -> Result<T, Error> {
+        serde_json::from_slice(&body.0).map_err(|error| self.not_an_agent(&error))
+    }
+
+    /// As [`Self::get`], for a list that is too long to hold. After an error, the rows that `take` has
+    /// been given are only a part of the list.
+    pub async fn get_rows<T: DeserializeOwned>(
+        &self,
+        get: &Get<Vec<T>>,
+        mut take: impl FnMut(T),
+    ) -> Result<ReplyHeaders, Error> {
+        let (mut rows, mut decoded) = (Rows::default(), Ok(()));
+        let push = |piece: &[u8]| {
+            if decoded.is_ok() {
+                decoded = rows.push(piece, &mut take);
+            }
+        };
+        let reply = self.fail_over(self.send_for_pieces(&get.0, push).await)?;
+        let headers = reply.ok_or_else(|| self.endpoint_missing())?.headers;
+        decoded.and_then(|()| rows.finish()).map_err(|error| self.not_an_agent(&error))?;
+        Ok(headers)
+    }
+
+    /// Passes a read's outcome on, and has later requests dial the next server if this one failed.
+    fn fail_over<T>(&self, outcome: Result<T, Error>) -> Result<T, Error> {
+        if self.target.fails_over
+            && let Err(error) = &outcome
+            && matches!(error.kind, ErrorKind::Other | ErrorKind::Unreachable)
+        {
+            self.config.pools.spend();
+        }
+        outcome
     }
 
     pub async fn put(&self, put: &Put) -> Result<PutOutcome, Error> {
@@ -104,6 +140,19 @@ impl<'a> ConsulClient<'a> {
 
     /// Gives the undecoded reply, or nothing if Consul says that there is no such thing.
     async fn send(&self, request: &Request) -> Result<Option<Reply<Vec<u8>>>, Error> {
+        // Each piece is copied and dropped, because a piece that is kept makes the connection
+        // allocate another buffer.
+        let mut content = Vec::new();
+        let reply = self.send_for_pieces(request, |piece| content.extend_from_slice(piece)).await?;
+        Ok(reply.map(|Reply { headers, connection, .. }| Reply { content, headers, connection }))
+    }
+
+    /// The same, but the body of a reply that is no refusal goes to `take` as it arrives.
+    async fn send_for_pieces(
+        &self,
+        request: &Request,
+        take: impl FnMut(&[u8]),
+    ) -> Result<Option<Reply<()>>, Error> {
         let mut url: Url = self.target.url.parse().map_err(|error| self.not_an_agent(&error))?;
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().push("v1").extend(&request.path);
@@ -122,24 +171,26 @@ impl<'a> ConsulClient<'a> {
             token.set_sensitive(true);
             builder = builder.header("X-Consul-Token", token);
         }
-        self.exchange(builder)
+        self.exchange(builder, take)
             .await
             .map_err(|error| self.attribute(&error.for_lack_of(|| right_for(request))))
     }
 
-    async fn exchange(&self, builder: RequestBuilder) -> Result<Option<Reply<Vec<u8>>>, Error> {
+    async fn exchange(
+        &self,
+        builder: RequestBuilder,
+        mut take: impl FnMut(&[u8]),
+    ) -> Result<Option<Reply<()>>, Error> {
         let mut response = builder.send().await.map_err(Error::of_transport)?;
         let (status, headers) = (response.status(), ReplyHeaders::parse(response.headers()));
         let connection = response.extensions().get().map(HttpInfo::local_addr);
-        // Each chunk is copied and dropped, because a chunk that is kept makes the connection
-        // allocate another buffer.
-        let mut content = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(Error::of_transport)? {
-            content.extend_from_slice(&chunk);
-        }
         if status.is_success() {
-            return Ok(Some(Reply { content, headers, connection }));
+            while let Some(piece) = response.chunk().await.map_err(Error::of_transport)? {
+                take(&piece);
+            }
+            return Ok(Some(Reply { content: (), headers, connection }));
         }
+        let content = response.bytes().await.map_err(Error::of_transport)?;
         let mut text = String::from_utf8_lossy(&content).into_owned();
         if let Some(token) = &self.token {
             text = text.replace(token.expose_secret(), "<token>");

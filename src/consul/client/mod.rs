@@ -10,6 +10,7 @@
 
 mod access;
 pub mod blocking;
+mod body;
 mod credentials;
 pub mod endpoints;
 mod error;
@@ -24,6 +25,7 @@ mod tls;
 
 pub use self::{
     access::Access,
+    body::Digest,
     credentials::{Credentials, TokenSource},
     error::{Error, ErrorKind, UNKNOWN_TOKEN},
     filter::Filter,

@@ -102,4 +102,9 @@ impl<T> Post<T> {
     pub(super) fn new(path: &[&str], body: &impl Serialize) -> Self {
         Self(Request::new(Method::POST, path, Some(json!(body))), PhantomData)
     }
+
+    /// One that Consul takes as a `PUT`.
+    pub(super) fn as_put(path: &[&str], body: Value) -> Self {
+        Self(Request::new(Method::PUT, path, Some(body)), PhantomData)
+    }
 }

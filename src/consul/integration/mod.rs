@@ -2,10 +2,13 @@
 //! `RegistryState` drives each registry.
 
 mod agent;
+mod batches;
 mod blocking;
 mod catalog;
 mod discovery;
 mod files;
+mod polls;
+mod recorded;
 
 use std::{sync::Arc, time::Duration};
 

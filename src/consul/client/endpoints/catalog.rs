@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use super::{
     definitions::ServiceDefinition,
@@ -18,6 +18,13 @@ pub struct NodeRow {
     #[serde(rename = "ID", default)]
     pub id: String,
     pub node: String,
+    #[serde(default)]
+    pub address: String,
+    pub meta: Option<BTreeMap<String, String>>,
+    pub tagged_addresses: Option<BTreeMap<String, String>>,
+    pub locality: Option<IgnoredAny>,
+    #[serde(default)]
+    pub modify_index: u64,
 }
 
 pub fn nodes() -> Get<Vec<NodeRow>> {
@@ -40,6 +47,12 @@ pub fn node<S: From<AgentService>>(name: &str) -> Get<Option<NodeServices<S>>> {
 /// Gives the name of each service, with the tags of its instances.
 pub fn services() -> Get<BTreeMap<String, Option<Vec<String>>>> {
     Get::new(&["catalog", "services"])
+}
+
+/// Reads the index of one service, which rises with any change to its instances, their checks or their
+/// nodes' checks. It asks for a tag that no instance has, which is the least work for the server.
+pub fn service_index(name: &str) -> Get<IgnoredAny> {
+    Get::new(&["catalog", "service", name]).with_parameter("tag", "proconsul-index-only".into())
 }
 
 /// A node, and what to add to it or replace on it.

@@ -1,12 +1,30 @@
 //! The endpoints under `/v1/health`, which list the checks that the catalog holds.
 
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
-use super::rows::{AgentService, CheckRow};
+use super::rows::{AgentService, CheckRow, CheckStatus};
 use crate::consul::client::request::Get;
 
-/// Lists every check of every node, whatever its status.
-pub fn all_checks() -> Get<Vec<CheckRow>> {
+/// A check as the catalog lists it, with the name of its service.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct CatalogCheckRow {
+    pub node: String,
+    #[serde(rename = "CheckID")]
+    pub id: String,
+    /// Empty for a check of the node itself.
+    #[serde(rename = "ServiceID", default)]
+    pub service_id: String,
+    #[serde(default)]
+    pub service_name: String,
+    pub status: CheckStatus,
+    #[serde(default)]
+    pub output: String,
+}
+
+/// Lists every check of every node, whatever its status. A filter makes the reply shorter, but the
+/// server still goes through them all.
+pub fn all_checks() -> Get<Vec<CatalogCheckRow>> {
     Get::new(&["health", "state", "any"])
 }
 
@@ -30,6 +48,12 @@ pub fn all_check_versions() -> Get<Vec<CheckVersion>> {
 
 /// Lists the checks of one node and of its services.
 pub fn node_checks(node: &str) -> Get<Option<Vec<CheckRow>>> {
+    Get::new(&["health", "node", node])
+}
+
+/// Makes the same request as [`node_checks`], and keeps only the number of rows. The reply's index
+/// is that of all checks in the datacenter, even if there is no such node.
+pub fn node_check_count(node: &str) -> Get<Option<Vec<IgnoredAny>>> {
     Get::new(&["health", "node", node])
 }
 
@@ -65,5 +89,25 @@ pub struct EntryNode {
 
 /// Lists the instances of a service, whatever their health.
 pub fn service(name: &str) -> Get<Vec<ServiceEntry>> {
+    Get::new(&["health", "service", name])
+}
+
+/// One instance of a service, with only its checks and those of its node.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct InstanceChecks {
+    pub node: EntryNode,
+    pub service: InstanceId,
+    pub checks: Option<Vec<CatalogCheckRow>>,
+}
+
+#[derive(Deserialize)]
+pub struct InstanceId {
+    #[serde(rename = "ID")]
+    pub id: String,
+}
+
+/// Makes the same request as [`service`]. The reply's index is that of this service.
+pub fn service_checks(name: &str) -> Get<Vec<InstanceChecks>> {
     Get::new(&["health", "service", name])
 }
