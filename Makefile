@@ -17,7 +17,7 @@ test: ## Run all tests. Takes SUITE=lib|chart|faults|e2e, FILTER=name and KEEP_C
 unit: ## Run the tests that need neither Consul nor a cluster. Takes FILTER=name
 	cargo test --locked --lib -- --skip integration $(FILTER)
 
-bench: ## Measure the controller against its targets. Takes ROWS=a,b, PODS=5000 and CONTROLLER_BINARY=file
+bench: ## Measure the controller against its targets. Takes ROWS=a,b, PODS=5000, CONTROLLER_BINARY=file and RELEASED_BINARY=file
 	@hack/bench measure --pods '$(or $(PODS),5000)' $(if $(ROWS),--rows '$(ROWS)')
 
 soak: ## Look for leaks under pod churn, timeouts and cut streams. Takes MINUTES=15 and CONTROLLER_BINARY=file

@@ -19,7 +19,7 @@ use clap::{Parser, Subcommand, builder::RangedU64ValueParser};
 #[derive(Parser)]
 #[command(bin_name = "hack/bench")]
 struct Args {
-    /// Only checks the arguments
+    /// Only checks the arguments, and prints `released` if the last release's binary is needed
     #[arg(long, hide = true)]
     dry_run: bool,
 
@@ -52,6 +52,9 @@ fn main() -> ExitCode {
         Command::Measure { rows, .. } if rows.len() > 1 && rows.contains(&rows::Name::Rig) => {
             eprintln!("error: rig measures nothing, so it goes with no other row");
             return ExitCode::FAILURE;
+        }
+        Command::Measure { rows, .. } if dry_run && rows::need_released(&rows) => {
+            println!("released")
         }
         _ if dry_run => {}
         Command::Measure { rows, pods } if rows == [rows::Name::Rig] => rig::offer(pods),

@@ -21,6 +21,24 @@ pub struct Row {
     pub met: bool,
 }
 
+impl Row {
+    /// A figure that must be at most one `part`th of the last release's.
+    pub fn against_released(
+        what: String,
+        (unit, decimals): (&str, usize),
+        [ours, released]: [f64; 2],
+        part: u8,
+    ) -> Self {
+        Self {
+            what,
+            figure: format!("{ours:.decimals$} {unit} (1/{:.1})", released / ours),
+            baseline: Some(format!("{released:.decimals$} {unit} for the last release")),
+            target: format!("at most 1/{part}"),
+            met: ours * f64::from(part) <= released,
+        }
+    }
+}
+
 impl fmt::Display for Row {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self { what, figure, baseline, target, met } = self;

@@ -11,7 +11,7 @@ use std::{
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 
-use super::{child, http::Connection, poll};
+use super::{child, http::Connection, machine, poll};
 use crate::support::{await_eq, items};
 
 pub const COUNT: usize = 10;
@@ -118,6 +118,18 @@ impl Agent {
             }
             Connection::open(self.address()).is_ok()
         })
+    }
+
+    /// Waits until a list of checks shows that this many pods have answered their HTTP check.
+    pub fn await_probed(&self, list: &str, pods: usize) {
+        poll("every pod to be probed", Duration::from_secs(1), || {
+            self.connect().call("GET", list, "").unwrap().1.matches(": 200 OK").count() >= pods
+        });
+    }
+
+    /// User and system time so far, in seconds.
+    pub fn cpu(&self) -> f64 {
+        machine::cpu_of(self.process.id())
     }
 
     pub fn kill(&mut self) {

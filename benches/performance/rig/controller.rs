@@ -24,6 +24,22 @@ pub struct Controller {
     folder: TempDir,
 }
 
+#[derive(Clone, Copy)]
+pub enum Build {
+    Measured,
+    /// The last release, as a baseline.
+    Released,
+}
+
+impl Build {
+    fn binary(self) -> String {
+        tools::variable(match self {
+            Self::Measured => "CONTROLLER_BINARY",
+            Self::Released => "RELEASED_BINARY",
+        })
+    }
+}
+
 /// Keeps a controller, and its Lease, to one namespace.
 pub fn flags_for(namespace: &str) -> Vec<String> {
     vec![format!("--namespaces={namespace}"), format!("--lease-namespace={namespace}")]
@@ -31,12 +47,16 @@ pub fn flags_for(namespace: &str) -> Vec<String> {
 
 impl Controller {
     pub fn start(kubeconfig: &str, flags: &[String]) -> Self {
+        Self::start_build(Build::Measured, kubeconfig, flags)
+    }
+
+    pub fn start_build(build: Build, kubeconfig: &str, flags: &[String]) -> Self {
         let folder = TempDir::new().unwrap();
         let path = folder.path().join("kubeconfig");
         fs::write(&path, kubeconfig).unwrap();
         let log = fs::File::create(folder.path().join("log")).unwrap();
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        let mut command = child(&tools::variable("CONTROLLER_BINARY"));
+        let mut command = child(&build.binary());
         command.arg("run").args(flags).arg(format!("--listen={address}")).env("KUBECONFIG", path);
         command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
         Self { started: Instant::now(), process: command.spawn().unwrap(), address, folder }
@@ -48,9 +68,7 @@ impl Controller {
 
     /// User and system time so far, in seconds.
     pub fn cpu(&self) -> f64 {
-        let stat = fs::read_to_string(self.proc("stat")).unwrap();
-        let times = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
-        times.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() * *machine::TICK
+        machine::cpu_of(self.process.id())
     }
 
     /// Sleeps, and returns the CPU that it used meanwhile.

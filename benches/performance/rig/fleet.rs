@@ -1,10 +1,11 @@
-//! Thousands of pods on ten made-up nodes. The API server holds them, and no kubelet runs them.
+//! Thousands of pods on made-up nodes. The API server holds them, and no kubelet runs them.
 //!
 //! Every 50 pods have a registration, with an HTTP check beside `pod-ready`, and a policy.
 
 use std::{
     io::{Read, Write},
     net::Ipv4Addr,
+    sync::Once,
     thread,
     time::Duration,
 };
@@ -28,12 +29,10 @@ const AGENT_LABEL: &str = "bench.proconsul.dev/agent";
 pub struct Fleet {
     pub size: usize,
     ns: Namespace,
+    /// The name and the address of each node.
+    nodes: Vec<(String, Ipv4Addr)>,
     /// The UID of each app's owner.
     owners: Vec<String>,
-}
-
-fn node_name(index: usize) -> String {
-    format!("made-up-{index}")
 }
 
 fn app_name(index: usize) -> String {
@@ -41,11 +40,40 @@ fn app_name(index: usize) -> String {
 }
 
 impl Fleet {
-    /// There can be one in a run.
+    /// On the ten nodes that have agents. There can be one in a run.
     pub fn new() -> Self {
-        add_nodes();
-        serve_health();
-        Self { size: 0, ns: Namespace::new("fleet"), owners: Vec::new() }
+        let nodes = (0..agents::COUNT).map(|index| (format!("made-up-{index}"), agents::ip(index)));
+        Self::on("fleet", nodes.collect())
+    }
+
+    /// On nodes of its own, for catalog mode. There can be one in a run, and it must be the last
+    /// fleet, since a controller in agent mode would call these nodes too.
+    pub fn without_agents(nodes: usize) -> Self {
+        let first = Ipv4Addr::new(127, 87, 0, 1).to_bits();
+        let nodes = (first..)
+            .take(nodes)
+            .map(|ip| (format!("agentless-{}", ip - first), Ipv4Addr::from_bits(ip)));
+        Self::on("agentless", nodes.collect())
+    }
+
+    fn on(namespace: &str, nodes: Vec<(String, Ipv4Addr)>) -> Self {
+        static HEALTH: Once = Once::new();
+        add_nodes(&nodes);
+        HEALTH.call_once(serve_health);
+        Self { size: 0, ns: Namespace::new(namespace), nodes, owners: Vec::new() }
+    }
+
+    /// The name of each service, and how many instances it should have.
+    pub fn services(&self) -> impl Iterator<Item = (String, usize)> {
+        let size = |index: usize| (self.size - index * PODS_PER_APP).min(PODS_PER_APP);
+        (0..self.owners.len()).map(move |index| (app_name(index), size(index)))
+    }
+
+    /// Points a controller in catalog mode at these pods and the server.
+    pub fn catalog_flags(&self) -> Vec<String> {
+        let address = format!("--consul-address={}:{}", agents::SERVER, agents::PORT);
+        [controller::flags_for(&self.ns.name), vec!["--consul-mode=catalog".into(), address]]
+            .concat()
     }
 
     /// Points a controller at these pods and their agents.
@@ -78,10 +106,10 @@ impl Fleet {
     /// Creates a pod that has no IP yet. Numbers beyond the fleet's size join its last app.
     pub fn add_pending(&self, number: usize) -> Member {
         let (index, node) =
-            ((number / PODS_PER_APP).min(self.owners.len() - 1), number % agents::COUNT);
+            ((number / PODS_PER_APP).min(self.owners.len() - 1), number % self.nodes.len());
         let app = app_name(index);
         let name = format!("{app}-7d9c6b5f48-{number:05}");
-        let manifest = manifests::pod(&name, &app, &self.owners[index], &node_name(node));
+        let manifest = manifests::pod(&name, &app, &self.owners[index], &self.nodes[node].0);
         let query = "&fieldManager=kube-controller-manager";
         let metadata = &api::post(None, Some(&self.ns.name), &manifest, query).unwrap()["metadata"];
         let ip = Ipv4Addr::new(127, 86, 0, 1).to_bits() + u32::try_from(number).unwrap();
@@ -89,7 +117,11 @@ impl Fleet {
             node,
             service: format!("{app}_{name}_{}", text(&metadata["uid"])),
             object: self.ns.object("Pod", &name),
-            status: manifests::running(&metadata["creationTimestamp"], ip.into(), agents::ip(node)),
+            status: manifests::running(
+                &metadata["creationTimestamp"],
+                ip.into(),
+                self.nodes[node].1,
+            ),
         }
     }
 
@@ -129,21 +161,21 @@ impl Member {
 }
 
 /// Renews their Leases for good, as kubelets would, or the nodes and their pods would turn unready.
-fn add_nodes() {
-    let add = |index| {
-        let name = node_name(index);
-        Object::create(None, &manifests::node(&name, agents::ip(index), AGENT_LABEL));
+fn add_nodes(nodes: &[(String, Ipv4Addr)]) {
+    let add = |(name, ip): &(String, Ipv4Addr)| {
+        Object::create(None, &manifests::node(name, *ip, AGENT_LABEL));
         // A Lease that Kubernetes first sees with no time never counts as renewed.
         let now = MicroTime(Timestamp::now());
         let spec = json!({"holderIdentity": name, "leaseDurationSeconds": 40, "renewTime": now});
-        Object::create(Some("kube-node-lease"), &resource("Lease", &name, &spec))
+        Object::create(Some("kube-node-lease"), &resource("Lease", name, &spec))
     };
-    let leases: Vec<_> = (0..agents::COUNT).map(add).collect();
+    let leases: Vec<_> = nodes.iter().map(add).collect();
+    let pause = Duration::from_secs(1).min(Duration::from_secs(15).div_f64(nodes.len() as f64));
     thread::spawn(move || {
         for lease in leases.iter().cycle() {
             let renewal = json!({"spec": {"renewTime": MicroTime(Timestamp::now())}});
             api::send(Method::PATCH, &lease.path, &renewal).ok();
-            thread::sleep(Duration::from_secs(1));
+            thread::sleep(pause);
         }
     });
 }

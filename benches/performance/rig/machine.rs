@@ -26,6 +26,13 @@ pub fn mebibytes(path: &str, name: &str) -> f64 {
     value.trim_end_matches(" kB").parse::<f64>().unwrap() / 1024.0
 }
 
+/// A process's user and system time so far, in seconds.
+pub fn cpu_of(process: u32) -> f64 {
+    let stat = fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
+    let times = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
+    times.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() * *TICK
+}
+
 /// The anonymous resident memory of all processes that have one of these names, in MiB.
 pub fn memory_of(names: &[&str]) -> f64 {
     let processes = fs::read_dir("/proc").unwrap().flatten();

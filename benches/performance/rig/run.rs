@@ -1,6 +1,11 @@
 //! One controller's life over the fleet, from a cold start against empty agents.
 
-use super::{agents::Agents, controller::Controller, fleet::Fleet, machine};
+use super::{
+    agents::Agents,
+    controller::{Build, Controller},
+    fleet::Fleet,
+    machine,
+};
 use crate::report::progress;
 
 pub struct Run {
@@ -17,11 +22,15 @@ pub struct Run {
 impl Run {
     /// Returns once all is registered and reported, and the machine is quiet again.
     pub fn start(fleet: &Fleet, kubeconfig: &str) -> Self {
+        Self::start_build(Build::Measured, fleet, kubeconfig)
+    }
+
+    pub fn start_build(build: Build, fleet: &Fleet, kubeconfig: &str) -> Self {
         let pods = fleet.size;
         progress(format!("Starting a controller on {pods} pods"));
         let agents = Agents::start();
         machine::settle();
-        let controller = Controller::start(kubeconfig, &fleet.flags());
+        let controller = Controller::start_build(build, kubeconfig, &fleet.flags());
         let cold_start = (agents.await_services(pods) - controller.started).as_secs_f64();
         let cold_start_cpu = controller.cpu();
         agents.await_catalog(pods);

@@ -2,11 +2,13 @@
 
 mod catalog;
 mod cold_start;
+mod datacenter;
 mod idle;
 mod imports;
 mod latency;
 mod memory;
 mod repair;
+mod rest;
 mod restart;
 mod scaling;
 mod scripts;
@@ -31,13 +33,31 @@ pub enum Name {
     Memory,
     Scaling,
     Idle,
+    Rest,
     Catalog,
+    Datacenter,
     /// Measures nothing, and keeps the pods and agents up for a profiler
     Rig,
 }
 
+/// Whether any of these rows compares with the last release.
+pub fn need_released(names: &[Name]) -> bool {
+    names.is_empty() || names.iter().any(|name| matches!(name, Name::Rest | Name::Datacenter))
+}
+
 /// With no names, every row is measured.
 pub fn measure(names: &[Name], pods: usize) -> Report {
+    let mut report = measure_on_few_nodes(names, pods);
+    // Its nodes and pods stay in the cluster, so it comes after all that they would disturb.
+    if names.is_empty() || names.contains(&Name::Datacenter) {
+        let (rows, costs) = datacenter::measure(&account::kubeconfig(), pods);
+        report.add(rows);
+        report.add_costs(costs);
+    }
+    report
+}
+
+fn measure_on_few_nodes(names: &[Name], pods: usize) -> Report {
     use Name::{
         Catalog, ColdStart, Idle, Latency, Memory, Repair, Restart, Scaling, Scripts, Shells,
     };
@@ -60,7 +80,7 @@ pub fn measure(names: &[Name], pods: usize) -> Report {
     if wants(&[Name::Sync]) {
         report.add(sync::measure(&kubeconfig, pods));
     }
-    if !wants(&[ColdStart, Latency, Repair, Memory, Scaling, Idle, Catalog]) {
+    if !wants(&[ColdStart, Latency, Repair, Memory, Scaling, Idle, Name::Rest, Catalog]) {
         return report;
     }
 
@@ -84,7 +104,8 @@ pub fn measure(names: &[Name], pods: usize) -> Report {
         }
     }
 
-    if wants(&[ColdStart, Latency, Scaling, Idle]) {
+    let mut at_rest = None;
+    if wants(&[ColdStart, Latency, Scaling, Idle, Name::Rest]) {
         fleet.grow_to(pods);
         let run = Run::start(&fleet, &kubeconfig);
         // Both rows look on while nothing happens, so they share the time.
@@ -93,6 +114,7 @@ pub fn measure(names: &[Name], pods: usize) -> Report {
             report.add(scaling::rows(&small, &scaling::sample(&run)));
         }
         report.add(count.map(|count| count.finish(&run)));
+        at_rest = wants(&[Name::Rest]).then(|| rest::sample(&run));
         if let Some(among_few) = among_few {
             report.add(latency::rows(&among_few, &latency::sample(&fleet, &run)));
         }
@@ -100,6 +122,7 @@ pub fn measure(names: &[Name], pods: usize) -> Report {
             report.add([cold_start::measure(run)]);
         }
     }
+    report.add(at_rest.map(|ours| rest::compare(ours, &fleet, &kubeconfig)));
 
     if wants(&[Memory]) {
         fleet.grow_to(pods);
@@ -107,7 +130,9 @@ pub fn measure(names: &[Name], pods: usize) -> Report {
     }
     if wants(&[Catalog]) {
         fleet.grow_to(pods);
-        report.add_costs([catalog::measure(&fleet, &kubeconfig)]);
+        let (memory, cpu) = catalog::measure(&fleet, &kubeconfig);
+        report.add([memory]);
+        report.add_costs([cpu]);
     }
     report
 }
