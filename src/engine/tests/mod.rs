@@ -13,6 +13,7 @@ mod gates;
 mod in_place;
 mod isolation;
 mod opinions;
+mod polls;
 mod restarts;
 mod scenarios;
 mod service_ref;
