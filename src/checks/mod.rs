@@ -120,7 +120,8 @@ impl Runners {
             let next =
                 async { timeout(patience, ticks.tick()).await.unwrap_or_else(|_| Instant::now()) };
             due = match &mut script {
-                Some(script) => script.idle_until(next).await,
+                // Boxed, so that the runner of a probe has no room set aside for it.
+                Some(script) => Box::pin(script.idle_until(next)).await,
                 None => next.await,
             };
         }

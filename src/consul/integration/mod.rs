@@ -2,10 +2,13 @@
 //! `RegistryState` drives each registry.
 
 mod agent;
+mod batches;
 mod blocking;
 mod catalog;
 mod discovery;
 mod files;
+mod polls;
+mod recorded;
 mod repeats;
 
 use std::{sync::Arc, time::Duration};

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::RegistryState;
+use super::state::RegistryState;
 use crate::model::{
     health::{CheckResult, Status},
     instance::ServiceId,
