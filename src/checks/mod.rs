@@ -128,10 +128,12 @@ impl Runners {
     }
 }
 
-/// The first time from now on that lies a whole number of intervals after `phase`.
+/// The first time from now on that lies a whole number of intervals before or after `phase`.
 fn next_in_phase(phase: Instant, interval: Duration) -> Instant {
-    let passed = phase.elapsed().as_nanos().div_ceil(interval.as_nanos().max(1));
-    phase + interval * passed.try_into().unwrap_or_default()
+    let (now, interval) = (Instant::now(), interval.as_nanos().max(1));
+    let [ahead, behind] = [phase - now, now - phase].map(|span| span.as_nanos() % interval);
+    let wait = (interval + ahead - behind) % interval;
+    now + Duration::from_nanos(wait.try_into().unwrap_or_default())
 }
 
 /// A pod chooses the bytes that the libraries here parse. If one of them panics, that run gives no
@@ -165,7 +167,7 @@ mod tests {
     async fn a_new_phase_never_makes_a_run_late() {
         let (start, interval) = (Instant::now(), Duration::from_secs(10));
         sleep(interval * 3).await;
-        for (phase, next) in [(4, 34), (29, 39), (36, 36)] {
+        for (phase, next) in [(4, 34), (29, 39), (36, 36), (58, 38)] {
             let [phase, next] = [phase, next].map(|it| start + Duration::from_secs(it));
             assert_eq!(next_in_phase(phase, interval), next);
         }

@@ -44,13 +44,14 @@ pub fn measure(kubeconfig: &str) -> (Row, Vec<Cost>) {
     progress(format!("Held shells: {shells} containers"));
     let ns = Namespace::new("shells");
     let pods = real_pods::start(&ns, PODS, &pod_spec());
-    let idle = idle(SPAN / 2);
     let controller = Controller::start(kubeconfig, &flags_for(&ns.name));
     let register = |group| ns.create(&manifests::registration(&name(group), &json!({"port": 80})));
     let registrations: Vec<_> = (0..CONTAINERS / GROUP).map(register).collect();
     for registration in &registrations {
         registration.await_status(&json!({"passing": PODS}));
     }
+    // With the controller at rest, so that more runs do not seem cheaper for sharing its fixed cost.
+    let idle = idle(SPAN / 2);
     let before = PLACES.map(|(_, names)| machine::memory_of(names));
 
     let load_of = |scripts| {
@@ -78,7 +79,7 @@ pub fn measure(kubeconfig: &str) -> (Row, Vec<Cost>) {
         what: format!("Whole-machine CPU per script run, {checks} checks in {shells} containers"),
         figure: format!("{} ({:.2} times)", many.describe(idle), many.cost(idle) / few.cost(idle)),
         baseline: Some(format!("{}, with {shells} checks", few.describe(idle))),
-        target: "no more than that, and every run on time".into(),
+        target: "no more than that, with 98 % of the runs made".into(),
         // A cost below nothing means that something else was using the machine.
         met: keeps_up && many.cost(idle) > 0.0 && many.cost(idle) <= few.cost(idle),
     };

@@ -27,6 +27,9 @@ use crate::{
 
 /// How long a script waits for the runs of others. It is about what opening a stream would take.
 const MOMENT: Duration = Duration::from_millis(100);
+/// How long it waits for a shell that another has begun to open. If that is failing, each script finds
+/// out for itself, and none waits for the others' failures.
+const OPENING: Duration = Duration::from_secs(1);
 /// A shell is closed once it has gone unused for two of its last script's intervals, and this.
 const LINGER: Duration = Duration::from_secs(10);
 /// Schedules start on a beat of this length, so that the runs of many containers fall together. Each
@@ -66,8 +69,10 @@ struct Table {
 }
 
 enum Slot {
-    /// The container's first shell is being opened.
-    Opening,
+    /// The container's first shell is to be opened, and has had its turn `since`.
+    Opening {
+        since: Option<Instant>,
+    },
     Lent {
         since: Instant,
     },
@@ -163,7 +168,7 @@ impl Seat {
     }
 
     /// Gives an idle shell, or the container's first place. It waits a moment for the runs of other
-    /// scripts, and until `deadline` for a first shell that one of them is opening.
+    /// scripts, and until `deadline` for a first shell whose turn has yet to come.
     pub async fn borrow(&self, deadline: Instant) -> Option<Borrowed> {
         let mut moment_ends = None;
         loop {
@@ -175,11 +180,11 @@ impl Seat {
                 let mut table = lock(&self.pool.table);
                 if table.slots.is_empty() {
                     let place = self.pool.shared.places.take_first()?;
-                    let ticket = self.ticket(table.add(Slot::Opening));
+                    let ticket = self.ticket(table.add(Slot::Opening { since: None }));
                     return Some((Loan { place, is_first: true, ticket }, None));
                 }
                 let worth_waiting = table.slots.values().filter_map(|slot| match slot {
-                    Slot::Opening => Some(deadline),
+                    Slot::Opening { since } => Some(since.map_or(deadline, |it| it + OPENING)),
                     Slot::Lent { since } => {
                         let end = *moment_ends.get_or_insert_with(|| Instant::now() + MOMENT);
                         Some(end.min(*since + MOMENT))
@@ -230,6 +235,15 @@ impl Loan {
     /// Whether the container had no place. That can befall every container at once.
     pub fn is_first(&self) -> bool {
         self.is_first
+    }
+
+    /// Says that a stream is being opened, so that others no longer wait for as long as a turn takes.
+    pub fn begin_opening(&self) {
+        let Ticket { pool, slot, .. } = &self.ticket;
+        if let Some(Slot::Opening { since }) = lock(&pool.table).slots.get_mut(slot) {
+            *since = Some(Instant::now());
+        }
+        pool.changed.notify_waiters();
     }
 
     /// Says that the shell has been opened, so that others no longer wait for more than a moment.
@@ -290,7 +304,7 @@ impl Table {
         let (_, number) = usable.min()?;
         match self.slots.insert(number, Slot::Lent { since: Instant::now() })? {
             Slot::Idle(idle) => Some((number, idle)),
-            Slot::Opening | Slot::Lent { .. } => None,
+            Slot::Opening { .. } | Slot::Lent { .. } => None,
         }
     }
 

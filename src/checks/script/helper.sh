@@ -188,7 +188,12 @@
       proconsul_doubt=1
       return 1
     fi
-    [ $4 = $proconsul_group ] || [ $1/fd/1 -ef /proc/self/fd/1 ] || [ $1/fd/2 -ef /proc/self/fd/1 ]
+    [ $4 != $proconsul_group ] || return 0
+    # These are the descriptors that a shell script can name.
+    for REPLY in 1 2 3 4 5 6 7 8 9; do
+      [ ! $1/fd/$REPLY -ef /proc/self/fd/1 ] || return 0
+    done
+    return 1
   }
 
   # Whether no script has left a process that could disturb the next. It reads only of those
@@ -198,6 +203,8 @@
     for proconsul_doubt in 1 2 3 4 5 6 7 8; do
       set -- /proc/[0-9]*
       [ " $* " != "$proconsul_known" ] || return 0
+      # Among many processes this takes a while, which is no part of the script's timeout.
+      echo @MARKER@ended
       proconsul_doubt=''
       for REPLY; do
         case $proconsul_known in

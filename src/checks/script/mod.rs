@@ -280,6 +280,7 @@ impl<'a> Script<'a> {
             State::Cold | State::Closed | State::Untracked { .. } => {}
         }
         self.state = State::Cold;
+        self.loan.iter().for_each(Loan::begin_opening);
         let opened = if uses_helper { Some(Shell::open(&self.target).await?) } else { None };
         let (pod, container) = (&self.task.pod, &self.task.check.container);
         match opened {

@@ -7,14 +7,15 @@
 //! "server=PID"  ──▶  nothing: the part that ends commands now knows the part that starts them
 //! a function    ──▶  nothing: it keeps the command under a number
 //! "run N"       ──▶  the command's output, then its exit code; or else cannot-fork
-//! "run N look"  ──▶  the same, with "clear" after the code if no command has left a process behind
+//! "run N look"  ──▶  the same, with "clear" after the code if no command has left a process behind.
+//!                    If the look takes longer, "ended" comes first
 //! "?"           ──▶  heard
 //! a blank line  ──▶  stopping, and it ends the command if that is still running
 //! end of input  ──▶  nothing: it ends the command, and exits
 //! ```
 //!
 //! Mere silence could be a stalled stream, or this process having been frozen. So a timeout counts
-//! from `heard`, and is a result only if `stopping` comes before the exit code.
+//! from `heard`, and is a result only if `stopping` comes before the exit code, and before `ended`.
 
 use std::{fmt::Write, time::Duration};
 
@@ -55,6 +56,8 @@ pub struct Shell {
     commands: Vec<Vec<String>>,
     /// How many times `heard` is still to come. It may come after the run that asked for it.
     unheard: u32,
+    /// The command has ended, and the helper has yet to say how.
+    has_ended: bool,
     is_clear: bool,
     until: Instant,
 }
@@ -94,6 +97,7 @@ impl Shell {
             preamble: String::new(),
             commands: Vec::new(),
             unheard: 0,
+            has_ended: false,
             is_clear: true,
             until: Instant::now() + HOLD_FOR.mul_f32(1.0 + fastrand::f32()),
         };
@@ -249,9 +253,12 @@ impl Shell {
             let word = self.next_word(output).await?;
             match word {
                 Word::Heard => self.unheard = self.unheard.saturating_sub(1),
+                Word::Stopping if self.has_ended => continue,
                 Word::Stopping => {}
+                Word::Ended => self.has_ended = true,
                 Word::Exited { is_clear, .. } => {
                     (self.state, self.is_clear) = (Some(State::Idle), is_clear);
+                    self.has_ended = false;
                     return Ok(word);
                 }
                 _ => return Ok(word),

@@ -13,6 +13,8 @@ pub enum Word {
     Heard,
     CannotFork,
     Stopping,
+    /// The command has ended, and its exit code follows.
+    Ended,
     /// `is_clear` if the helper has looked for processes that its commands left, and found none.
     Exited {
         code: i32,
@@ -66,6 +68,7 @@ fn parse(word: &[u8]) -> Word {
         ("ready", pid) => pid.parse().map_or(Word::Garbled, Word::Ready),
         ("heard", "") => Word::Heard,
         ("cannot-fork", "") => Word::CannotFork,
+        ("ended", "") => Word::Ended,
         ("stopping", "") => Word::Stopping,
         (code, rest @ ("" | "clear")) => code
             .parse()

@@ -28,10 +28,24 @@ pub struct Followed {
 
 #[derive(Default)]
 struct Service {
-    /// Every change to it up to this index of Consul's has been passed on.
-    as_of: u64,
+    version: Version,
     /// Those that have gone stay for a while, because the engine may still ask about them.
     members: HashSet<ServiceId>,
+}
+
+/// What a service's own index can be, if nothing has happened that has not been passed on. It rises with a
+/// change, and falls when the servers are restored from a snapshot.
+#[derive(Clone, Copy, Default)]
+pub struct Version {
+    /// When the latest of its checks that have been listed was written.
+    least: u64,
+    most: u64,
+}
+
+impl Version {
+    pub fn admits(self, index: u64) -> bool {
+        (self.least.min(self.most)..=self.most).contains(&index)
+    }
 }
 
 struct Member {
@@ -89,21 +103,36 @@ impl Followed {
         std::mem::take(&mut self.disputed)
     }
 
-    /// Each service, with the index up to which it is known.
-    pub fn versions(&self) -> impl Iterator<Item = (Name, u64)> {
-        self.services.iter().map(|(name, service)| (name.clone(), service.as_of))
+    /// Each service, as it is known.
+    pub fn versions(&self) -> impl Iterator<Item = (Name, Version)> {
+        self.services.iter().map(|(name, service)| (name.clone(), service.version))
     }
 
     pub fn members(&self, name: &Name) -> impl Iterator<Item = &ServiceId> {
         self.services.get(name).into_iter().flat_map(|service| &service.members)
     }
 
+    /// Notes the index that Consul has given for this very service.
     pub fn note_read(&mut self, name: &Name, index: u64) {
-        self.services.entry(name.clone()).or_default().as_of = index;
+        self.services.entry(name.clone()).or_default().version =
+            Version { least: index, most: index };
     }
 
-    pub fn note_all_read(&mut self, index: u64) {
-        self.services.values_mut().for_each(|service| service.as_of = index);
+    /// A read of every check gives no index for each service, so its checks and the whole set bounds to it.
+    pub fn begin_scan(&mut self) {
+        self.services.values_mut().for_each(|service| service.version = Version::default());
+    }
+
+    pub fn note_scanned(&mut self, id: &ServiceId, written_at: u64) {
+        if let Some(service) =
+            self.instances.get(id).and_then(|it| self.services.get_mut(&it.service))
+        {
+            service.version.least = service.version.least.max(written_at);
+        }
+    }
+
+    pub fn end_scan(&mut self, index: u64) {
+        self.services.values_mut().for_each(|service| service.version.most = index);
     }
 
     /// Whether to ask for `indexes` indexes and to read these services is less work than to read every

@@ -13,6 +13,7 @@ mod batch;
 mod followed;
 mod gather;
 mod listing;
+mod lone_writes;
 mod named_node;
 mod nodes;
 mod pace;
@@ -75,9 +76,13 @@ impl Registry for Catalog {
                     self.memory().followed.expect(id, &service_write.instance.service.name);
                     outcome
                 }
-                Write::Deregister | Write::Unpublish => writer.deregister().await,
+                Write::Deregister | Write::Unpublish => {
+                    self.lone_writes.removal(Box::pin(writer.deregister())).await
+                }
                 Write::UpdateCheck { name, result } => writer.update_check(name, result).await,
-                Write::RemoveCheck { id } => writer.remove_check(id).await,
+                Write::RemoveCheck { id } => {
+                    self.lone_writes.other(Box::pin(writer.remove_check(id))).await
+                }
             }
         }
         .boxed()

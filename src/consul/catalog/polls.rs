@@ -17,7 +17,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
 
 use super::{
-    followed::Name,
+    followed::{Name, Version},
     listing::{Listing, Witness},
     pace::Pace,
     state::{Baseline, Catalog},
@@ -88,6 +88,7 @@ impl Catalog {
                 let (id, mut memory) = (ServiceId::from(&*row.service_id), self.memory());
                 if memory.is_at_home(&id, &row.node) {
                     memory.followed.expect(&id, &row.service_name);
+                    memory.followed.note_scanned(&id, row.modify_index);
                     listing.add(id, row);
                 }
             };
@@ -97,10 +98,11 @@ impl Catalog {
         {
             let mut memory = self.memory();
             (memory.baseline, memory.has_other_homes) = (None, false);
+            memory.followed.begin_scan();
         }
         let (listing, index) = Pace::default().read(tries, read).await?;
         let mut memory = self.memory();
-        memory.followed.note_all_read(index.unwrap_or(0));
+        memory.followed.end_scan(index.unwrap_or(0));
         let (witness, scanned_at) = (listing.witness(), Instant::now());
         memory.baseline = index.map(|index| Baseline { index, witness, scanned_at });
         Ok(listing.finish())
@@ -191,7 +193,7 @@ impl Catalog {
             }
             (changed, others)
         };
-        let asks = stream::iter(others).map(|(name, as_of)| if_changed(client, name, as_of));
+        let asks = stream::iter(others).map(|(name, known)| self.if_changed(client, name, known));
         let found: Vec<_> = asks.buffer_unordered(READS_IN_FLIGHT).try_collect().await?;
         changed.extend(found.into_iter().flatten());
         Ok(self.memory().followed.is_cheaper(0, &changed).then_some(changed))
@@ -209,13 +211,16 @@ impl Catalog {
         let headers = client.get_rows(&get, |instance| instances.push(instance)).await?;
         Ok((name, headers.index.unwrap_or(0), instances))
     }
-}
 
-async fn if_changed(
-    client: &ConsulClient<'_>,
-    name: Name,
-    as_of: u64,
-) -> Result<Option<Name>, Error> {
-    let index = client.get(&catalog::service_index(&name).of_leader()).await?.headers.index;
-    Ok(index.is_none_or(|index| index > as_of).then_some(name))
+    async fn if_changed(
+        &self,
+        client: &ConsulClient<'_>,
+        name: Name,
+        known: Version,
+    ) -> Result<Option<Name>, Error> {
+        let index = client.get(&catalog::service_index(&name).of_leader()).await?.headers.index;
+        let Some(index) = index.filter(|index| known.admits(*index)) else { return Ok(Some(name)) };
+        self.memory().followed.note_read(&name, index);
+        Ok(None)
+    }
 }

@@ -12,6 +12,7 @@ use super::{
     followed::Followed,
     gather::Gatherer,
     listing::Witness,
+    lone_writes::LoneWrites,
 };
 use crate::{consul::selector::TokenSelector, model::instance::ServiceId};
 
@@ -24,6 +25,7 @@ pub struct Catalog {
     /// Shared by registrations, and held alone to remove a node, which takes its services along.
     pub(super) nodes: RwLock<()>,
     pub(super) gatherer: Gatherer<Job>,
+    pub(super) lone_writes: LoneWrites,
 }
 
 #[derive(Default)]
@@ -77,6 +79,7 @@ impl Catalog {
             memory: Mutex::default(),
             nodes: RwLock::default(),
             gatherer: Gatherer::default(),
+            lone_writes: LoneWrites::default(),
         }
     }
 

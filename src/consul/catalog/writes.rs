@@ -52,7 +52,9 @@ impl InstanceWriter<'_> {
                 self.catalog.memory().homes.insert(self.id.clone(), self.node.into());
                 Ok(Written::Done)
             }
-            _turn => Box::pin(self.register_alone(service_write)).await,
+            _turn => {
+                self.catalog.lone_writes.other(Box::pin(self.register_alone(service_write))).await
+            }
         }
     }
 
@@ -137,7 +139,9 @@ impl InstanceWriter<'_> {
         match self.gather(Some(Change::Update { name: name.into(), result: result.clone() })).await
         {
             Some(Gathered::Ended(outcome)) => outcome.map(|()| Written::Done),
-            _turn => Box::pin(self.update_alone(name, result)).await,
+            _turn => {
+                self.catalog.lone_writes.other(Box::pin(self.update_alone(name, result))).await
+            }
         }
     }
 

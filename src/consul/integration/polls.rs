@@ -135,7 +135,7 @@ async fn a_token_that_loses_its_rights_shows_at_the_next_poll_though_no_check_ha
 }
 
 #[tokio::test]
-async fn every_check_is_read_once_the_servers_are_restored_to_an_earlier_state() {
+async fn a_restore_to_an_earlier_state_shows_at_the_next_poll() {
     let (rig, folder) = (polled().await, tempfile::tempdir().unwrap());
     let snapshot = async |verb: &str| {
         let mut consul = tokio::process::Command::new("consul");
@@ -144,12 +144,20 @@ async fn every_check_is_read_once_the_servers_are_restored_to_an_earlier_state()
         assert!(output.status.success(), "{output:?}");
     };
     snapshot("save").await;
-    rig.by_hand("register", 3, check(&id(3).check("pod-ready"), Some(&id(3)), "critical")).await;
-    assert_eq!(statuses(&rig.poll(&[]).await, 3), [Status::Critical]);
+    // Another write lifts the index of all checks above where it was before the restore.
+    for (is_busy, is_scanned) in [(false, false), (true, false), (true, true)] {
+        rig.by_hand("register", 3, check(&id(3).check("pod-ready"), Some(&id(3)), "critical"))
+            .await;
+        let asked: &[usize] = if is_scanned { &[99] } else { &[] };
+        assert_eq!(statuses(&rig.poll(asked).await, 3), [Status::Critical]);
 
-    snapshot("restore").await;
+        snapshot("restore").await;
+        if is_busy {
+            rig.change_another_check("critical").await;
+        }
 
-    assert_eq!(statuses(&rig.poll(&[]).await, 3), [Status::Passing]);
+        assert_eq!(statuses(&rig.poll(&[]).await, 3), [Status::Passing], "{is_busy} {is_scanned}");
+    }
 }
 
 #[tokio::test]

@@ -32,6 +32,8 @@ pub struct CheckState {
     /// Its passes, and its passes and warnings together. A status that may be left from before this
     /// state is neither.
     passes: [Option<Passes>; 2],
+    /// Polls that show no change may pass it over.
+    pub(super) is_resting: bool,
     silence: Silence,
     leftover: Leftover,
 }
@@ -71,6 +73,7 @@ impl CheckState {
             number,
             since: run.map_or(now, |run| run.since.max(now)),
             passes: [None; 2],
+            is_resting: false,
             first_failed_at: None,
             has_shown_no_pass: false,
             run_trouble: RunTrouble::default(),
@@ -168,6 +171,17 @@ impl CheckState {
         }
         self.has_shown_no_pass |= poll.shown.is_some() && (is_critical || has_no_result);
         self.observe(poll.result.filter(|_| counts), now)
+    }
+
+    /// Before [`Self::on_poll`]. Each poll that has passed the check over, up to the one that answered at
+    /// `last_poll`, has shown it passing.
+    pub(super) fn wake(&mut self, last_poll: Option<Timestamp>) {
+        if let Some(last_poll) = last_poll.filter(|_| self.is_resting) {
+            for passes in self.passes.iter_mut().flatten().filter(|it| it.unbroken_since.is_some())
+            {
+                passes.latest = passes.latest.max(last_poll);
+            }
+        }
     }
 
     /// After [`Self::on_poll`], the time from which another poll that shows the same must be taken

@@ -237,6 +237,7 @@ impl Health {
                     is_held_back: !desired.is_ready()
                         && pod.is_some_and(|pod| pod.is_ready(context.cache.node(&pod.node))),
                 };
+                state.wake(registry.answered_before());
                 let was_silent = state.is_silent();
                 let observation = state.on_poll(check, pod, &poll, context.now);
                 findings.extend(evidence(id, &check.name, observation));
@@ -244,6 +245,7 @@ impl Health {
                     findings.push(Finding::Remark(desired.origin.clone()));
                 }
                 let needed = state.next_look(check, pod, &poll, context.now);
+                state.is_resting = needed.is_none_or(|at| at > context.now);
                 next_look = next_look.into_iter().chain(needed).min();
             }
             self.looks.set(key, id, next_look);

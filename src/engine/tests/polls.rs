@@ -51,3 +51,15 @@ fn the_catalog_gets_many_writes_at_once_until_it_refuses_one() {
     world.wait(1.0);
     assert_eq!(world.writes.len(), 8);
 }
+
+#[test]
+fn a_check_that_polls_have_passed_over_is_known_to_have_passed_until_it_failed() {
+    let mut world = World::with_one_pod(json!({}), json!({"checks": ["pod-ready"], "limit": 99}));
+    world.wait(300.0);
+    let failed_at = world.now;
+    world.api.edit_pod("web-1", |pod| pod.ready = false);
+    world.wait(5.0);
+    let (_, state) = world.engine().state.health.check(&World::first_id(), "pod-ready").unwrap();
+    let passes = state.passes(false).unwrap();
+    assert!(passes.unbroken_since.is_none() && failed_at.since(passes.latest).as_secs() <= 1);
+}

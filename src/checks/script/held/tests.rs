@@ -86,6 +86,15 @@ async fn a_script_waits_for_a_first_shell_that_is_being_opened() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_shell_that_will_not_open_holds_another_script_up_for_a_second() {
+    let rig = Rig::new(9);
+    let (first, second) = (rig.seat("a"), rig.seat("a"));
+    let (loan, _) = borrow(&first).await.0.unwrap();
+    loan.begin_opening();
+    assert!(matches!(borrow(&second).await, (None, OPENING)));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_slow_run_holds_another_up_for_a_moment_at_most() {
     let rig = Rig::new(9);
     let (slow, other) = (rig.seat("a"), rig.seat("a"));

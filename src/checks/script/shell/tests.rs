@@ -82,7 +82,11 @@ async fn a_script_that_signals_its_own_group_does_not_take_the_helper_along() {
 #[tokio::test]
 async fn a_shell_is_clear_only_while_nothing_is_left_that_could_print_or_signal() {
     for sh in ["sh", "bash"] {
-        for stray in ["sleep 600 >/dev/null 2>&1", "setsid sleep 600"] {
+        for stray in [
+            "sleep 600 >/dev/null 2>&1",
+            "setsid sleep 600",
+            "setsid sleep 600 5>&1 >/dev/null 2>&1",
+        ] {
             let (mut shell, _) = local(sh).await;
             let script = format!("{stray} & printf $!; sleep 0.1");
             let pid = shell.run(&["sh", "-c", &script], NONE, LONG).await.unwrap().output;
@@ -188,6 +192,12 @@ async fn a_stream_that_stalls_is_no_timeout() {
 async fn a_result_that_was_held_up_on_its_way_is_no_timeout() {
     let mut shell = scripted(&["heard", "0"]).await;
     assert_eq!(shell.run(&["check"], NONE, LONG).await, Ok(Status::Passing.saying("outout")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_look_for_stray_processes_is_no_timeout() {
+    let mut shell = scripted(&["heard,ended", "stopping,0 clear"]).await;
+    assert_eq!(shell.run(&["check"], NONE, LONG).await.unwrap().status, Status::Passing);
 }
 
 #[tokio::test(start_paused = true)]

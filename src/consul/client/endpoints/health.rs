@@ -20,6 +20,8 @@ pub struct CatalogCheckRow {
     pub status: CheckStatus,
     #[serde(default)]
     pub output: String,
+    #[serde(default)]
+    pub modify_index: u64,
 }
 
 /// Lists every check of every node, whatever its status. A filter makes the reply shorter, but the

@@ -32,6 +32,8 @@ pub(super) struct Polls {
     pub asked: Timestamp,
     /// When the latest that succeeded began.
     pub answered_as_of: Timestamp,
+    /// When the poll before the latest was answered, if it was.
+    pub answered_before: Option<Timestamp>,
     /// Polls in a row that Consul's rate limit has refused.
     refusals: u32,
     /// Sets its polls apart from those of the cluster's other registries, so that their replies are
@@ -47,6 +49,7 @@ impl Polls {
             is_in_flight: false,
             asked: now,
             answered_as_of: now,
+            answered_before: None,
             refusals: 0,
             turn,
         }
@@ -70,6 +73,10 @@ impl Polls {
     }
 
     pub fn begin(&mut self, now: Timestamp) {
+        self.answered_before = match self.reachability {
+            Reachability::Readable { at } => Some(at),
+            _ => None,
+        };
         (self.is_in_flight, self.asked) = (true, now);
         self.begun += 1;
     }

@@ -74,6 +74,11 @@ impl RegistryState {
         matches!(self.reachability(), Reachability::Readable { at } if now.since(*at) <= patience)
     }
 
+    /// When the poll before the latest was answered, if it was.
+    pub fn answered_before(&self) -> Option<Timestamp> {
+        self.polls.answered_before
+    }
+
     /// Why the registry has not answered once in this leader's term, if it was asked.
     pub fn first_refusal(&self) -> Option<&Problem> {
         self.reachability().problem().filter(|_| self.began_with_instances.is_none())
