@@ -5,10 +5,11 @@ mod clock;
 mod leader;
 mod parts;
 mod questions;
+mod renewal;
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc};
 
-use tokio::{sync::Notify, task::JoinSet, time::timeout};
+use tokio::{sync::Notify, task::JoinSet};
 
 use self::leader::Leader;
 pub use self::{
@@ -20,9 +21,6 @@ use crate::{
     kubernetes::{Elector, Term, Watches},
     unwatched::Unwatched,
 };
-
-/// An engine that takes no step for this long has hung, and must make way for a standby.
-const LONGEST_STEP: Duration = Duration::from_secs(30);
 
 impl Controller {
     /// Runs until it is dropped, which stops every call in flight and deregisters nothing.
@@ -41,13 +39,13 @@ impl Controller {
             let term = self.stand_by(elector, &mut watches, &mut cache).await?;
             tracing::info!("leading");
             self.consul.begin_term().await;
-            let (pulse, mut renewal) = (Arc::new(Notify::new()), JoinSet::new());
-            renewal.spawn(renew(elector.clone(), term.clone(), pulse.clone()));
+            let pulse = Arc::new(Notify::new());
+            let renewal = renewal::start(elector.clone(), term.clone(), pulse.clone())?;
             let mut beside = self.start_imports(&term);
             self.start_unwatched(&term, &mut beside);
             let mut leader = Leader::new(self, elector, term.clone(), cache, &mut questions);
             tokio::select! {
-                Some(ended) = renewal.join_next() => ended?,
+                ended = renewal => ended?,
                 Some(ended) = beside.join_next() => ended?.map_or(Ok(()), |()| Err(Fatal::WatchDied))?,
                 Some(fatal) = term.clone().guard(leader.run(&mut watches, &pulse)) => return Err(fatal),
             }
@@ -105,15 +103,5 @@ impl Controller {
                 update = watches.next() => cache.apply(update.ok_or(Fatal::WatchDied)?),
             }
         }
-    }
-}
-
-/// A task of its own. Beside an engine that is merely busy, it would get too few turns, and the
-/// next term would begin with all the same work.
-async fn renew(mut elector: Elector, term: Term, pulse: Arc<Notify>) {
-    let hung = async { while timeout(LONGEST_STEP, pulse.notified()).await.is_ok() {} };
-    tokio::select! {
-        () = elector.hold(&term) => {}
-        () = hung => tracing::error!("the engine has hung, so the Lease is left to run out"),
     }
 }

@@ -16,6 +16,8 @@ use crate::{
 pub enum Fatal {
     #[error("a watch ended unexpectedly")]
     WatchDied,
+    #[error("cannot renew the Lease: {0}")]
+    CannotRenew(String),
     #[error("a task failed")]
     TaskDied(#[from] tokio::task::JoinError),
 }

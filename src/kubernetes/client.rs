@@ -34,6 +34,8 @@ pub struct KubeClient {
     pub(super) watching: Client,
     /// For the Lease alone, so that a renewal waits behind no other call.
     pub(super) electing: Client,
+    /// Makes more clients like `electing`. Unset for a client that was given to us.
+    pub(super) config: Option<Arc<Config>>,
     pub(super) calls: Arc<Semaphore>,
     pub(super) events: Arc<EventQueue>,
     /// Names this process in the Lease and in Events.
@@ -74,11 +76,13 @@ impl KubeClient {
         config.default_retry = false;
         config.proxy_url.take_if(|proxy| is_exempt(&config.cluster_url, proxy));
         let (client, electing) = (config.clone().try_into()?, config.clone().try_into()?);
+        let plain = Some(Arc::new(config.clone()));
         config.read_timeout = Some(READ_TIMEOUT);
         let host = hostname::get().unwrap_or_default();
         Ok(Self {
             client,
             electing,
+            config: plain,
             calls: Semaphore::new(CALLS_IN_FLIGHT).into(),
             events: Arc::default(),
             identity: format!("{}_{:08x}", host.display(), fastrand::u32(..)),
@@ -93,6 +97,7 @@ impl KubeClient {
         Self {
             watching: client.clone(),
             electing: client.clone(),
+            config: None,
             client,
             calls: Semaphore::new(CALLS_IN_FLIGHT).into(),
             events: Arc::default(),

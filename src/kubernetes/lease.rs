@@ -12,7 +12,10 @@ use std::{
 };
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
-use kube::api::{Api, ObjectMeta, PostParams};
+use kube::{
+    Config,
+    api::{Api, ObjectMeta, PostParams},
+};
 use serde_json::json;
 use tokio::{
     sync::{Notify, watch},
@@ -80,6 +83,7 @@ impl Term {
 #[derive(Clone)]
 pub struct Elector {
     leases: Api<Lease>,
+    config: Option<Arc<Config>>,
     name: String,
     identity: String,
     /// The owner ID and the namespaces of the installation that this process stands for.
@@ -119,6 +123,7 @@ impl Elector {
     pub fn new(cluster: &KubeClient, lease: &Key) -> Self {
         Self {
             leases: Api::namespaced(cluster.electing.clone(), &lease.namespace),
+            config: cluster.config.clone(),
             name: lease.name.clone(),
             identity: cluster.identity.clone(),
             installation: None,
@@ -129,6 +134,14 @@ impl Elector {
             missing_since: None,
             complaint: None,
         }
+    }
+
+    /// Gives this clone connections of its own, which the calling thread's runtime drives.
+    pub fn reconnect(&mut self) -> kube::Result<()> {
+        if let Some((config, namespace)) = self.config.as_deref().zip(self.leases.namespace()) {
+            self.leases = Api::namespaced(config.clone().try_into()?, namespace);
+        }
+        Ok(())
     }
 
     pub fn stand_for(&mut self, owner: &str, namespaces: &[String]) {
