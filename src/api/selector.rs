@@ -58,6 +58,10 @@ impl PodSelector {
         Self { match_labels: labels, match_expressions: Vec::new() }
     }
 
+    pub fn match_labels(&self) -> &BTreeMap<String, String> {
+        &self.match_labels
+    }
+
     pub fn is_empty(&self) -> bool {
         self.match_labels.is_empty() && self.match_expressions.is_empty()
     }

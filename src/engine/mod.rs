@@ -26,6 +26,7 @@ mod io;
 mod preview;
 mod queue;
 mod report;
+mod rest;
 mod restarts;
 mod rights;
 mod state;
@@ -52,7 +53,7 @@ use self::{
     health::{Finding, Health},
     io::Effects,
     report::Report,
-    restarts::Restarts,
+    restarts::{Candidates, Restarts},
     rights::Rights,
     state::State,
     sync::Registries,
@@ -67,6 +68,7 @@ use crate::model::{
     account::{Account, Question},
     instance::ServiceId,
     key::Key,
+    network::EndpointSlice,
     origin::Origin,
     pod::{Node, Pod},
     problem::Problem,
@@ -253,13 +255,26 @@ impl Engine {
                 );
             }
             Update::Slice(change) => {
-                let (scope, services) = (change.listed(), cache.apply_slice(change));
-                self.on_services(scope.as_ref(), services);
+                let (scope, replaced) = (change.listed(), cache.slices.apply(change));
+                self.on_slices(scope.as_ref(), &replaced);
             }
             Update::Ingress(change) => {
                 let (scope, services) = (change.listed(), cache.apply_ingress(change));
                 self.on_services(scope.as_ref(), services);
             }
+        }
+    }
+
+    fn on_slices(&mut self, scope: Option<&Scope>, replaced: &[Replaced<EndpointSlice>]) {
+        let State { context, desired, .. } = &mut self.state;
+        if let (None, [slice]) = (scope, replaced)
+            && let Some(changes) = desired.on_slice(context, slice)
+        {
+            self.on_desired(changes);
+            self.report.on_services();
+        } else {
+            let services = context.cache.services_of(replaced);
+            self.on_services(scope, services);
         }
     }
 
@@ -287,7 +302,7 @@ impl Engine {
 
     fn on_nodes(&mut self, replaced: &[Replaced<Node>]) {
         if !replaced.is_empty() {
-            self.state.registries.on_nodes(&self.state.context);
+            self.state.registries.on_nodes(&self.state.context, replaced);
             let changes = self.state.desired.on_nodes(&self.state.context, replaced);
             self.on_desired(changes);
         }
@@ -325,7 +340,7 @@ impl Engine {
     fn on_desired(&mut self, changes: Vec<InstanceChange>) {
         for change in changes {
             self.state.registries.on_desired(&self.state.context, &self.state.desired, &change);
-            self.report.on_desired();
+            self.report.on_desired(&change.origin);
             self.on_instance(&change.id, &change.origin);
         }
     }
@@ -349,8 +364,12 @@ impl Engine {
             let changes = desired.on_first_list(context, &listed.services);
             self.on_desired(changes);
         }
+        let refusal = |state: &State| state.registries.get(registry)?.first_refusal().cloned();
+        let refused_before = refusal(&self.state);
         self.state.registries.on_read(registry, outcome, self.state.context.now);
-        self.follow_refusals();
+        if refusal(&self.state) != refused_before {
+            self.follow_refusals();
+        }
         self.follow_registries();
         let State { context, desired, registries, health, .. } = &mut self.state;
         let findings = health.on_poll(context, desired, registries, registry);
@@ -405,13 +424,22 @@ impl Engine {
         }
         let candidates = self.restarts.find_candidates(&self.state, &mut self.effects);
         for key in self.report.policies_in_turn(self.restarts.active_policies()) {
-            if self.report.can_write_policy(&key, self.state.context.now)
-                && let Some(review) =
-                    self.restarts.review(&self.state, &key, &candidates, &mut self.effects)
-                && self.report.write_policy(&self.state, &review, &mut self.effects)
-            {
-                self.restarts.on_status_current(&review, &candidates);
-            }
+            self.review_policy(&key, &candidates);
+        }
+        while self.report.has_room_for_policies()
+            && let Some(key) = self.restarts.next_quiet_policy(&self.state.context)
+        {
+            self.review_policy(&key, &candidates);
+        }
+    }
+
+    fn review_policy(&mut self, key: &Key, candidates: &Candidates) {
+        if self.report.can_write_policy(key, self.state.context.now)
+            && let Some(review) =
+                self.restarts.review(&self.state, key, candidates, &mut self.effects)
+            && self.report.write_policy(&self.state, &review, &mut self.effects)
+        {
+            self.restarts.on_status_current(&review, candidates);
         }
     }
 }

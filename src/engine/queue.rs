@@ -41,7 +41,17 @@ impl<T: Clone + Eq + Hash> FairQueue<T> {
         } else {
             self.turns.push_back(namespace);
         }
-        self.items.take(&item)
+        let item = self.items.take(&item);
+        if self.items.is_empty() {
+            // A cold start queues every instance, and the room for them would otherwise stay taken.
+            self.items.shrink_to(4);
+        }
+        item
+    }
+
+    #[cfg(test)]
+    pub fn contains(&self, item: &T) -> bool {
+        self.items.contains(item)
     }
 
     pub fn is_empty(&self) -> bool {

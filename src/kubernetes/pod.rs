@@ -153,6 +153,7 @@ impl From<ApiPod> for Pod {
         let ips = status.pod_ip.iter().chain(status.pod_ips.iter().map(|ip| &ip.ip));
         let mut ips: Vec<_> = ips.filter_map(|ip| ip.parse().ok()).collect();
         ips.dedup();
+        ips.shrink_to_fit();
         let statuses = || status.container_statuses.iter().chain(&status.init_container_statuses);
         let containers = (spec.containers.iter().flatten().chain(&spec.init_containers))
             .map(|spec| container(spec, statuses().find(|status| status.name == spec.name)));
@@ -196,9 +197,11 @@ fn container(spec: &ContainerSpec, status: Option<&ContainerStatus>) -> Containe
         })
     };
     let literals = spec.env.iter().filter(|variable| variable.value_from.is_none());
+    let mut ports = Vec::with_capacity(spec.ports.len());
+    ports.extend(spec.ports.iter().filter_map(port));
     Container {
         name: spec.name.clone(),
-        ports: spec.ports.iter().filter_map(port).collect(),
+        ports,
         env: literals.map(|variable| (&variable.name, &variable.value)).collect(),
         image: spec.image.as_str().into(),
         restart_count: status.map_or(0, |status| status.restart_count),

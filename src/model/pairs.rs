@@ -12,7 +12,7 @@ pub struct Pairs {
     /// Each key and then its value, in the order of the keys.
     text: Arc<str>,
     /// Where each key and its value end.
-    ends: Arc<[(usize, usize)]>,
+    ends: Arc<[(u32, u32)]>,
 }
 
 impl Pairs {
@@ -22,6 +22,7 @@ impl Pairs {
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.ends.iter().scan(0, |start, &(middle, end)| {
+            let (middle, end) = (middle as usize, end as usize);
             let start = std::mem::replace(start, end);
             Some((&self.text[start..middle], &self.text[middle..end]))
         })
@@ -50,7 +51,8 @@ impl<K: AsRef<str>, V: AsRef<str>> FromIterator<(K, V)> for Pairs {
             text.push_str(key);
             let middle = text.len();
             text.push_str(value);
-            ends.push((middle, text.len()));
+            // No object of Kubernetes or Consul comes near 4 GiB.
+            ends.extend(u32::try_from(middle).ok().zip(u32::try_from(text.len()).ok()));
         }
         Self { text: text.into(), ends: ends.into() }
     }

@@ -31,7 +31,7 @@ const ENGINE: &[&[&str]] = &[
     &["sync"],
     &["desired"],
     &["context", "io"],
-    &["cache", "deadline", "queue"],
+    &["cache", "deadline", "queue", "rest"],
 ];
 const CONVERT: &[&[&str]] = &[&["emit"], &["job"], &["hcl"], &["work"], &["source"]];
 

@@ -2,6 +2,9 @@
 //!
 //! A lane is one address's share of those files. Each address gets the widest lane that is still
 //! available. An address with a lane of its own never waits for another address.
+//!
+//! Every connection that is kept also has its buffers. So only the first few addresses get wide lanes,
+//! and beyond the first few hundred, enough files are saved for every agent to keep its poll's.
 
 use std::sync::Arc;
 
@@ -14,24 +17,34 @@ const WIDE: u32 = 9;
 const NARROW: u32 = 2;
 /// The poll's connection, and one that is on its way back to its pool.
 const BESIDES: u32 = 2;
+const MOST_WIDE: usize = 64;
+/// This many lanes take their files whatever is left for others.
+const FIRST_COMERS: usize = 512;
+/// Kubernetes' own limit on nodes.
+const MOST_AGENTS: usize = 5000;
 
 pub struct Lanes {
     files: Arc<Semaphore>,
     /// Below this many free files, lanes are narrow.
     scarce: usize,
     shared: Arc<Semaphore>,
+    /// Each lane holds a clone, which counts it.
+    tally: Arc<()>,
 }
 
 pub struct Lane {
     width: Width,
     requests: Arc<Semaphore>,
     _files: Option<OwnedSemaphorePermit>,
+    _tally: Arc<()>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Width {
     Wide,
     Narrow,
+    /// It keeps the poll's connection, and is otherwise shared.
+    PollOnly,
     /// It keeps no connection, and its requests take turns with those of other such addresses.
     Shared,
 }
@@ -55,6 +68,7 @@ impl Lanes {
             files: Semaphore::new(files - shared).into(),
             scarce: (files - shared) / 2,
             shared: Semaphore::new(shared).into(),
+            tally: Arc::default(),
         }
     }
 
@@ -65,18 +79,22 @@ impl Lanes {
     }
 
     pub fn open(&self) -> Lane {
-        let (width, requests) = if self.files.available_permits() > self.scarce {
-            (Width::Wide, WIDE)
-        } else {
-            (Width::Narrow, NARROW)
+        let (free, open) = (self.files.available_permits(), Arc::strong_count(&self.tally) - 1);
+        let (width, requests) = match open {
+            ..MOST_WIDE if free > self.scarce => (Width::Wide, Some(WIDE)),
+            FIRST_COMERS.. if free + open <= MOST_AGENTS + (NARROW + BESIDES) as usize => {
+                (Width::PollOnly, None)
+            }
+            _ => (Width::Narrow, Some(NARROW)),
         };
-        match self.files.clone().try_acquire_many_owned(requests + BESIDES) {
-            Ok(files) => Lane {
-                width,
-                requests: Semaphore::new(requests as usize).into(),
-                _files: Some(files),
-            },
-            Err(_) => Lane { width: Width::Shared, requests: self.shared.clone(), _files: None },
+        let files =
+            self.files.clone().try_acquire_many_owned(requests.map_or(1, |it| it + BESIDES)).ok();
+        let own = requests.filter(|_| files.is_some()).map(|it| Semaphore::new(it as usize).into());
+        Lane {
+            width: if files.is_some() { width } else { Width::Shared },
+            requests: own.unwrap_or_else(|| self.shared.clone()),
+            _files: files,
+            _tally: self.tally.clone(),
         }
     }
 }
@@ -90,7 +108,9 @@ impl Lane {
     ) -> (&'a reqwest::Client, Option<SemaphorePermit<'_>>) {
         let http = match (self.width, connection) {
             (_, Connection::Held) => return (&pools.held, None),
-            (Width::Shared, _) | (_, Connection::Fresh) => &pools.fresh,
+            (Width::Shared, _) | (Width::PollOnly, Connection::Any) | (_, Connection::Fresh) => {
+                &pools.fresh
+            }
             (_, Connection::Poll) => return (&pools.polls, None),
             (Width::Wide, Connection::Any) => &pools.wide,
             (Width::Narrow, Connection::Any) => &pools.narrow,
@@ -111,5 +131,13 @@ mod tests {
         assert_eq!([Width::Wide, Width::Narrow, Width::Shared].map(count), [14, 36, 100]);
         drop(open);
         assert_eq!(lanes.open().width, Width::Wide);
+    }
+
+    #[test]
+    fn five_thousand_agents_keep_their_polls_connections_within_ten_thousand_files() {
+        let lanes = Lanes::new(9800);
+        let open: Vec<_> = (0..MOST_AGENTS).map(|_| lanes.open()).collect();
+        let count = |width| open.iter().filter(|lane| lane.width == width).count();
+        assert_eq!([Width::Wide, Width::Shared].map(count), [MOST_WIDE, 0]);
     }
 }

@@ -1,5 +1,7 @@
 //! What a table must know of each kind of object.
 
+use std::collections::BTreeSet;
+
 use super::table::Cached;
 use crate::model::{
     key::Key,
@@ -11,6 +13,10 @@ use crate::model::{
 impl Cached for Pod {
     fn key(&self) -> Key {
         self.key.clone()
+    }
+
+    fn names(&self) -> Vec<Key> {
+        Vec::from_iter((!self.node.is_empty()).then(|| Key::new("", &self.node)))
     }
 
     /// The pods of one template have names that sort together.
@@ -46,6 +52,10 @@ impl Cached for Registration {
             && self.has_finalizer() == other.has_finalizer()
             && (&self.selector, &self.binding) == (&other.selector, &other.binding)
     }
+
+    fn names(&self) -> Vec<Key> {
+        self.service_ref().iter().map(|service| self.meta.key.sibling(&service.name)).collect()
+    }
 }
 
 impl Cached for Policy {
@@ -60,6 +70,10 @@ impl Cached for Policy {
     fn has_terms_of(&self, other: &Self) -> bool {
         self.meta.has_terms_of(&other.meta)
     }
+
+    fn names(&self) -> Vec<Key> {
+        self.spec.iter().map(|spec| self.meta.key.sibling(&spec.service_registration)).collect()
+    }
 }
 
 impl Cached for KubeService {
@@ -72,10 +86,19 @@ impl Cached for EndpointSlice {
     fn key(&self) -> Key {
         self.key.clone()
     }
+
+    fn names(&self) -> Vec<Key> {
+        vec![self.key.sibling(&self.service)]
+    }
 }
 
 impl Cached for Ingress {
     fn key(&self) -> Key {
         self.key.clone()
+    }
+
+    fn names(&self) -> Vec<Key> {
+        let services: BTreeSet<_> = self.routes.iter().map(|route| &route.service).collect();
+        services.into_iter().map(|service| self.key.sibling(service)).collect()
     }
 }

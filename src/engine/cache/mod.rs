@@ -84,23 +84,20 @@ impl Cache {
     ) -> (Vec<Replaced<KubeService>>, Vec<Replaced<Registration>>) {
         let scope = change.scope();
         let services = self.services.apply(change);
-        let namespace = services.first().map(|(key, _)| Scope::Namespace(key.namespace.clone()));
-        let nearby =
-            scope.as_ref().or(namespace.as_ref()).map(|it| self.registrations.in_scope(it));
-        let registrations: Vec<Arc<Registration>> = nearby.into_iter().flatten().cloned().collect();
-        let is_affected = |registration: &&Arc<Registration>| {
-            let is_named = |name: &String| services.iter().any(|(key, _)| key.name == *name);
-            registration.service_ref().is_some_and(|it| scope.is_some() || is_named(&it.name))
+        let mut affected = match &scope {
+            Some(scope) => self.registrations.in_scope(scope),
+            None => services.iter().flat_map(|(key, _)| self.registrations.naming(key)).collect(),
         };
-        let rebound = (registrations.iter().filter(is_affected))
+        affected.retain(|registration| registration.service_ref().is_some());
+        let affected: Vec<Arc<Registration>> = affected.into_iter().cloned().collect();
+        let rebound = (affected.iter())
             .flat_map(|it| self.apply_registration(Change::Found(Registration::clone(it))))
             .collect();
         (services, rebound)
     }
 
-    /// Gives the Services that the slices belong to, or did until now.
-    pub fn apply_slice(&mut self, change: Change<EndpointSlice>) -> BTreeSet<Key> {
-        let replaced = self.slices.apply(change);
+    /// The Services that these slices belong to, or did until now.
+    pub fn services_of(&self, replaced: &[Replaced<EndpointSlice>]) -> BTreeSet<Key> {
         let slices = replaced.iter().flat_map(|(key, old)| old.iter().chain(self.slices.get(key)));
         slices.map(|slice| slice.key.sibling(&slice.service)).collect()
     }
@@ -140,9 +137,8 @@ impl Cache {
         &self,
         registration: &Key,
     ) -> impl Iterator<Item = (&Policy, &CheckRestartSpec)> {
-        let policies = self.policies.within(&registration.namespace);
-        let specs = policies.filter_map(|policy| Some((&**policy, policy.spec.as_ref().ok()?)));
-        specs.filter(|(_, spec)| spec.service_registration == registration.name)
+        let policies = self.policies.naming(registration).into_iter();
+        policies.filter_map(|policy| Some((&**policy, policy.spec.as_ref().ok()?)))
     }
 
     pub fn is_node_ready(&self, name: &str) -> bool {

@@ -1,7 +1,7 @@
 //! The objects of one kind, and what is known of how complete they are.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
     sync::Arc,
 };
 
@@ -78,11 +78,18 @@ pub trait Cached: PartialEq {
 
     /// Saves memory, where the object that sorts before this one has the same parts.
     fn share(&mut self, _neighbour: &Self) {}
+
+    /// The objects of another kind that it names, such as a pod's node. [`Table::naming`] finds it by these.
+    fn names(&self) -> Vec<Key> {
+        Vec::new()
+    }
 }
 
 #[derive(Debug)]
 pub struct Table<T> {
     objects: BTreeMap<Key, Arc<T>>,
+    /// By each key in [`Cached::names`]. Few objects name the same one.
+    naming: BTreeMap<Key, Vec<Arc<T>>>,
     /// These two are by namespace, where an empty name stands for all.
     forbidden: BTreeMap<String, String>,
     listed: BTreeSet<String>,
@@ -90,7 +97,12 @@ pub struct Table<T> {
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { objects: BTreeMap::new(), forbidden: BTreeMap::new(), listed: BTreeSet::new() }
+        Self {
+            objects: BTreeMap::new(),
+            naming: BTreeMap::new(),
+            forbidden: BTreeMap::new(),
+            listed: BTreeSet::new(),
+        }
     }
 }
 
@@ -126,6 +138,17 @@ impl<T: Cached> Table<T> {
         from.take_while(move |(key, _)| key.namespace == namespace).map(|(_, object)| object)
     }
 
+    /// Those that name this object, in the order of their keys.
+    pub fn naming(&self, named: &Key) -> Vec<&Arc<T>> {
+        let mut objects: Vec<_> = self.naming.get(named).into_iter().flatten().collect();
+        objects.sort_by_cached_key(|object| object.key());
+        objects
+    }
+
+    pub fn count(&self) -> usize {
+        self.objects.len()
+    }
+
     pub fn in_scope(&self, scope: &Scope) -> Vec<&Arc<T>> {
         match scope {
             Scope::All => self.all().collect(),
@@ -155,7 +178,7 @@ impl<T: Cached> Table<T> {
                 }
                 self.put(object).into_iter().collect()
             }
-            Change::Deleted(key) => vec![(key.clone(), self.objects.remove(&key))],
+            Change::Deleted(key) => vec![self.remove(key)],
             Change::Forbidden { namespace, why } => {
                 self.forbidden.insert(namespace.unwrap_or_default(), why);
                 Vec::new()
@@ -164,12 +187,11 @@ impl<T: Cached> Table<T> {
             Change::Listed { namespace, keys } => {
                 let scope = namespace.clone().unwrap_or_default();
                 self.forbidden.remove(&scope);
+                let known = self.objects.range(Key::new(&scope, "")..).map(|(key, _)| key);
+                let known = known.take_while(|key| namespace.is_none() || key.namespace == scope);
+                let gone: Vec<_> = known.filter(|key| !keys.contains(key)).cloned().collect();
                 self.listed.insert(scope);
-                let gone = self.objects.extract_if(.., |key, _| {
-                    namespace.as_ref().is_none_or(|namespace| key.namespace == *namespace)
-                        && !keys.contains(key)
-                });
-                gone.map(|(key, old)| (key, Some(old))).collect()
+                gone.into_iter().map(|key| self.remove(key)).collect()
             }
             Change::Unwatched(namespace) => {
                 let (name, keys) = (Some(namespace.clone()), BTreeSet::new());
@@ -198,7 +220,28 @@ impl<T: Cached> Table<T> {
         if let Some((_, neighbour)) = self.objects.range(..&key).next_back() {
             object.share(neighbour);
         }
-        Some((key.clone(), self.objects.insert(key, Arc::new(object))))
+        let object = Arc::new(object);
+        for named in object.names() {
+            self.naming.entry(named).or_default().push(object.clone());
+        }
+        let old = self.objects.insert(key.clone(), object);
+        Some((key, old.inspect(|old| self.forget_names(old))))
+    }
+
+    fn remove(&mut self, key: Key) -> Replaced<T> {
+        let old = self.objects.remove(&key);
+        (key, old.inspect(|old| self.forget_names(old)))
+    }
+
+    fn forget_names(&mut self, old: &Arc<T>) {
+        for named in old.names() {
+            if let Entry::Occupied(mut objects) = self.naming.entry(named) {
+                objects.get_mut().retain(|object| !Arc::ptr_eq(object, old));
+                if objects.get().is_empty() {
+                    objects.remove();
+                }
+            }
+        }
     }
 }
 
@@ -224,6 +267,23 @@ mod tests {
         let changed: Vec<_> = pods.apply(list).into_iter().map(|(key, _)| key).collect();
         assert_eq!(changed, [Key::new("shop", "web-1")]);
         assert_eq!(pods.all().count(), 2);
+    }
+
+    #[test]
+    fn an_object_is_found_by_what_it_names_now_and_leaves_no_trace() {
+        let on = |node: &str, name| Change::Applied(Pod { node: node.into(), ..pod(name) });
+        let names = |pods: &Table<Pod>, node| -> Vec<_> {
+            pods.naming(&Key::new("", node)).iter().map(|pod| pod.key.name.clone()).collect()
+        };
+        let mut pods = Table::default();
+        for change in [on("a", "web-3"), on("a", "web-1"), on("a", "web-2"), on("b", "web-2")] {
+            pods.apply(change);
+        }
+        assert_eq!(names(&pods, "a"), ["web-1", "web-3"]);
+        assert_eq!(names(&pods, "b"), ["web-2"]);
+        pods.apply(Change::Deleted(pod("web-1").key));
+        pods.apply(Change::Listed { namespace: None, keys: BTreeSet::new() });
+        assert!(pods.naming.is_empty());
     }
 
     #[test]

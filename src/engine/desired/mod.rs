@@ -9,6 +9,7 @@
 
 mod balancer;
 mod instance;
+mod label_index;
 mod plan;
 mod registration;
 mod settling;
@@ -26,6 +27,7 @@ pub use self::{
     synced::SyncedServices,
 };
 use self::{
+    label_index::LabelIndex,
     registration::{Constraints, Match},
     store::Store,
 };
@@ -33,6 +35,7 @@ use super::{cache::Replaced, context::Context, io::LiveObjects};
 use crate::model::{
     instance::{Service, ServiceId},
     key::Key,
+    network::EndpointSlice,
     origin::{Origin, Source},
     pod::{Node, Pod, PodPhase},
     problem::Problem,
@@ -43,6 +46,7 @@ use crate::model::{
 #[derive(Default)]
 pub struct DesiredInstances {
     store: Store,
+    labels: LabelIndex,
     constraints: Constraints,
     synced: SyncedServices,
 }
@@ -90,9 +94,9 @@ impl DesiredInstances {
         context: &'a Context,
         pod: &'a Key,
     ) -> impl Iterator<Item = (&'a ServiceId, &'a DesiredInstance)> {
-        let sources = context.cache.registrations.within(&pod.namespace);
-        sources
-            .filter_map(|it| self.store.names(&Source::Registration(it.meta.key.clone())))
+        let cached = context.cache.pods.get(pod).into_iter();
+        (cached.flat_map(|pod| self.labels.registrations_for(pod)))
+            .filter_map(|key| self.store.names(&Source::Registration(key)))
             .filter_map(|names| names.get(&pod.name))
             .flat_map(|id| self.store.parts(id))
     }
@@ -127,7 +131,12 @@ impl DesiredInstances {
         } else if old.is_some_and(|old| !old.ready) {
             self.constraints.settling.begin(key, context.now);
         }
-        let changes = self.plan_pods(context, [key]);
+        let new = context.cache.pods.get(key).map(Arc::as_ref);
+        self.labels.on_pod(key, old, new);
+        let versions = old.into_iter().chain(new);
+        let registrations = versions.flat_map(|it| self.labels.registrations_for(it)).collect();
+        let mut changes = Vec::new();
+        self.plan_under(context, &registrations, key, &mut changes);
         let is_proxied =
             |it: &InstanceChange| self.get(&it.id).is_some_and(|it| it.path.is_proxied());
         if !changes.iter().any(is_proxied) {
@@ -137,8 +146,7 @@ impl DesiredInstances {
     }
 
     pub fn on_nodes(&mut self, context: &Context, nodes: &[Replaced<Node>]) -> Vec<InstanceChange> {
-        let names: BTreeSet<_> = nodes.iter().map(|(key, _)| &key.name).collect();
-        let pods = context.cache.pods.all().filter(|pod| names.contains(&pod.node));
+        let pods = nodes.iter().flat_map(|(node, _)| context.cache.pods.naming(node));
         let mut changes = self.plan_pods(context, pods.map(|pod| &pod.key));
         changes.extend(self.on_services(context, synced::on_nodes(&context.cache, nodes)));
         changes
@@ -157,6 +165,15 @@ impl DesiredInstances {
         changes
     }
 
+    /// Plans just the endpoints of one slice. Gives nothing if its whole Service must be planned.
+    pub fn on_slice(
+        &mut self,
+        context: &Context,
+        slice: &Replaced<EndpointSlice>,
+    ) -> Option<Vec<InstanceChange>> {
+        self.synced.on_slice(context, slice, &mut self.store)
+    }
+
     /// Takes in the first list of a synthetic node, before anything is written to it.
     pub fn on_first_list(&mut self, context: &Context, listed: &[Service]) -> Vec<InstanceChange> {
         let mut changes = Vec::new();
@@ -168,7 +185,10 @@ impl DesiredInstances {
     pub fn on_registration(&mut self, context: &Context, key: &Key) -> Vec<InstanceChange> {
         let registration = context.cache.registrations.get(key);
         let (source, mut changes) = (Source::Registration(key.clone()), Vec::new());
-        for pod in context.cache.pods.within(&key.namespace) {
+        self.labels.on_registration(&context.cache, key);
+        let mut pods = self.labels.pods_for(key);
+        pods.extend(self.of_source(&source).map(|(name, _)| key.sibling(name)));
+        for pod in pods.iter().filter_map(|pod| context.cache.pods.get(pod)) {
             let had_instance =
                 self.store.names(&source).is_some_and(|names| names.contains_key(&pod.key.name));
             let selecting = registration.filter(|registration| registration.selects(pod));
@@ -243,16 +263,29 @@ impl DesiredInstances {
         pods: impl IntoIterator<Item = &'a Key>,
     ) -> Vec<InstanceChange> {
         let mut changes = Vec::new();
-        for pod in pods {
-            for registration in context.cache.registrations.within(&pod.namespace) {
-                let (key, before) = (&registration.meta.key, changes.len());
-                self.plan_pod(context, key, pod, &mut changes);
-                if changes.len() > before && registration.service_ref().is_some() {
-                    balancer::plan(context, key, &mut self.store, &mut changes);
-                }
-            }
+        for pod in pods.into_iter().filter_map(|pod| context.cache.pods.get(pod)) {
+            self.plan_under(context, &self.labels.registrations_for(pod), &pod.key, &mut changes);
         }
         changes
+    }
+
+    /// Plans a pod under each of these registrations, and then their load balancers.
+    fn plan_under(
+        &mut self,
+        context: &Context,
+        registrations: &BTreeSet<Key>,
+        pod: &Key,
+        changes: &mut Vec<InstanceChange>,
+    ) {
+        for registration in
+            registrations.iter().filter_map(|it| context.cache.registrations.get(it))
+        {
+            let (key, before) = (&registration.meta.key, changes.len());
+            self.plan_pod(context, key, pod, changes);
+            if changes.len() > before && registration.service_ref().is_some() {
+                balancer::plan(context, key, &mut self.store, changes);
+            }
+        }
     }
 
     fn plan_pod(

@@ -45,7 +45,9 @@ pub struct Match<'a> {
 impl Match<'_> {
     pub fn wanted(&self, constraints: &Constraints, store: &Store) -> Wanted {
         let origin = Arc::new(Origin::of(&self.registration.meta.key, self.pod));
+        // Every component keeps the ID, and they can all share its first copy.
         let id = origin.service_id();
+        let id = store.known_id(&id).cloned().unwrap_or(id);
         let has_sidecar = store.get(&id.sidecar()).is_some();
         // Only an instance that can be built moves. Any other stays where it is.
         let stays = || store.get(&id).and_then(|it| it.registry.clone()).or(self.registry().ok());
@@ -56,7 +58,8 @@ impl Match<'_> {
             (stays(), Plan::AwaitingIp, has_sidecar.then_some(Plan::AwaitingIp))
         } else {
             match self.build(&origin, constraints) {
-                Ok((registry, Planned { instance, sidecar })) => {
+                Ok((registry, Planned { mut instance, sidecar })) => {
+                    instance.service.id = id.clone();
                     let sidecar = sidecar.map(|sidecar| Plan::Built(sidecar.into()));
                     (Some(registry), Plan::Built(instance.into()), sidecar)
                 }

@@ -14,22 +14,27 @@ pub struct Wanted {
 
 #[derive(Default)]
 pub struct Store {
-    instances: BTreeMap<ServiceId, DesiredInstance>,
+    /// Boxed, since a `BTreeMap` leaves about half of its slots empty.
+    instances: BTreeMap<ServiceId, Box<DesiredInstance>>,
     /// The ID that each source has under each name. Sidecars are not listed.
     names: BTreeMap<Source, BTreeMap<String, ServiceId>>,
 }
 
 impl Store {
     pub fn get(&self, id: &ServiceId) -> Option<&DesiredInstance> {
-        self.instances.get(id)
+        self.instances.get(id).map(Box::as_ref)
+    }
+
+    pub fn known_id(&self, id: &ServiceId) -> Option<&ServiceId> {
+        self.instances.get_key_value(id).map(|(id, _)| id)
     }
 
     pub fn get_mut(&mut self, id: &ServiceId) -> Option<&mut DesiredInstance> {
-        self.instances.get_mut(id)
+        self.instances.get_mut(id).map(Box::as_mut)
     }
 
     pub fn all(&self) -> impl Iterator<Item = (&ServiceId, &DesiredInstance)> {
-        self.instances.iter()
+        self.instances.iter().map(|(id, instance)| (id, &**instance))
     }
 
     pub fn names(&self, source: &Source) -> Option<&BTreeMap<String, ServiceId>> {
@@ -43,7 +48,8 @@ impl Store {
     ) -> impl Iterator<Item = (&ServiceId, &DesiredInstance)> + use<'_> {
         let service = id.parent().unwrap_or_else(|| id.clone());
         let sidecar = self.instances.get_key_value(&service.sidecar());
-        self.instances.get_key_value(&service).into_iter().chain(sidecar)
+        let parts = self.instances.get_key_value(&service).into_iter().chain(sidecar);
+        parts.map(|(id, instance)| (id, &**instance))
     }
 
     /// Replaces what the source has under this name.
@@ -87,7 +93,7 @@ impl Store {
         changes: &mut Vec<InstanceChange>,
     ) {
         let old = self.instances.remove(&id);
-        let Some(origin) = new.as_ref().or(old.as_ref()).map(|it| it.origin.clone()) else {
+        let Some(origin) = new.as_ref().or(old.as_deref()).map(|it| it.origin.clone()) else {
             return;
         };
         let (was_in, old_plan) = old.map_or((None, None), |old| (old.registry, Some(old.plan)));
@@ -96,7 +102,7 @@ impl Store {
             if let Some(same) = old_plan.filter(|old| *old == new.plan) {
                 new.plan = same;
             }
-            self.instances.insert(id.clone(), new);
+            self.instances.insert(id.clone(), new.into());
         }
         changes.push(InstanceChange { id, origin, was_in });
     }

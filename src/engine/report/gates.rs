@@ -16,11 +16,11 @@ use crate::{
         io::{Effects, Request, SubjectKind},
         queue::FairQueue,
         state::State,
-        sync::RegistryState,
     },
     model::{
         key::Key,
         pod::{GateState, Pod, PodPhase},
+        registry_key::RegistryKey,
         time::Timestamp,
     },
 };
@@ -28,6 +28,11 @@ use crate::{
 /// A write that the pod's watch has not shown by now is sent again. The watch may only be stalled, but
 /// a former leader's late call may also have undone the write.
 const WATCH_LAG: Duration = Duration::from_secs(30);
+/// While more pods than this wait, only a tick tells new ones why. Most of them are about to open, and
+/// then take one write and not two.
+const CROWD: usize = 16;
+/// Finding a pod's registries takes about as long as looking at this many entries.
+const ENTRIES_FOR_A_POD: usize = 16;
 
 #[derive(Default)]
 pub struct Gates {
@@ -42,6 +47,7 @@ pub struct Gates {
     /// What was written to each pod, until its watch shows it. Without this, a cache that still showed
     /// a gate shut could have it shut again after it had opened for good.
     written: BTreeMap<Key, Written>,
+    is_tick: bool,
 }
 
 struct Written {
@@ -64,8 +70,16 @@ impl Gates {
         }
     }
 
-    pub fn on_poll(&mut self, registry: &RegistryState) {
-        if !self.waiting.is_empty() {
+    /// Goes through the waiting pods or through the registry's entries, whichever is less work.
+    pub fn on_poll(&mut self, state: &State, key: &RegistryKey) {
+        let Some(registry) = state.registries.get(key) else { return };
+        if self.waiting.len() * ENTRIES_FOR_A_POD < registry.entries().len() {
+            let is_there = |pod: &&Key| {
+                let mut instances = state.desired.of_pod(&state.context, pod);
+                instances.any(|(_, instance)| instance.registry.as_ref() == Some(key))
+            };
+            self.noted.extend(self.waiting.iter().filter(is_there).cloned());
+        } else {
             let pods = registry.entries().filter_map(|(_, entry)| entry.origin.pod.as_ref());
             self.noted.extend(pods.filter_map(|pod| self.waiting.get(&pod.key)).cloned());
         }
@@ -73,6 +87,7 @@ impl Gates {
 
     pub fn on_tick(&mut self) {
         self.noted.append(&mut self.waiting);
+        self.is_tick = true;
     }
 
     pub fn on_write_failed(&mut self, pod: &Key) {
@@ -110,6 +125,7 @@ impl Gates {
         {
             self.review(state, &pod, true, queue, effects);
         }
+        self.is_tick = false;
     }
 
     /// A write stands until the next tick in any case, so two leaders cannot fight at full speed.
@@ -155,7 +171,12 @@ impl Gates {
         };
         let is_repeat = current == Some(&gate);
         let changed = was_open != Some(gate.open);
-        let urgency = if changed && was_open.is_some() { Urgency::Now } else { Urgency::Soon };
+        // A pod that lacks the condition is as unready as one whose gate is shut.
+        let moves_traffic = gate.open != (was_open == Some(true));
+        let urgency = if moves_traffic { Urgency::Now } else { Urgency::Soon };
+        if !gate.open && was_open.is_none() && self.waiting.len() > CROWD && !self.is_tick {
+            return;
+        }
         if urgency == Urgency::Now && !is_its_turn {
             return self.deferred.push(&key.namespace, key);
         }

@@ -32,6 +32,7 @@ use super::{
     deadline::Deadline,
     desired::DesiredInstance,
     io::{Effect, Effects, Gauges, SaveError, Subject, SubjectKind},
+    rest::Rest,
     restarts::PolicyReview,
     state::State,
 };
@@ -59,6 +60,7 @@ pub struct Report {
     /// Why each policy's due pods wait, for the gauges.
     holds: BTreeMap<Key, Vec<Reason>>,
     tick: Deadline,
+    gauges_rest: Rest,
 }
 
 impl Report {
@@ -74,6 +76,7 @@ impl Report {
             troubles: Troubles::inherited(&context.cache),
             holds: BTreeMap::new(),
             tick: Deadline::at(context.now),
+            gauges_rest: Rest::default(),
         }
     }
 
@@ -120,8 +123,8 @@ impl Report {
         self.services.note();
     }
 
-    pub fn on_desired(&mut self) {
-        self.shared_names.on_desired();
+    pub fn on_desired(&mut self, origin: &Origin) {
+        self.shared_names.on_desired(origin);
     }
 
     pub fn on_instance(&mut self, context: &Context, origin: &Origin) {
@@ -138,8 +141,8 @@ impl Report {
     pub fn on_poll(&mut self, state: &State, registry: &RegistryKey) {
         if registry.node.is_some() {
             self.services.note();
-        } else if let Some(registry) = state.registries.get(registry) {
-            self.gates.on_poll(registry);
+        } else {
+            self.gates.on_poll(state, registry);
         }
     }
 
@@ -195,6 +198,10 @@ impl Report {
         self.queue.in_turn(SubjectKind::Policy, policies)
     }
 
+    pub fn has_room_for_policies(&self) -> bool {
+        self.queue.has_spare_room(SubjectKind::Policy)
+    }
+
     pub fn can_write_policy(&self, key: &Key, now: Timestamp) -> bool {
         self.queue.is_open(SubjectKind::Policy, key, now)
     }
@@ -222,12 +229,16 @@ impl Report {
     /// Writes the gates that have news. At a tick, writes the registrations and the gauges too.
     pub fn write(&mut self, state: &State, effects: &mut Effects) {
         self.registrations.follow_former_problems(state);
-        if self.tick.take_if_due(state.context.now) {
-            self.registrations.write(state, &mut self.queue, effects);
+        let is_tick = self.tick.take_if_due(state.context.now);
+        if is_tick {
+            self.registrations.line_up(&state.context, &self.queue);
+        }
+        self.registrations.write(state, &mut self.queue, effects);
+        if is_tick {
             self.shared_names.warn(state, effects);
             self.services.write(state, effects);
             self.gates.on_tick();
-            effects.push(Effect::Show(self.gauges(&state.context)));
+            self.show_gauges(&state.context, effects);
         }
         self.registrations.tell_pods(&state.context, effects);
         self.gates.write(state, &mut self.queue, effects);
@@ -251,9 +262,16 @@ impl Report {
     }
 
     /// The totals of what the registrations' and the policies' statuses say.
-    fn gauges(&self, context: &Context) -> Gauges {
-        let held = self.holds.values().flatten().copied().collect();
-        Gauges { held, sync: self.services.gauges(), ..gauges::of_statuses(context) }
+    fn show_gauges(&mut self, context: &Context, effects: &mut Effects) {
+        let Context { cache, now, .. } = context;
+        if !self.gauges_rest.is_over(*now) {
+            return self.tick.set_by_next_tick(*now);
+        }
+        self.gauges_rest =
+            Rest::after_pass(cache.registrations.count() + cache.policies.count(), *now);
+        let (held, sync) =
+            (self.holds.values().flatten().copied().collect(), self.services.gauges());
+        effects.push(Effect::Show(Gauges { held, sync, ..gauges::of_statuses(context) }));
     }
 
     fn forget_if_gone(&mut self, Context { cache, .. }: &Context, kind: SubjectKind, key: &Key) {

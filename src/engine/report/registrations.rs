@@ -1,7 +1,7 @@
 //! Keeps each registration's finalizer and status.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     time::Duration,
 };
 
@@ -11,7 +11,7 @@ use super::{
     selectors::Selectors,
     status::{Draft, draft},
     summary::{Leftovers, leftovers, summarise},
-    write_queue::{Urgency, WriteQueue},
+    write_queue::{Urgency, WRITES_IN_FLIGHT, WriteQueue},
 };
 use crate::{
     api::{FINALIZER, ServiceRegistrationStatus},
@@ -27,11 +27,19 @@ use crate::{
 /// With the tick that notices it, an unreachable agent holds a deletion for under a minute.
 const FINALIZER_LIMIT: Duration = Duration::from_secs(58);
 const KIND: SubjectKind = SubjectKind::Registration;
+/// When every registration has news, each is written within this many ticks.
+const TICKS_FOR_ALL: usize = 10;
 
 #[derive(Default)]
 pub struct Registrations {
     /// Those whose finalizer or status may be out of date.
     stale: BTreeSet<Key>,
+    /// The stale ones that have yet to get their turn in this tick.
+    line: VecDeque<Key>,
+    /// How many more writes this tick may make.
+    allowance: usize,
+    /// Those whose status shows no matched pod.
+    empty: BTreeSet<Key>,
     /// When this leader saw that each is being deleted.
     deleting_since: BTreeMap<Key, Timestamp>,
     /// The problems of former registries, which every status shows.
@@ -65,15 +73,22 @@ impl Registrations {
         } else {
             self.deleting_since.remove(key);
         }
+        if context.cache.registrations.get(key).is_some_and(|it| it.status.matched_pods == 0) {
+            self.empty.insert(key.clone());
+        } else {
+            self.empty.remove(key);
+        }
         self.note(key);
     }
 
     /// A pod that no registration matches may still show that an empty one has missed it.
-    pub fn on_pod(&mut self, context: &Context, pod: &Key) {
-        let found = context.cache.pods.get(pod).map(|pod| &**pod);
-        for registration in context.cache.registrations.within(&pod.namespace) {
+    pub fn on_pod(&mut self, Context { cache, .. }: &Context, pod: &Key) {
+        let found = cache.pods.get(pod).map(|pod| &**pod);
+        let empty =
+            self.empty.range(pod.sibling("")..).take_while(|it| it.namespace == pod.namespace);
+        for registration in empty.filter_map(|key| cache.registrations.get(key)) {
             if self.selectors.bears_on(registration, found) {
-                self.note(&registration.meta.key);
+                self.stale.insert(registration.meta.key.clone());
             }
         }
     }
@@ -97,13 +112,20 @@ impl Registrations {
         !self.stale.is_empty()
     }
 
+    /// Begins a tick's writes, which then go out as earlier ones are answered.
+    pub fn line_up(&mut self, context: &Context, queue: &WriteQueue) {
+        self.line = queue.in_turn(KIND, self.stale.iter()).into();
+        self.allowance =
+            WRITES_IN_FLIGHT.max(context.cache.registrations.count().div_ceil(TICKS_FOR_ALL));
+    }
+
     /// A registration stays stale until there is nothing to write, and nothing that it waits for.
     pub fn write(&mut self, state: &State, queue: &mut WriteQueue, effects: &mut Effects) {
-        if self.stale.is_empty() {
-            return;
-        }
-        let (mut leftovers, now) = (leftovers(state), state.context.now);
-        for key in queue.in_turn(KIND, self.stale.iter()) {
+        let now = state.context.now;
+        while self.allowance > 0
+            && queue.has_spare_room(KIND)
+            && let Some(key) = self.line.pop_front()
+        {
             let Some(registration) = state.context.cache.registrations.get(&key) else {
                 self.stale.remove(&key);
                 self.selectors.forget(&key);
@@ -113,12 +135,13 @@ impl Registrations {
             if !queue.is_open(KIND, &key, now) {
                 continue;
             }
-            let leftovers = leftovers.remove(&key).unwrap_or_default();
+            let leftovers = leftovers(state, &key);
             // After a write of the finalizer has failed, the status gets a turn to say so.
             if !queue.urgent_write_failed(KIND, &key)
                 && let Some(finalizers) = self.finalizers(state, registration, &leftovers, effects)
             {
                 if queue.send((&**registration).into(), Urgency::NextInLine, now) {
+                    self.allowance -= 1;
                     effects.request(Request::SetFinalizers(registration.meta.clone(), finalizers));
                 }
                 continue;
@@ -137,6 +160,7 @@ impl Registrations {
             let urgency = if gist(&status) == gist(old) { Urgency::Wording } else { Urgency::Soon };
             if status != *old {
                 if queue.send((&**registration).into(), urgency, now) {
+                    self.allowance -= 1;
                     effects
                         .request(Request::SetRegistrationStatus(registration.meta.clone(), status));
                 }
@@ -155,10 +179,9 @@ impl Registrations {
         registration: &Registration,
     ) -> bool {
         let key = &registration.meta.key;
-        let leftovers = || leftovers(state).remove(key);
         !self.stale.contains(key)
             && summarise(state, queue, registration).is_some_and(|summary| {
-                let leftovers = leftovers().unwrap_or_default();
+                let leftovers = leftovers(state, key);
                 draft(state, &self.selectors, registration, (summary, leftovers), None).status
                     != registration.status
             })

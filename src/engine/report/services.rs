@@ -8,6 +8,7 @@ use std::{
 use crate::{
     engine::{
         io::{Effects, SyncGauges},
+        rest::Rest,
         state::State,
         sync::{RegistryState, Unmarked},
     },
@@ -26,6 +27,7 @@ const REPEAT: Duration = Duration::from_mins(30);
 #[derive(Default)]
 pub struct Services {
     has_news: bool,
+    rest: Rest,
     /// When each trouble was last told. Its words count only if they come of the Service's own text.
     told: BTreeMap<(Key, Reason, Option<String>), Timestamp>,
     gauges: SyncGauges,
@@ -45,15 +47,18 @@ impl Services {
     }
 
     pub fn write(&mut self, state: &State, effects: &mut Effects) {
-        if !std::mem::take(&mut self.has_news) {
+        if !self.rest.is_over(state.context.now) || !std::mem::take(&mut self.has_news) {
             return;
         }
         let (now, mut troubles) = (state.context.now, Vec::new());
         self.gauges = SyncGauges::default();
-        for registry in state.registries.all().filter(|it| it.kind().needs_no_polls()) {
+        let mut size = state.context.cache.services.count();
+        for registry in state.registries.named_nodes() {
+            size += registry.entries().len();
             self.count(registry, &mut troubles);
             troubles.extend(unmarked_troubles(state, registry.unmarked()));
         }
+        self.rest = Rest::after_pass(size, now);
         let synced = state.desired.synced();
         for key in synced.all() {
             troubles.extend(synced.remarks(key).iter().map(|remark| (key, remark.clone())));

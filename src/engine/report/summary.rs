@@ -1,7 +1,5 @@
 //! Sums up a registration's instances, for its status.
 
-use std::collections::BTreeMap;
-
 use super::{
     remarks::{Remark, remarks},
     write_queue::WriteQueue,
@@ -80,17 +78,13 @@ pub fn summarise(
     Some(summary)
 }
 
-/// By the registration.
-pub fn leftovers(state: &State) -> BTreeMap<&Key, Leftovers> {
-    let mut leftovers = BTreeMap::<_, Leftovers>::new();
-    for registry in state.registries.all() {
-        for (_, entry) in registry.entries().filter(|(_, it)| !it.is_wanted() && !it.has_left()) {
-            let Some(registration) = entry.origin.source.registration() else { continue };
-            let pod = entry.origin.pod.as_ref().map(|pod| pod.key.name.clone()).unwrap_or_default();
-            leftovers.entry(registration).or_default().push((pod, trouble(registry, entry)));
-        }
-    }
-    leftovers
+pub fn leftovers(state: &State, registration: &Key) -> Leftovers {
+    let strays = state.registries.strays_of(registration);
+    (strays.map(|(registry, entry)| {
+        let pod = entry.origin.pod.as_ref().map(|pod| pod.key.name.clone()).unwrap_or_default();
+        (pod, trouble(registry, entry))
+    }))
+    .collect()
 }
 
 impl Summary {

@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// For each kind, so that a busy one cannot crowd out another.
-const WRITES_IN_FLIGHT: usize = 16;
+pub const WRITES_IN_FLIGHT: usize = 16;
 /// The same, with those that cannot wait.
 const URGENT_WRITES_IN_FLIGHT: usize = 24;
 
@@ -41,6 +41,11 @@ struct Slot {
 impl WriteQueue {
     pub fn has_room(&self, kind: SubjectKind) -> bool {
         self.in_flight.get(&kind).is_none_or(|&count| count < URGENT_WRITES_IN_FLIGHT)
+    }
+
+    /// Whether there is room for a write that is not urgent.
+    pub fn has_spare_room(&self, kind: SubjectKind) -> bool {
+        self.in_flight.get(&kind).is_none_or(|&count| count < WRITES_IN_FLIGHT)
     }
 
     /// Whether an urgent write could go: there is room, and the object has none in flight, and is

@@ -66,8 +66,7 @@ impl Coverage {
                     continue;
                 }
                 if !exists(name) {
-                    complain(
-                        Reason::CheckNotFound.because(format!(
+                    complain(Reason::CheckNotFound.because(format!(
                             "spec.checks: ServiceRegistration {} has no check {name}, only {}",
                             spec.service_registration,
                             own.iter()
@@ -75,8 +74,7 @@ impl Coverage {
                                 .chain([POD_READY])
                                 .collect::<Vec<_>>()
                                 .join(", "),
-                        )),
-                    );
+                        )));
                     continue;
                 }
                 let (winner, won_by_name) = *claims.entry(name).or_insert((key, by_name));

@@ -23,6 +23,7 @@ mod opinions;
 mod outlook;
 mod pause;
 mod progress;
+mod quiet;
 mod rate_limit;
 mod review;
 mod stage;
@@ -30,11 +31,11 @@ mod under_way;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use self::{candidates::Candidates, pause::hold as why_paused_by, review::PolicyReview};
 use self::{
-    candidates::Candidates, countdowns::Countdowns, opinions::Opinions, outlook::Outlook,
+    countdowns::Countdowns, opinions::Opinions, outlook::Outlook, quiet::QuietPolicies,
     rate_limit::RateLimit, review::Reviewer, stage::Stage, under_way::UnderWay,
 };
-pub use self::{pause::hold as why_paused_by, review::PolicyReview};
 use super::{
     context::Context,
     deadline::Deadline,
@@ -44,7 +45,7 @@ use super::{
     state::State,
 };
 use crate::{
-    api::PAUSE_ANNOTATION,
+    api::{CheckRestartStatus, PAUSE_ANNOTATION},
     model::{
         account::RestartAccount,
         instance::ServiceId,
@@ -67,9 +68,10 @@ pub struct Restarts {
     rate_limit: RateLimit,
     /// The pods that have been reported since they began to fail, each with its policy.
     reported: BTreeSet<(Key, String)>,
-    /// Policies that have failing pods, restarts or news. They are reviewed at least once a second,
-    /// since cooldowns, budgets and pauses end with time alone. The others are left alone.
+    /// Policies that have failing pods or restarts. They are reviewed at least once a second,
+    /// since cooldowns, budgets and pauses end with time alone.
     active: BTreeSet<Key>,
+    quiet: QuietPolicies,
     /// Due pods that wait for Consul, and are looked at again as soon as it has news of them.
     waiting_for_consul: BTreeSet<Key>,
     /// For each active policy, the pods that waited at its last review, and why.
@@ -114,13 +116,16 @@ impl Restarts {
             let before = old.and_then(|old| old.pause.as_deref());
             events::check_pause(effects, new.into(), before, new.pause.as_deref(), *now);
         }
-        self.active.insert(key.clone());
+        if new.is_some_and(|new| has_record(&new.status)) {
+            self.active.insert(key.clone());
+        }
+        self.quiet.note(key);
         self.deadline.set_by(*now);
     }
 
     pub fn on_registration(&mut self, state: &State, key: &Key) {
         self.countdowns.cover(state, key);
-        self.activate_policies_of(&state.context, key);
+        self.note_policies_of(&state.context, key);
         self.deadline.set_by(state.context.now);
     }
 
@@ -143,7 +148,7 @@ impl Restarts {
 
     pub fn on_instance(&mut self, context: &Context, origin: &Origin) {
         let Source::Registration(registration) = &origin.source else { return };
-        self.activate_policies_of(context, registration);
+        self.note_policies_of(context, registration);
         if let Some(pod) = &origin.pod
             && (self.under_way.stage(&pod.uid).is_some()
                 || self.waiting_for_consul.contains(&pod.key))
@@ -176,7 +181,7 @@ impl Restarts {
     /// A right in this namespace has been granted or taken away, which its policies' statuses must say.
     pub fn on_right(&mut self, context: &Context, namespace: &str) {
         for policy in context.cache.policies.within(namespace) {
-            self.active.insert(policy.meta.key.clone());
+            self.quiet.note(&policy.meta.key);
             self.deadline.set_by_next_tick(context.now);
         }
     }
@@ -238,7 +243,7 @@ impl Restarts {
         if let Some(next) = candidates.next {
             self.deadline.set_by(next);
         }
-        if !self.active.is_empty() {
+        if !self.active.is_empty() || !self.quiet.is_empty() {
             self.deadline.set_by_next_tick(state.context.now);
         }
         candidates
@@ -246,6 +251,18 @@ impl Restarts {
 
     pub fn active_policies(&self) -> impl Iterator<Item = &Key> {
         self.active.iter()
+    }
+
+    /// The next policy that has news, and is not among the active ones.
+    pub fn next_quiet_policy(&mut self, context: &Context) -> Option<Key> {
+        loop {
+            let key = self.quiet.take_turn(context.now)?;
+            let exists = context.cache.policies.get(&key).is_some_and(|it| !it.meta.deleting);
+            if exists && !self.active.contains(&key) {
+                return Some(key);
+            }
+            self.quiet.settle(&key);
+        }
     }
 
     /// Takes the policy's due pods one step further. The status that this returns must be written.
@@ -274,6 +291,9 @@ impl Restarts {
         });
         self.waiting_for_consul.extend(held_by_consul.map(|(pod, _)| key.sibling(pod)));
         self.waiting.insert(key.clone(), review.waiting.clone());
+        if !review.waiting.is_empty() || has_record(&review.status) {
+            self.active.insert(key.clone());
+        }
         Some(review)
     }
 
@@ -298,10 +318,9 @@ impl Restarts {
     /// policy is not reviewed again until there is news.
     pub fn on_status_current(&mut self, review: &PolicyReview, candidates: &Candidates) {
         let key = &review.policy.meta.key;
+        self.quiet.settle(key);
         if review.waiting.is_empty()
-            && review.status.in_progress.is_empty()
-            && review.status.in_place.is_empty()
-            && review.status.backoff.is_none()
+            && !has_record(&review.status)
             && !candidates.failing.contains_key(key)
             && self.under_way.all().all(|(_, restart)| restart.policy != *key)
         {
@@ -334,15 +353,20 @@ impl Restarts {
                 || shown(2) != missing.first().map(|it| it.reason.to_string()).as_deref()
                 || (shown(0), shown(1)) != (Some(&*reason), Some("NotThrottled"))
         };
-        let idle =
-            state.context.cache.policies.all().filter(|it| !self.active.contains(&it.meta.key));
+        let is_idle = |key| !self.active.contains(key) && !self.quiet.contains(key);
+        let idle = state.context.cache.policies.all().filter(|it| is_idle(&it.meta.key));
         idle.filter(is_missed).map(|policy| policy.meta.key.clone()).collect()
     }
 
-    fn activate_policies_of(&mut self, context: &Context, registration: &Key) {
+    fn note_policies_of(&mut self, context: &Context, registration: &Key) {
         for policy in self.countdowns.policies_of(registration) {
-            self.active.insert(policy.clone());
+            self.quiet.note(policy);
             self.deadline.set_by_next_tick(context.now);
         }
     }
+}
+
+/// Whether the status holds something that ends with time alone.
+fn has_record(status: &CheckRestartStatus) -> bool {
+    !status.in_progress.is_empty() || !status.in_place.is_empty() || status.backoff.is_some()
 }

@@ -344,7 +344,7 @@ fn is_standing(pod: &Pod) -> bool {
 
 /// Whether a registry may still have the pod, or its Services still send it traffic through its gate.
 fn is_in_service(State { context, desired, registries, .. }: &State, pod: &Pod) -> bool {
-    registries.may_hold_pod(&pod.uid)
+    registries.may_hold_pod(context, desired, pod)
         || (pod.shown_gate().is_some_and(|gate| gate.open)
             && desired.of_pod(context, &pod.key).any(|(_, it)| it.gate_follows_checks()))
 }

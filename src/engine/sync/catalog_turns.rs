@@ -9,7 +9,8 @@ use crate::{
     model::{registry_key::RegistryKey, time::Timestamp},
 };
 
-/// No read begins while the reads in flight cover this many instances.
+/// No read begins while the reads in flight cover this many instances, or as many as there are
+/// registries if that is more. Thousands of agents must each get a turn in every resync.
 const INSTANCES_IN_FLIGHT: usize = 400;
 /// A read that takes longer no longer counts, so an agent that hangs holds up no other.
 const LONGEST_TURN: Duration = Duration::from_millis(500);
@@ -32,7 +33,7 @@ impl CatalogTurns {
                 return;
             };
             let load = load.get_or_insert_with(|| self.load(states, now));
-            if *load >= INSTANCES_IN_FLIGHT {
+            if *load >= INSTANCES_IN_FLIGHT.max(states.count()) {
                 self.full_until = Some(now + LONGEST_TURN);
                 return;
             }

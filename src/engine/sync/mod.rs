@@ -7,6 +7,7 @@ mod catalog_turns;
 mod former;
 mod in_use;
 mod orphans;
+mod poll_turns;
 mod registry;
 mod states;
 mod timers;
@@ -20,20 +21,25 @@ use std::{
 
 pub use self::registry::{Choice, Entry, Reachability, RegistryState, Standing, Unmarked};
 use self::{
-    catalog_turns::CatalogTurns, former::Record, in_use::Usage, orphans::Orphans, states::States,
+    catalog_turns::CatalogTurns, former::Record, in_use::Usage, orphans::Orphans,
+    poll_turns::PollTurns, states::States,
 };
 use super::{
+    cache::Replaced,
     context::Context,
     deadline::Deadline,
     desired::{DesiredInstance, DesiredInstances, InstanceChange, Plan},
     io::{Effect, Effects, LiveObjects},
+    rest::Rest,
 };
 use crate::{
     api::POD_READY,
     model::{
         health::{CheckResult, Status},
         instance::ServiceId,
+        key::Key,
         origin::Origin,
+        pod::{Node, Pod},
         problem::Problem,
         registry::{CatalogView, Snapshot, Written},
         registry_key::{RegistryKey, RegistryTemplates},
@@ -47,8 +53,12 @@ pub struct Registries {
     record: Record,
     usage: Usage,
     catalog_turns: CatalogTurns,
+    poll_turns: PollTurns,
     /// For [`Self::tidy_if_due`].
     tidy: Deadline,
+    tidy_rest: Rest,
+    /// A node has changed or gone, so some registry may no longer be led to.
+    has_lost_node: bool,
 }
 
 /// What a registry should show for a check that we run.
@@ -82,7 +92,10 @@ impl Registries {
             record,
             usage,
             catalog_turns: CatalogTurns::default(),
+            poll_turns: PollTurns::default(),
             tidy: Deadline::at(context.now),
+            tidy_rest: Rest::default(),
+            has_lost_node: false,
         }
     }
 
@@ -108,9 +121,40 @@ impl Registries {
     }
 
     /// Whether any registry may still hold an instance of this pod.
-    pub fn may_hold_pod(&self, uid: &str) -> bool {
-        let mut entries = self.all().flat_map(RegistryState::entries);
-        entries.any(|(_, entry)| entry.origin.pod_uid() == Some(uid) && entry.may_exist())
+    pub fn may_hold_pod(&self, context: &Context, desired: &DesiredInstances, pod: &Pod) -> bool {
+        let wanted = desired.of_pod(context, &pod.key).filter_map(|(id, it)| self.entry_of(id, it));
+        let strays =
+            self.states.strays(pod.key.sibling(""), |it| it.namespace == pod.key.namespace);
+        wanted.chain(strays).any(|(_, it)| it.origin.pod_uid() == Some(&pod.uid) && it.may_exist())
+    }
+
+    /// A registration's entries that it does not want, and that may still be somewhere.
+    pub fn strays_of(&self, registration: &Key) -> impl Iterator<Item = (&RegistryState, &Entry)> {
+        self.states.strays(registration.clone(), move |key| key == registration)
+    }
+
+    /// Whether the lists that save a search agree with a search.
+    #[cfg(test)]
+    pub fn is_well_indexed(&self, desired: &DesiredInstances) -> bool {
+        let mut strays = 0;
+        for (key, state) in self.states.all() {
+            for (id, entry) in state.entries() {
+                strays += usize::from(
+                    states::is_stray(entry) && entry.origin.source.registration().is_some(),
+                );
+                if entry.is_wanted()
+                    && desired.get(id).and_then(|it| it.registry.as_ref()) != Some(key)
+                {
+                    return false;
+                }
+            }
+        }
+        strays == self.states.strays(Key::default(), |_| true).count()
+    }
+
+    /// The synthetic nodes of the catalog sync and of load balancers.
+    pub fn named_nodes(&self) -> impl Iterator<Item = &RegistryState> {
+        self.states.named_nodes()
     }
 
     /// Why instances may be left in the registries of an earlier configuration.
@@ -133,14 +177,24 @@ impl Registries {
     }
 
     pub fn poll_timeout(&self) -> Option<Timestamp> {
-        let call = self.states.schedule().calls.next();
-        let times = [call, self.tidy.time(), self.catalog_turns.poll_timeout(&self.states)];
-        times.into_iter().flatten().min()
+        let turns = [self.poll_turns.poll_timeout(), self.catalog_turns.poll_timeout(&self.states)];
+        [self.tidy.time(), self.states.schedule().calls.next()]
+            .into_iter()
+            .chain(turns)
+            .flatten()
+            .min()
     }
 
-    pub fn on_nodes(&mut self, context: &Context) {
-        self.states.open_all(context, self.record.former(), self.record.current());
-        self.tidy.set_by_next_tick(context.now);
+    pub fn on_nodes(&mut self, context: &Context, nodes: &[Replaced<Node>]) {
+        if self.record.former().is_empty() {
+            for node in nodes.iter().filter_map(|(key, _)| context.cache.nodes.get(key)) {
+                self.states.open_for(context, node);
+            }
+            self.has_lost_node |= nodes.iter().any(|(_, old)| old.is_some());
+        } else {
+            self.states.open_all(context, self.record.former(), self.record.current());
+        }
+        self.tidy.set_by(self.tidy_rest.next_tick(context.now));
     }
 
     pub fn on_desired(
@@ -150,7 +204,7 @@ impl Registries {
         InstanceChange { id, origin, was_in }: &InstanceChange,
     ) {
         let now = context.now;
-        self.tidy.set_by_next_tick(now);
+        self.tidy.set_by(self.tidy_rest.next_tick(now));
         let Some(instance) = desired.get(id) else {
             return self.remove(context, id, origin, was_in.as_ref());
         };
@@ -209,6 +263,7 @@ impl Registries {
         outcome: Result<Snapshot, Problem>,
         now: Timestamp,
     ) {
+        self.poll_turns.end(key);
         self.states.edit(key, |state| {
             match (state.reachability().problem(), &outcome) {
                 (old, Err(new)) if old.is_none_or(|old| old.reason != new.reason) => {
@@ -230,7 +285,7 @@ impl Registries {
                 );
             }
             if outline(state) != before {
-                self.tidy.set_by_next_tick(now);
+                self.tidy.set_by(self.tidy_rest.next_tick(now));
             }
             if is_resync {
                 self.orphans.note_unclaimed(key, state);
@@ -298,8 +353,14 @@ impl Registries {
         if !self.tidy.take_if_due(context.now) {
             return false;
         }
+        if std::mem::take(&mut self.has_lost_node) {
+            self.states.open_all(context, self.record.former(), self.record.current());
+        }
         self.record.review(context, &mut self.states, effects);
         self.states.close_unused(effects);
+        self.states.forget_former_strays();
+        let size = self.all().map(|state| 1 + state.entries().len()).sum();
+        self.tidy_rest = Rest::after_pass(size, context.now);
         self.tidy.set_by(self.usage.review(context, &self.states, effects));
         if !self.record.former().is_empty() || self.states.is_closing() {
             self.tidy.set_by_next_tick(context.now);
@@ -311,9 +372,12 @@ impl Registries {
     pub fn call(&mut self, context: &Context, effects: &mut Effects) {
         let (now, mut written) = (context.now, Vec::new());
         let due: BTreeSet<_> = self.states.schedule().calls.due(now).cloned().collect();
-        for key in &due {
-            self.states.call(key, |state| {
-                if let Some(kind) = state.begin_read(now) {
+        let mut due = due.into_iter();
+        while let Some(key) = &self.poll_turns.next_in_line(now).or_else(|| due.next()) {
+            let has_room = self.poll_turns.has_room(now);
+            let must_wait = self.states.call(key, |state| {
+                if has_room && let Some(kind) = state.begin_read(now) {
+                    self.poll_turns.begin(key, now);
                     effects.push(Effect::Read(key.clone(), kind));
                 }
                 while let Some((id, write)) = state.begin_write(now)
@@ -322,7 +386,12 @@ impl Registries {
                     written.extend((written.last() != Some(key)).then(|| key.clone()));
                     effects.push(Effect::Write(key.clone(), id, origin, write));
                 }
+                !has_room && state.next_read_at().is_some_and(|at| at <= now)
             });
+            if must_wait == Some(true) {
+                self.states.set_aside(key);
+                self.poll_turns.wait(key);
+            }
         }
         self.catalog_turns.begin(&mut self.states, now, effects);
         // The Lease must list a registry as soon as it is written to, since this process may stop.

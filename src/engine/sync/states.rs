@@ -1,7 +1,7 @@
 //! The state of every registry that is in use: each node's agent, or the one that serves them all.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
 };
 
@@ -17,7 +17,9 @@ use crate::{
     },
     model::{
         instance::ServiceId,
+        key::Key,
         origin::Origin,
+        pod::Node,
         registry_key::{RegistryKey, RegistryTemplate, RegistryTemplates},
         time::Timestamp,
     },
@@ -33,6 +35,10 @@ pub struct States {
     served: BTreeMap<RegistryKey, Arc<RegistryTemplate>>,
     /// Entries that have changed, and that the other components have yet to hear of.
     changes: VecDeque<(ServiceId, Arc<Origin>)>,
+    /// By the registration, the entries that it does not want. Some may have left, or be wanted again.
+    strays: BTreeMap<Key, BTreeSet<(RegistryKey, ServiceId)>>,
+    /// Those that are one synthetic node with a name of its own.
+    named_nodes: BTreeSet<RegistryKey>,
 }
 
 struct Slot {
@@ -82,6 +88,38 @@ impl States {
         Some(result)
     }
 
+    pub fn count(&self) -> usize {
+        self.by_key.len()
+    }
+
+    pub fn named_nodes(&self) -> impl Iterator<Item = &RegistryState> {
+        self.named_nodes.iter().filter_map(|key| self.get(key))
+    }
+
+    /// For a run of registrations, the entries that are not wanted and that may still be somewhere.
+    pub fn strays<F: Fn(&Key) -> bool>(
+        &self,
+        first: Key,
+        goes_on: F,
+    ) -> impl Iterator<Item = (&RegistryState, &Entry)> + use<'_, F> {
+        let listed = self.strays.range(first..).take_while(move |(key, _)| goes_on(key));
+        listed.flat_map(|(_, strays)| strays).filter_map(|stray| find_stray(&self.by_key, stray))
+    }
+
+    pub fn forget_former_strays(&mut self) {
+        self.strays.retain(|_, strays| {
+            strays.retain(|stray| find_stray(&self.by_key, stray).is_some());
+            !strays.is_empty()
+        });
+    }
+
+    /// Takes a registry off the schedule of calls, until it is next edited or called.
+    pub fn set_aside(&mut self, key: &RegistryKey) {
+        if let Some(slot) = self.by_key.get_mut(key) {
+            self.schedule.calls.reset(key, &mut slot.call_at, None);
+        }
+    }
+
     /// The registries that a template leads to.
     pub fn of(&self, template: &RegistryTemplate) -> impl Iterator<Item = &RegistryState> {
         let served = self.served.iter().filter(move |(_, of)| ***of == *template);
@@ -112,7 +150,14 @@ impl States {
         self.schedule.follow(key, slot);
         let state = &mut slot.state;
         for id in state.take_changed() {
-            self.changes.extend(state.entry(&id).map(|entry| (id, entry.origin.clone())));
+            let Some(entry) = state.entry(&id) else { continue };
+            if let Some(registration) =
+                entry.origin.source.registration().filter(|_| is_stray(entry))
+            {
+                let strays = self.strays.entry(registration.clone()).or_default();
+                strays.insert((key.clone(), id.clone()));
+            }
+            self.changes.push_back((id, entry.origin.clone()));
         }
         Some(result)
     }
@@ -129,6 +174,17 @@ impl States {
             let mut slot = Box::new(Slot { state, call_at: None, catalog_read_at: None });
             self.schedule.follow(key, &mut slot);
             self.by_key.insert(key.clone(), slot);
+            self.named_nodes.extend(key.kind.needs_no_polls().then(|| key.clone()));
+        }
+    }
+
+    /// Opens the registries to which the configuration leads from one node.
+    pub fn open_for(&mut self, context: &Context, node: &Node) {
+        for template in context.settings.registries().into_iter().filter(|it| it.node.is_none()) {
+            if let Ok(key) = template.of(node) {
+                self.open(context, &key);
+                self.served.entry(key).or_insert_with(|| template.into());
+            }
         }
     }
 
@@ -182,6 +238,7 @@ impl States {
             self.schedule.calls.reset(&key, &mut slot.call_at, None);
             self.schedule.catalog_reads.reset(&key, &mut slot.catalog_read_at, None);
             self.open_in.entry(key.cluster.clone()).and_modify(|count| *count -= 1);
+            self.named_nodes.remove(&key);
             effects.push(Effect::Disconnect(key));
         }
     }
@@ -192,4 +249,16 @@ impl States {
             !self.served.contains_key(key) && !key.kind.routes_by_gate() && state.is_empty()
         })
     }
+}
+
+pub fn is_stray(entry: &Entry) -> bool {
+    !entry.is_wanted() && !entry.has_left()
+}
+
+fn find_stray<'a>(
+    slots: &'a BTreeMap<RegistryKey, Box<Slot>>,
+    (key, id): &(RegistryKey, ServiceId),
+) -> Option<(&'a RegistryState, &'a Entry)> {
+    let state = &slots.get(key)?.state;
+    Some((state, state.entry(id).filter(|entry| is_stray(entry))?))
 }

@@ -15,6 +15,7 @@ mod isolation;
 mod opinions;
 mod polls;
 mod restarts;
+mod scale;
 mod scenarios;
 mod service_ref;
 mod simulation;

@@ -261,6 +261,7 @@ impl World {
                 [engine.report.missed(&engine.state), engine.restarts.missed(&engine.state)]
                     .concat();
             assert!(missed.is_empty(), "nothing will bring {missed:?} up to date");
+            assert!(engine.state.registries.is_well_indexed(&engine.state.desired));
         }
     }
 

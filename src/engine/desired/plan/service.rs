@@ -52,7 +52,11 @@ impl Planner<'_> {
     }
 
     pub(super) fn tags(&self, field: &str, tags: &[Text<1024>]) -> Result<Vec<String>, Problem> {
-        tags.iter().enumerate().map(|(n, tag)| self.text(&format!("{field}[{n}]"), tag)).collect()
+        let mut texts = Vec::with_capacity(tags.len());
+        for (n, tag) in tags.iter().enumerate() {
+            texts.push(self.text(&format!("{field}[{n}]"), tag)?);
+        }
+        Ok(texts)
     }
 
     /// The user's pairs, and those that mark the instance as ours.

@@ -35,7 +35,7 @@ use crate::{
     model::{
         instance::{Service, ServiceId},
         key::Key,
-        network::ServiceType,
+        network::{EndpointSlice, ServiceType},
         origin::{Origin, Source, synced_id},
         pod::Node,
         problem::{Problem, Reason},
@@ -91,6 +91,37 @@ impl SyncedServices {
         self.replan(context, key, before.as_ref(), store, changes);
     }
 
+    /// Replaces one slice's share of a plan that is, and stays, the sum of its slices. Otherwise it
+    /// changes nothing, and gives nothing.
+    pub(super) fn on_slice(
+        &mut self,
+        context: &Context,
+        (slice, old): &Replaced<EndpointSlice>,
+        store: &mut Store,
+    ) -> Option<Vec<InstanceChange>> {
+        let versions = [old.as_ref(), context.cache.slices.get(slice)];
+        let key = slice.sibling(&versions.iter().flatten().next()?.service);
+        let whole = self.plans.get_mut(&key).filter(|plan| plan.is_sum_of_slices)?;
+        let [old, new] =
+            versions.map(|slice| plan_with(context, &key, Vec::from_iter(slice), None));
+        let is_elsewhere = |at| whole.targets.contains_key(at) && !old.targets.contains_key(at);
+        if !is_listed(context, &key.namespace)
+            || versions.iter().flatten().any(|slice| slice.service != key.name)
+            || [&old, &new].iter().any(|part| !part.is_sum_of_slices || part.shape != whole.shape)
+            || new.targets.keys().any(is_elsewhere)
+        {
+            return None;
+        }
+        let (difference, mut changes) =
+            ([differing(&old, &new), differing(&new, &old)], Vec::new());
+        for address in old.targets.keys() {
+            whole.targets.remove(address);
+        }
+        whole.targets.extend(new.targets);
+        self.reassign(context, &key, difference, store, &mut changes);
+        Some(changes)
+    }
+
     /// A new leader learns from the node's first list what a Service with a bad annotation was
     /// registered with, and which Service has an ID that two ask for.
     pub(super) fn recall(
@@ -121,30 +152,31 @@ impl SyncedServices {
         store: &mut Store,
         changes: &mut Vec<InstanceChange>,
     ) {
-        let Context { cache, settings, .. } = context;
         if !is_listed(context, &key.namespace) {
             return;
         }
-        let node = |name: &str| cache.node(name);
-        let new = cache.services.get(key).map_or_else(ServicePlan::default, |service| {
-            let slices = cache.slices.within(&key.namespace).filter(|it| it.service == key.name);
-            let objects = Objects {
-                service,
-                slices: slices.map(Arc::as_ref).collect(),
-                ingresses: cache.ingresses.within(&key.namespace).map(Arc::as_ref).collect(),
-                node: &node,
-            };
-            plan(settings, &objects, before)
-        });
+        let new = plan_with(context, key, context.cache.slices.naming(key), before);
         let old = self.plans.remove(key).unwrap_or_default();
-        let (gone, come) = (differing(&old, &new), differing(&new, &old));
+        let difference = [differing(&old, &new), differing(&new, &old)];
+        if new.shape.is_some() || !new.remarks.is_empty() {
+            self.plans.insert(key.clone(), new);
+        }
+        self.reassign(context, key, difference, store, changes);
+    }
+
+    /// Follows a Service's plan, from which some instances have gone and to which some have come.
+    fn reassign(
+        &mut self,
+        context: &Context,
+        key: &Key,
+        [gone, come]: [Vec<(ServiceId, Arc<str>)>; 2],
+        store: &mut Store,
+        changes: &mut Vec<InstanceChange>,
+    ) {
         for (id, address) in &gone {
             self.claims.remove(&(id.clone(), key.clone(), address.clone()));
         }
         self.claims.extend(come.iter().map(|(id, at)| (id.clone(), key.clone(), at.clone())));
-        if new.shape.is_some() || !new.remarks.is_empty() {
-            self.plans.insert(key.clone(), new);
-        }
         for id in gone.into_iter().chain(come).map(|(id, _)| id).collect::<BTreeSet<_>>() {
             let holder = store.get(&id).map(|it| it.origin.source.key().clone());
             self.assign(context, id, holder.as_ref(), store, changes);
@@ -185,6 +217,23 @@ impl SyncedServices {
         });
         store.set(id, instance, changes);
     }
+}
+
+/// A Service's plan, if it had just these slices.
+fn plan_with(
+    Context { cache, settings, .. }: &Context,
+    key: &Key,
+    slices: Vec<&Arc<EndpointSlice>>,
+    before: Option<&Before>,
+) -> ServicePlan {
+    let Some(service) = cache.services.get(key) else { return ServicePlan::default() };
+    let objects = Objects {
+        service,
+        slices: slices.into_iter().map(Arc::as_ref).collect(),
+        ingresses: cache.ingresses.naming(key).into_iter().map(Arc::as_ref).collect(),
+        node: &|name| cache.node(name),
+    };
+    plan(settings, &objects, before)
 }
 
 /// The instances of one plan that the other lacks, or has in another form.

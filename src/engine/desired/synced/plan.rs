@@ -27,6 +27,9 @@ pub struct ServicePlan {
     pub shape: Option<Shape>,
     pub targets: Targets,
     pub remarks: Vec<Problem>,
+    /// Each address of each slice is a target by itself, and nothing is wrong. The plan is then the sum
+    /// of those that its slices would give alone.
+    pub is_sum_of_slices: bool,
 }
 
 /// What all of a Service's instances share.
@@ -67,9 +70,9 @@ pub fn plan(settings: &Settings, objects: &Objects<'_>, before: Option<&Before>)
              targetPort name a port of every pod, or add the port to a hand-written slice",
         ));
     }
-    let mut endpoints = objects.slices.iter().flat_map(|slice| &slice.endpoints);
+    let endpoints = || objects.slices.iter().flat_map(|slice| &slice.endpoints);
     let has_failure = plan.targets.values().any(|target| target.is_ready == Some(false));
-    if has_failure && endpoints.any(|endpoint| endpoint.is_ready.is_none()) {
+    if has_failure && endpoints().any(|endpoint| endpoint.is_ready.is_none()) {
         plan.remarks.push(Reason::MissingValue.because(
             "an endpoint does not say whether it is ready, so it is critical, as in consul-k8s; set \
              conditions.ready in its EndpointSlice",
@@ -86,6 +89,12 @@ pub fn plan(settings: &Settings, objects: &Objects<'_>, before: Option<&Before>)
     meta.extend(Origin::from(Source::Service(service.key.clone())).to_meta());
     meta.push((OWNER_META.into(), settings.owner.clone()));
     meta.extend(port.clone().map(|port| (PORT_META.into(), port)));
+    plan.is_sum_of_slices = plan.remarks.is_empty()
+        && objects.ingresses.is_empty()
+        && plan.targets.values().all(|target| target.backend.is_some())
+        && endpoints().all(|endpoint| endpoint.is_ready.is_some())
+        && endpoints().map(|endpoint| endpoint.addresses.len()).sum::<usize>()
+            == plan.targets.len();
     plan.shape = Some(Shape {
         name,
         port,

@@ -13,7 +13,7 @@ use crate::model::{
 pub struct Objects<'a> {
     pub service: &'a KubeService,
     pub slices: Vec<&'a EndpointSlice>,
-    /// Those of its namespace, in the order of their names.
+    /// At least those that lead to it, in the order of their names.
     pub ingresses: Vec<&'a Ingress>,
     pub node: &'a dyn Fn(&str) -> Option<&'a Node>,
 }

@@ -85,7 +85,14 @@ impl Entries {
 
     pub fn set_result(&mut self, id: &ServiceId, name: &str, result: OwnResult, now: Timestamp) {
         if self.get(id).is_some_and(Entry::is_wanted) {
-            self.edit(id, now, |entry| drop(entry.results.insert(name.into(), result)));
+            self.edit(id, now, |entry| {
+                if entry.results.insert(name.into(), result).is_none() {
+                    // A second result has made room for four.
+                    let mut results = std::mem::take(&mut entry.results).into_tuple_vec();
+                    results.shrink_to_fit();
+                    entry.results = litemap::LiteMap::from_sorted_store_unchecked(results);
+                }
+            });
         }
     }
 

@@ -1,0 +1,88 @@
+//! With many objects, all of them are served, and no burst of calls is as large as the cluster.
+
+use serde_json::json;
+
+use super::{agent::Agent, world::World};
+use crate::{
+    api::PodSelector,
+    model::{
+        key::Key,
+        pod::{Gate, Pod},
+    },
+    testing::{
+        fixtures::{node, pod, policy, registration},
+        network::endpoint,
+    },
+};
+
+#[test]
+fn the_gates_of_many_new_pods_open_as_fast_as_their_writes_are_answered() {
+    let mut world = World::with_one_pod(json!({}), json!({}));
+    for number in 0..500 {
+        let gate = Some(Box::new(Gate { rest_is_ready: true, shown: None }));
+        world.api.put_pod(Pod { gate, ..pod(&format!("gated-{number}")) });
+    }
+    world.slowness = std::time::Duration::from_millis(10);
+    let before = world.kubernetes_writes;
+    world.wait(4.0);
+    let gates = world.api.pods.values().filter_map(|pod| pod.shown_gate());
+    assert_eq!(gates.filter(|gate| gate.open).count(), 500);
+    assert!(world.kubernetes_writes - before < 600, "most gates take one write");
+}
+
+#[test]
+fn a_thousand_registrations_and_their_policies_are_reported_within_fifteen_seconds() {
+    let mut world = World::new(0);
+    for name in (0..1000).map(|number| format!("app-{number}")) {
+        let mut new = registration(json!({}));
+        new.meta.key = Key::new("shop", &name);
+        new.selector = Some(PodSelector::matching([("app".into(), name.clone())].into()));
+        world.api.put_registration(new);
+        world.api.put_policy(policy(
+            &name,
+            json!({"serviceRegistration": name, "checks": ["pod-ready"]}),
+        ));
+        world.api.put_pod(Pod { labels: [("app", &name)].into_iter().collect(), ..pod(&name) });
+    }
+    world.change_leader();
+    world.wait(15.0);
+    assert!(world.api.registrations.values().all(|it| it.status.passing == 1));
+    assert!(world.api.policies.values().all(|it| it.status.watched_pods == 1));
+}
+
+#[test]
+fn a_new_leader_asks_its_agents_in_turns_and_slow_ones_hold_up_no_others() {
+    let mut world = World::new(0);
+    for node in (3..=300).map(|number| node(&format!("node-{number}"))) {
+        let address = world.settings.clusters["default"].address.of(&node).unwrap();
+        world.agents.insert(address, Agent { name: node.name.clone(), ..Agent::default() });
+        world.api.put_node(node);
+    }
+    world.slowness = std::time::Duration::from_secs(3);
+    world.change_leader();
+    world.wait(0.1);
+    assert_eq!(world.reads.len(), 128);
+    world.wait(0.4);
+    assert_eq!(world.reads.len(), world.engine().registries().len());
+}
+
+#[test]
+fn planning_one_slice_at_a_time_gives_what_planning_the_whole_service_does() {
+    let mut world = World::with_service("", json!({}), &[]);
+    let mut rng = fastrand::Rng::with_seed(1);
+    let planned = |world: &World| -> Vec<_> {
+        let all = world.engine().state.desired.all();
+        all.map(|(id, it)| (id.clone(), it.built().cloned(), it.readiness)).collect()
+    };
+    for _ in 0..100 {
+        for _ in 0..4 {
+            let count = rng.usize(..3);
+            let any = |_| endpoint(&format!("127.0.1.{}", rng.u8(1..12)), rng.bool());
+            let endpoints: Vec<_> = (0..count).map(any).collect();
+            world.edit_slice(&format!("web.{}", rng.u8(1..4)), &endpoints);
+        }
+        let by_slices = planned(&world);
+        world.change_leader();
+        assert_eq!(by_slices, planned(&world));
+    }
+}
