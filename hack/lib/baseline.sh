@@ -4,14 +4,11 @@
 # Prints where the binary is, and builds it if this machine has yet to. It is built as that release's
 # image built it: from its own manifest and lock file, and statically against musl.
 released_static_binary() {
-  local target binary=$CACHE/released/$RELEASED_COMMIT/proconsul
+  local target=$MUSL_TARGET binary=$CACHE/released/$RELEASED_COMMIT/proconsul
   if [[ ! -x $binary ]]; then
     git -C "$ROOT" cat-file -e "$RELEASED_COMMIT" 2>/dev/null ||
       die "the baseline needs the commit $RELEASED_COMMIT. Run git fetch --unshallow, or set RELEASED_BINARY."
-    target=$(uname -m)-unknown-linux-musl
-    [[ -d $(rustc --print target-libdir --target "$target") ]] || rustup target add "$target" >&2 ||
-      die "the baseline needs Rust's target $target. Install it, or set RELEASED_BINARY."
-    has musl-gcc || install_from_apt musl-tools >&2
+    need_musl >&2
     say "Compiling the last release, which is done only once"
     local source=${binary%/*}/source
     mkdir -p "$source"

@@ -18,6 +18,7 @@ apt_package() {
     cni-plugins) echo containernetworking-plugins ;;
     ctr) echo containerd ;;
     ip) echo iproute2 ;;
+    musl-gcc) echo musl-tools ;;
     nsenter | setsid | unshare) echo util-linux ;;
     pgrep) echo procps ;;
     *) echo "$1" ;;
@@ -102,4 +103,15 @@ need() {
 need_rust() {
   has cargo || die "cargo is missing. Install Rust, with rustup for example."
   need cc
+}
+
+# The image is built on Alpine, whose C library is musl. Rust links this target statically.
+MUSL_TARGET=$(uname -m)-unknown-linux-musl
+
+need_musl() {
+  need musl-gcc
+  [[ -d $(rustc --print target-libdir --target "$MUSL_TARGET") ]] && return
+  has rustup || die "Rust's target $MUSL_TARGET is missing, and there is no rustup to add it."
+  say "Installing with rustup: $MUSL_TARGET"
+  rustup target add "$MUSL_TARGET" >&2 || die "rustup could not add $MUSL_TARGET."
 }
