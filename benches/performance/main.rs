@@ -54,7 +54,7 @@ fn main() -> ExitCode {
             return ExitCode::FAILURE;
         }
         Command::Measure { rows, .. } if dry_run && rows::need_released(&rows) => {
-            println!("released")
+            println!("released");
         }
         _ if dry_run => {}
         Command::Measure { rows, pods } if rows == [rows::Name::Rig] => rig::offer(pods),

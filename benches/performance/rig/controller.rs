@@ -71,6 +71,13 @@ impl Controller {
         machine::cpu_of(self.process.id())
     }
 
+    /// The same to the nanosecond, for the threads that have not ended.
+    pub fn exact_cpu(&self) -> f64 {
+        let threads = fs::read_dir(self.proc("task")).unwrap().flatten();
+        let stats = threads.filter_map(|it| fs::read_to_string(it.path().join("schedstat")).ok());
+        stats.map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap()).sum::<f64>() / 1e9
+    }
+
     /// Sleeps, and returns the CPU that it used meanwhile.
     pub fn millicores_over(&self, span: Duration) -> f64 {
         let (before, start) = (self.cpu(), Instant::now());

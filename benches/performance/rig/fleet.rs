@@ -35,6 +35,18 @@ pub struct Fleet {
     owners: Vec<String>,
 }
 
+pub fn node_name(index: usize) -> String {
+    format!("made-up-{index}")
+}
+
+/// Points a controller at one namespace, and at the agents of the made-up nodes.
+pub fn flags_for(namespace: &str) -> Vec<String> {
+    let mut flags = controller::flags_for(namespace);
+    let port = agents::PORT;
+    flags.push(format!("--consul-address=http://${{node.labels.{AGENT_LABEL}}}:{port}"));
+    flags
+}
+
 fn app_name(index: usize) -> String {
     format!("storefront-{index}")
 }
@@ -42,7 +54,7 @@ fn app_name(index: usize) -> String {
 impl Fleet {
     /// On the ten nodes that have agents. There can be one in a run.
     pub fn new() -> Self {
-        let nodes = (0..agents::COUNT).map(|index| (format!("made-up-{index}"), agents::ip(index)));
+        let nodes = (0..agents::COUNT).map(|index| (node_name(index), agents::ip(index)));
         Self::on("fleet", nodes.collect())
     }
 
@@ -78,10 +90,7 @@ impl Fleet {
 
     /// Points a controller at these pods and their agents.
     pub fn flags(&self) -> Vec<String> {
-        let mut flags = controller::flags_for(&self.ns.name);
-        let port = agents::PORT;
-        flags.push(format!("--consul-address=http://${{node.labels.{AGENT_LABEL}}}:{port}"));
-        flags
+        flags_for(&self.ns.name)
     }
 
     pub fn grow_to(&mut self, size: usize) {

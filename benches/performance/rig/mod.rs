@@ -12,11 +12,12 @@ pub mod controller;
 pub mod fleet;
 pub mod http;
 pub mod machine;
-mod manifests;
+pub mod manifests;
 pub mod real_pods;
 pub mod relay;
 pub mod requests;
 pub mod run;
+pub mod simulated;
 
 use std::{
     fs,

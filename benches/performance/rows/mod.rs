@@ -3,8 +3,11 @@
 mod catalog;
 mod cold_start;
 mod datacenter;
+mod gates;
+mod growth;
 mod idle;
 mod imports;
+mod largest;
 mod latency;
 mod memory;
 mod repair;
@@ -17,11 +20,15 @@ mod sync;
 
 use crate::{
     report::Report,
-    rig::{account, fleet::Fleet, run::Run},
+    rig::{account, fleet::Fleet, run::Run, simulated::Mode},
 };
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Name {
+    Growth,
+    LargestAgent,
+    LargestCatalog,
+    Gates,
     Shells,
     Scripts,
     Restart,
@@ -62,7 +69,20 @@ fn measure_on_few_nodes(names: &[Name], pods: usize) -> Report {
         Catalog, ColdStart, Idle, Latency, Memory, Repair, Restart, Scaling, Scripts, Shells,
     };
     let wants = |any: &[Name]| names.is_empty() || any.iter().any(|name| names.contains(name));
-    let (mut report, kubeconfig) = (Report::default(), account::kubeconfig());
+    let mut report = Report::default();
+
+    // These have simulated servers, and come before the real ones have anything to do.
+    for (mode, largest) in
+        [(Mode::Agent, Name::LargestAgent), (Mode::Catalog, Name::LargestCatalog)]
+    {
+        if wants(&[Name::Growth]) {
+            report.add(growth::measure(mode));
+        }
+        if wants(&[largest]) {
+            largest::measure(mode, pods, &mut report);
+        }
+    }
+    let kubeconfig = account::kubeconfig();
 
     // These come first, while the API server has little else to do.
     if wants(&[Shells]) {
@@ -80,7 +100,17 @@ fn measure_on_few_nodes(names: &[Name], pods: usize) -> Report {
     if wants(&[Name::Sync]) {
         report.add(sync::measure(&kubeconfig, pods));
     }
-    if !wants(&[ColdStart, Latency, Repair, Memory, Scaling, Idle, Name::Rest, Catalog]) {
+    if !wants(&[
+        ColdStart,
+        Latency,
+        Repair,
+        Memory,
+        Scaling,
+        Idle,
+        Name::Rest,
+        Catalog,
+        Name::Gates,
+    ]) {
         return report;
     }
 
@@ -133,6 +163,9 @@ fn measure_on_few_nodes(names: &[Name], pods: usize) -> Report {
         let (memory, cpu) = catalog::measure(&fleet, &kubeconfig);
         report.add([memory]);
         report.add_costs([cpu]);
+    }
+    if wants(&[Name::Gates]) {
+        report.add(gates::measure(&fleet, &kubeconfig, pods * 3 / 10));
     }
     report
 }
