@@ -13,11 +13,12 @@ pub mod fleet;
 pub mod http;
 pub mod load;
 pub mod machine;
-mod manifests;
+pub mod manifests;
 pub mod real_pods;
 pub mod relay;
 pub mod requests;
 pub mod run;
+pub mod simulated;
 
 use std::{
     fs,
