@@ -95,7 +95,12 @@ impl ConsulClusters {
 
     fn selector(&self, key: &RegistryKey) -> Option<TokenSelector> {
         let cluster = self.clusters.get(&*key.cluster)?.clone();
-        Some(TokenSelector::new(key.clone(), self.lanes.open().into(), cluster))
+        let lane = if key.kind == RegistryKind::Agent {
+            self.lanes.open_for_agent()
+        } else {
+            self.lanes.open()
+        };
+        Some(TokenSelector::new(key.clone(), lane.into(), cluster))
     }
 
     /// Call this before leading, because another leader may have changed the stored tokens.

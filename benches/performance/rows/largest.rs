@@ -5,9 +5,8 @@
 //! The servers are simulated. One process makes a cold start, and is watched at rest for one resync
 //! interval. Memory is the greater `VmHWM` of that process and of its successor.
 //!
-//! For the cost of an event, pods are added and deleted one at a time. Each batch of events is followed
-//! by a pause. The quietest pause shows what the process uses at rest, and that is taken off. The figure is
-//! the median of the batches.
+//! For the cost of an event, pods are added and deleted one at a time for a resync interval, which holds
+//! all that an event puts off until later. What the process used at rest in as long a time is taken off.
 //!
 //! A standby then takes over. It is watched for a resync interval, in which any write but to the Lease is
 //! a rewrite, and must then serve a new pod. A leader stops acting 10 s after a
@@ -20,7 +19,7 @@ use std::{
 
 use super::scaling::RESYNC;
 use crate::{
-    report::{Cost, Report, Row, least, median, most, ms, progress},
+    report::{Cost, Report, Row, median, most, ms, progress},
     rig::{
         controller::Controller,
         http::Connection,
@@ -31,8 +30,7 @@ use crate::{
 
 const FEW: Size = Size { pods: 50, nodes: 2, apps: 1 };
 const LONGEST_START: Duration = Duration::from_mins(3);
-const BATCHES: usize = 7;
-const BATCH: Duration = Duration::from_millis(800);
+const BETWEEN_PODS: Duration = Duration::from_millis(5);
 
 /// `pods` is the size of the other rows, of which this one has thirty times as many.
 pub fn measure(mode: Mode, pods: usize, report: &mut Report) {
@@ -47,7 +45,8 @@ pub fn measure(mode: Mode, pods: usize, report: &mut Report) {
         let mut simulation = Simulation::start(mode, FEW);
         let controller = simulation.start_controller();
         simulation.await_settled();
-        Events::sample(&mut simulation, &controller)
+        let millicores = controller.millicores_over(RESYNC / 10);
+        Events::sample(&mut simulation, &controller, millicores)
     };
 
     progress(format!("Starting on {place}"));
@@ -85,19 +84,26 @@ pub fn measure(mode: Mode, pods: usize, report: &mut Report) {
 
     progress("At rest");
     let traffic = |simulation: &Simulation| simulation.consul.get().traffic;
+    let probes_before = simulation.pods.get().probes;
     let (before, millicores) = (traffic(&simulation), first.millicores_over(RESYNC));
+    let probes = (simulation.pods.get().probes - probes_before) as f64;
     let [requests, bytes] =
         [0, 1].map(|it| (traffic(&simulation)[it] - before[it]) as f64 / RESYNC.as_secs_f64());
+    // Each agent is polled every second, and in catalog mode each pod is probed once in this time.
+    let share = match mode {
+        Mode::Agent => requests / size.nodes as f64,
+        Mode::Catalog => probes / size.pods as f64,
+    };
     report.add([Row {
         what: format!("CPU at rest with {place}"),
-        figure: format!("{millicores:.0} millicores, for {requests:.0} requests and {:.1} MB a second from Consul", bytes / 1e6),
+        figure: format!("{millicores:.0} millicores, for {requests:.0} requests and {:.1} MB a second from Consul, and {probes} probes", bytes / 1e6),
         baseline: None,
-        target: "under one core".into(),
-        met: millicores < 1000.0,
+        target: "under one core, with 95 % of the polls and probes made".into(),
+        met: millicores < 1000.0 && share >= 0.95,
     }]);
 
     progress("Events");
-    let many = Events::sample(&mut simulation, &first);
+    let many = Events::sample(&mut simulation, &first, millicores);
     report.add([Row {
         what: format!("A pod's event among {place}"),
         figure: format!(
@@ -131,27 +137,16 @@ struct Events {
 }
 
 impl Events {
-    fn sample(simulation: &mut Simulation, controller: &Controller) -> Self {
-        let (mut delays, mut batches, mut rests) = (Vec::new(), Vec::new(), Vec::new());
-        for _ in 0..BATCHES {
-            let (start, cpu, earlier) = (Instant::now(), controller.exact_cpu(), delays.len());
-            while start.elapsed() < BATCH {
-                delays.extend(simulation.add_and_delete_pod());
-            }
-            batches.push((
-                controller.exact_cpu() - cpu,
-                start.elapsed().as_secs_f64(),
-                delays.len() - earlier,
-            ));
-            let (start, cpu) = (Instant::now(), controller.exact_cpu());
-            sleep(BATCH);
-            rests.push((controller.exact_cpu() - cpu) / start.elapsed().as_secs_f64());
+    /// `millicores` is what the process uses at rest.
+    fn sample(simulation: &mut Simulation, controller: &Controller, millicores: f64) -> Self {
+        let (start, cpu, mut delays) = (Instant::now(), controller.exact_cpu(), Vec::new());
+        while start.elapsed() < RESYNC {
+            delays.extend(simulation.add_and_delete_pod());
+            sleep(BETWEEN_PODS);
         }
-        // What follows from an event at the next poll falls in a pause, so the quietest pause counts.
-        let at_rest = least(rests);
-        let costs =
-            batches.iter().map(|(cpu, seconds, events)| (cpu - at_rest * seconds) / *events as f64);
-        Self { cpu: median(costs), delay: median(delays) }
+        let extra =
+            controller.exact_cpu() - cpu - millicores / 1000.0 * start.elapsed().as_secs_f64();
+        Self { cpu: extra / delays.len() as f64, delay: median(delays) }
     }
 }
 

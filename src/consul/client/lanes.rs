@@ -3,7 +3,7 @@
 //! A lane is one address's share of those files. Each address gets the widest lane that is still
 //! available. An address with a lane of its own never waits for another address.
 //!
-//! Every connection that is kept also has its buffers. So only the first few addresses get wide lanes,
+//! Every connection that is kept also has its buffers. So only the first few agents get wide lanes,
 //! and beyond the first few hundred, enough files are saved for every agent to keep its poll's.
 
 use std::sync::Arc;
@@ -78,8 +78,17 @@ impl Lanes {
         self.files.clone().try_acquire_many_owned(count.try_into().ok()?).ok()
     }
 
+    pub fn open_for_agent(&self) -> Lane {
+        self.open_after(Arc::strong_count(&self.tally) - 1)
+    }
+
+    /// A cluster's servers have one lane for all its nodes, so that one is wide however late it opens.
     pub fn open(&self) -> Lane {
-        let (free, open) = (self.files.available_permits(), Arc::strong_count(&self.tally) - 1);
+        self.open_after(0)
+    }
+
+    fn open_after(&self, open: usize) -> Lane {
+        let free = self.files.available_permits();
         let (width, requests) = match open {
             ..MOST_WIDE if free > self.scarce => (Width::Wide, Some(WIDE)),
             FIRST_COMERS.. if free + open <= MOST_AGENTS + (NARROW + BESIDES) as usize => {
@@ -134,9 +143,16 @@ mod tests {
     }
 
     #[test]
+    fn servers_get_a_wide_lane_after_many_agents() {
+        let lanes = Lanes::new(100_000);
+        let agents: Vec<_> = (0..1000).map(|_| lanes.open_for_agent()).collect();
+        assert_eq!((agents[999].width, lanes.open().width), (Width::Narrow, Width::Wide));
+    }
+
+    #[test]
     fn five_thousand_agents_keep_their_polls_connections_within_ten_thousand_files() {
         let lanes = Lanes::new(9800);
-        let open: Vec<_> = (0..MOST_AGENTS).map(|_| lanes.open()).collect();
+        let open: Vec<_> = (0..MOST_AGENTS).map(|_| lanes.open_for_agent()).collect();
         let count = |width| open.iter().filter(|lane| lane.width == width).count();
         assert_eq!([Width::Wide, Width::Shared].map(count), [MOST_WIDE, 0]);
     }

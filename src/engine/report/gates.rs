@@ -41,8 +41,10 @@ pub struct Gates {
     /// Pods whose gate waits for something. Time alone can end that, so each poll and each tick looks
     /// at them again.
     waiting: BTreeSet<Key>,
-    /// Pods whose write waits for room among the calls in flight.
-    deferred: FairQueue<Key>,
+    /// Pods whose write waits for room among the calls in flight. Those that are to lose their traffic
+    /// go first.
+    shutting: FairQueue<Key>,
+    opening: FairQueue<Key>,
     accepted: BTreeMap<Key, Accepted>,
     /// What was written to each pod, until its watch shows it. Without this, a cache that still showed
     /// a gate shut could have it shut again after it had opened for good.
@@ -121,7 +123,7 @@ impl Gates {
             self.review(state, &pod, false, queue, effects);
         }
         while queue.has_room(SubjectKind::Pod)
-            && let Some(pod) = self.deferred.pop()
+            && let Some(pod) = self.shutting.pop().or_else(|| self.opening.pop())
         {
             self.review(state, &pod, true, queue, effects);
         }
@@ -178,7 +180,8 @@ impl Gates {
             return;
         }
         if urgency == Urgency::Now && !is_its_turn {
-            return self.deferred.push(&key.namespace, key);
+            let line = if gate.open { &mut self.opening } else { &mut self.shutting };
+            return line.push(&key.namespace, key);
         }
         if queue.is_open(SubjectKind::Pod, key, now) && queue.send(pod.into(), urgency, now) {
             if urgency == Urgency::Now {

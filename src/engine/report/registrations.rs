@@ -38,6 +38,8 @@ pub struct Registrations {
     line: VecDeque<Key>,
     /// How many more writes this tick may make.
     allowance: usize,
+    /// How many of those may change only messages, however many registrations there are.
+    rewordings: usize,
     /// Those whose status shows no matched pod.
     empty: BTreeSet<Key>,
     /// When this leader saw that each is being deleted.
@@ -115,6 +117,7 @@ impl Registrations {
     /// Begins a tick's writes, which then go out as earlier ones are answered.
     pub fn line_up(&mut self, context: &Context, queue: &WriteQueue) {
         self.line = queue.in_turn(KIND, self.stale.iter()).into();
+        self.rewordings = WRITES_IN_FLIGHT;
         self.allowance =
             WRITES_IN_FLIGHT.max(context.cache.registrations.count().div_ceil(TICKS_FOR_ALL));
     }
@@ -159,7 +162,11 @@ impl Registrations {
             let old = &registration.status;
             let urgency = if gist(&status) == gist(old) { Urgency::Wording } else { Urgency::Soon };
             if status != *old {
-                if queue.send((&**registration).into(), urgency, now) {
+                let is_rewording = urgency == Urgency::Wording;
+                if (!is_rewording || self.rewordings > 0)
+                    && queue.send((&**registration).into(), urgency, now)
+                {
+                    self.rewordings -= usize::from(is_rewording);
                     self.allowance -= 1;
                     effects
                         .request(Request::SetRegistrationStatus(registration.meta.clone(), status));

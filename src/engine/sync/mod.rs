@@ -7,10 +7,10 @@ mod catalog_turns;
 mod former;
 mod in_use;
 mod orphans;
-mod poll_turns;
 mod registry;
 mod states;
 mod timers;
+mod turns;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -21,8 +21,8 @@ use std::{
 
 pub use self::registry::{Choice, Entry, Reachability, RegistryState, Standing, Unmarked};
 use self::{
-    catalog_turns::CatalogTurns, former::Record, in_use::Usage, orphans::Orphans,
-    poll_turns::PollTurns, states::States,
+    catalog_turns::CatalogTurns, former::Record, in_use::Usage, orphans::Orphans, states::States,
+    turns::Turns,
 };
 use super::{
     cache::Replaced,
@@ -47,13 +47,19 @@ use crate::{
     },
 };
 
+const RESYNCS_AT_ONCE: usize = 128;
+const FILLED_AT_ONCE: usize = 64;
+
 pub struct Registries {
     states: States,
     orphans: Orphans,
     record: Record,
     usage: Usage,
     catalog_turns: CatalogTurns,
-    poll_turns: PollTurns,
+    /// For reading everything. A plain poll takes none, since gates and restarts depend on its interval.
+    resync_turns: Turns,
+    /// For filling an agent that has nothing of ours.
+    first_turns: Turns,
     /// For [`Self::tidy_if_due`].
     tidy: Deadline,
     tidy_rest: Rest,
@@ -92,7 +98,8 @@ impl Registries {
             record,
             usage,
             catalog_turns: CatalogTurns::default(),
-            poll_turns: PollTurns::default(),
+            resync_turns: Turns::new(RESYNCS_AT_ONCE, Duration::from_millis(200)),
+            first_turns: Turns::new(FILLED_AT_ONCE, Duration::from_secs(1)),
             tidy: Deadline::at(context.now),
             tidy_rest: Rest::default(),
             has_lost_node: false,
@@ -177,7 +184,11 @@ impl Registries {
     }
 
     pub fn poll_timeout(&self) -> Option<Timestamp> {
-        let turns = [self.poll_turns.poll_timeout(), self.catalog_turns.poll_timeout(&self.states)];
+        let turns = [
+            self.resync_turns.poll_timeout(),
+            self.first_turns.poll_timeout(),
+            self.catalog_turns.poll_timeout(&self.states),
+        ];
         [self.tidy.time(), self.states.schedule().calls.next()]
             .into_iter()
             .chain(turns)
@@ -263,7 +274,7 @@ impl Registries {
         outcome: Result<Snapshot, Problem>,
         now: Timestamp,
     ) {
-        self.poll_turns.end(key);
+        self.resync_turns.end(key);
         self.states.edit(key, |state| {
             match (state.reachability().problem(), &outcome) {
                 (old, Err(new)) if old.is_none_or(|old| old.reason != new.reason) => {
@@ -324,7 +335,14 @@ impl Registries {
         outcome: Result<Written, Problem>,
         now: Timestamp,
     ) {
-        self.states.edit(key, |state| state.finish_write(id, outcome, now));
+        self.states.edit(key, |state| {
+            state.finish_write(id, outcome, now);
+            if !state.has_instances_to_register() {
+                self.first_turns.end(key);
+            } else if self.first_turns.is_taken_by(key) {
+                self.first_turns.begin(key, now);
+            }
+        });
     }
 
     pub fn on_live_objects(
@@ -373,11 +391,28 @@ impl Registries {
         let (now, mut written) = (context.now, Vec::new());
         let due: BTreeSet<_> = self.states.schedule().calls.due(now).cloned().collect();
         let mut due = due.into_iter();
-        while let Some(key) = &self.poll_turns.next_in_line(now).or_else(|| due.next()) {
-            let has_room = self.poll_turns.has_room(now);
+        while let Some(key) = &(self.resync_turns.next_in_line(now))
+            .or_else(|| self.first_turns.next_in_line(now))
+            .or_else(|| due.next())
+        {
+            // Nothing of ours is there yet, so its polls can wait with its writes.
+            if self.states.get(key).is_some_and(RegistryState::awaits_first_instances)
+                && !self.first_turns.is_taken_by(key)
+            {
+                if !self.first_turns.has_room(now) {
+                    self.states.set_aside(key);
+                    self.first_turns.wait(key);
+                    continue;
+                }
+                self.first_turns.begin(key, now);
+            }
             let must_wait = self.states.call(key, |state| {
+                let is_resync = state.is_resync_due(now);
+                let has_room = !is_resync || self.resync_turns.has_room(now);
                 if has_room && let Some(kind) = state.begin_read(now) {
-                    self.poll_turns.begin(key, now);
+                    if is_resync {
+                        self.resync_turns.begin(key, now);
+                    }
                     effects.push(Effect::Read(key.clone(), kind));
                 }
                 while let Some((id, write)) = state.begin_write(now)
@@ -390,7 +425,7 @@ impl Registries {
             });
             if must_wait == Some(true) {
                 self.states.set_aside(key);
-                self.poll_turns.wait(key);
+                self.resync_turns.wait(key);
             }
         }
         self.catalog_turns.begin(&mut self.states, now, effects);

@@ -45,16 +45,20 @@ pub struct Simulation {
     mode: Mode,
     pub api: Server<Api>,
     pub consul: Server<Consul>,
-    _pods: Server<Pods>,
+    pub pods: Server<Pods>,
     /// How many pods have come and gone.
     visitors: usize,
 }
 
 /// Every pod's health page.
-struct Pods;
+#[derive(Default)]
+pub struct Pods {
+    pub probes: usize,
+}
 
 impl Service for Pods {
     fn answer(&mut self, call: &Call<'_>, out: &mut Connections) {
+        self.probes += 1;
         out.reply(call.caller, 200, "Connection: close\r\n", "ok");
         out.close(call.caller);
     }
@@ -63,10 +67,10 @@ impl Service for Pods {
 impl Simulation {
     pub fn start(mode: Mode, size: Size) -> Self {
         rlimit::increase_nofile_limit(1 << 20).unwrap();
-        let pods = Server::start(Pods);
+        let pods = Server::start(Pods::default());
         let api = Server::start(Api::new(size, pods.port));
         let consul = Server::start(Consul::new(if mode == Mode::Agent { size.nodes } else { 0 }));
-        Self { size, mode, api, consul, _pods: pods, visitors: 0 }
+        Self { size, mode, api, consul, pods, visitors: 0 }
     }
 
     pub fn start_controller(&self) -> Controller {

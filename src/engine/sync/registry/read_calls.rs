@@ -12,15 +12,18 @@ impl RegistryState {
     pub fn begin_read(&mut self, now: Timestamp) -> Option<ReadKind> {
         self.next_read_at().filter(|&at| at <= now)?;
         self.polls.begin(now);
-        let is_resync =
-            if self.kind.lists_slowly() { !self.has_inventory } else { self.resync_at <= now };
-        Some(if is_resync {
+        Some(if self.is_resync_due(now) {
             ReadKind::Everything
         } else if self.reachability().is_reached() {
             ReadKind::Changes(self.entries.unconfirmed())
         } else {
             ReadKind::Checks
         })
+    }
+
+    /// Whether the next poll lists the services too.
+    pub fn is_resync_due(&self, now: Timestamp) -> bool {
+        if self.kind.lists_slowly() { !self.has_inventory } else { self.resync_at <= now }
     }
 
     pub fn finish_read(&mut self, outcome: Result<Snapshot, Problem>, now: Timestamp) {

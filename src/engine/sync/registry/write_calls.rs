@@ -26,6 +26,19 @@ impl RegistryState {
         [at_once, queue.next_retry(), self.writes_rest_until].into_iter().flatten().min()
     }
 
+    pub fn has_instances_to_register(&self) -> bool {
+        self.entries.queue().has_registrations()
+    }
+
+    /// Whether it is an agent that has answered, that has nothing of ours, and that is to get something.
+    pub fn awaits_first_instances(&self) -> bool {
+        self.kind.syncs_to_catalog()
+            && self.has_inventory
+            && self.writes_in_flight == 0
+            && self.has_instances_to_register()
+            && self.entries().all(|(_, entry)| !entry.may_exist())
+    }
+
     fn may_write(&self) -> bool {
         // Writes that Consul refuses cannot be gathered, and it may be refusing them as too many.
         let is_gathered = self.kind.gathers_writes() && !self.last_write_failed;

@@ -1,5 +1,6 @@
-//! Limits the polls in flight. A new leader would otherwise ask thousands of agents at once, hold all
-//! their replies in memory, and then go on polling them in step.
+//! Limits how many registries do one kind of heavy work at once. A new leader would otherwise ask thousands
+//! of agents for everything, hold all their replies in memory, and then write to them all until each call
+//! had timed out.
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -8,28 +9,36 @@ use std::{
 
 use crate::model::{registry_key::RegistryKey, time::Timestamp};
 
-const IN_FLIGHT: usize = 128;
-/// A poll that takes longer no longer counts, so agents that hang hold up no others for long.
-const LONGEST_TURN: Duration = Duration::from_millis(200);
-
-#[derive(Default)]
-pub struct PollTurns {
-    /// When the turn of each poll in flight ends.
+pub struct Turns {
+    limit: usize,
+    /// A turn with no progress for this long no longer counts, so agents that hang hold up no others.
+    longest: Duration,
+    /// When the turn of each registry that has one ends.
     in_flight: BTreeMap<RegistryKey, Timestamp>,
     line: VecDeque<RegistryKey>,
     in_line: BTreeSet<RegistryKey>,
 }
 
-impl PollTurns {
-    pub fn has_room(&mut self, now: Timestamp) -> bool {
-        if self.in_flight.len() >= IN_FLIGHT {
-            self.in_flight.retain(|_, end| now < *end);
-        }
-        self.in_flight.len() < IN_FLIGHT
+impl Turns {
+    pub fn new(limit: usize, longest: Duration) -> Self {
+        let (in_flight, line, in_line) = Default::default();
+        Self { limit, longest, in_flight, line, in_line }
     }
 
+    pub fn is_taken_by(&self, key: &RegistryKey) -> bool {
+        self.in_flight.contains_key(key)
+    }
+
+    pub fn has_room(&mut self, now: Timestamp) -> bool {
+        if self.in_flight.len() >= self.limit {
+            self.in_flight.retain(|_, end| now < *end);
+        }
+        self.in_flight.len() < self.limit
+    }
+
+    /// Begins a turn, or notes its progress.
     pub fn begin(&mut self, key: &RegistryKey, now: Timestamp) {
-        self.in_flight.insert(key.clone(), now + LONGEST_TURN);
+        self.in_flight.insert(key.clone(), now + self.longest);
     }
 
     pub fn end(&mut self, key: &RegistryKey) {
@@ -42,7 +51,7 @@ impl PollTurns {
         }
     }
 
-    /// The registry that has waited longest, if there is room for its poll.
+    /// The registry that has waited longest, if there is room for it.
     pub fn next_in_line(&mut self, now: Timestamp) -> Option<RegistryKey> {
         if self.line.is_empty() || !self.has_room(now) {
             return None;
