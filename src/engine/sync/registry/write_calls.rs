@@ -30,13 +30,13 @@ impl RegistryState {
         self.entries.queue().has_registrations()
     }
 
-    /// Whether it is an agent that has answered, that has nothing of ours, and that is to get something.
+    /// Whether it is an agent that has answered, that lists nothing of ours, and that has nothing to remove.
     pub fn awaits_first_instances(&self) -> bool {
         self.kind.syncs_to_catalog()
             && self.has_inventory
             && self.writes_in_flight == 0
             && self.has_instances_to_register()
-            && self.entries().all(|(_, entry)| !entry.may_exist())
+            && self.entries().all(|(_, entry)| entry.is_wanted() && !entry.is_listed())
     }
 
     fn may_write(&self) -> bool {
