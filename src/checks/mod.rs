@@ -87,9 +87,10 @@ impl Runners {
     /// Runs a check on its interval, without drift or overlap.
     async fn run_on_schedule(&self, id: RunnerId, task: &CheckTask, outcomes: &Outcomes) {
         let check = &task.check;
+        // Nearly all runners are waiting at any time. Whatever they do not need for that is boxed.
         let mut script = match &check.probe {
             Probe::Script { command, mode, .. } => {
-                Some(Script::new(&self.client, &self.streams, task, command, *mode))
+                Some(Box::new(Script::new(&self.client, &self.streams, task, command, *mode)))
             }
             _ => None,
         };
@@ -102,14 +103,16 @@ impl Runners {
             }
             let began = Instant::now();
             let outcome = match &mut script {
-                // Boxed, so that a check that waits for its next run holds none of a run's memory.
                 Some(script) => Box::pin(script.run()).await,
-                None => self.prober.run(&task.pod.namespace, &check.probe, check.timeout).await,
+                None => {
+                    Box::pin(self.prober.run(&task.pod.namespace, &check.probe, check.timeout))
+                        .await
+                }
             };
             self.metrics.count_run(&check.probe, &outcome, began - due, began.elapsed());
             // A run that comes early must not bring a restart forward, so it only follows a pass.
             if outcome.as_ref().is_ok_and(|result| result.status == Status::Passing)
-                && let Some(phase) = script.as_mut().and_then(Script::take_phase)
+                && let Some(phase) = script.as_deref_mut().and_then(Script::take_phase)
             {
                 ticks.reset_at(next_in_phase(phase, check.interval));
             }
@@ -120,7 +123,6 @@ impl Runners {
             let next =
                 async { timeout(patience, ticks.tick()).await.unwrap_or_else(|_| Instant::now()) };
             due = match &mut script {
-                // Boxed, so that the runner of a probe has no room set aside for it.
                 Some(script) => Box::pin(script.idle_until(next)).await,
                 None => next.await,
             };

@@ -1,8 +1,8 @@
 //! `shells`: what a script run costs among 2,000 script checks, and the memory of a held shell.
 //!
 //! There are 500 real containers, in 25 pods, since the two kubelets cannot run 500 pods. The controller
-//! has its default flags. Each container first gets one script, and then four, all at an interval of
-//! 5 s. A run's cost is taken as in `scripts`.
+//! has its default flags. Each container first gets one script, and then four, all at the default
+//! interval of 10 s. A run's cost is taken as in `scripts`.
 //!
 //! A shell's memory is the growth of the processes' anonymous resident memory, from a controller with
 //! no script to one that has held 500 shells for a while. Go's heaps grow in steps and keep what they
@@ -28,7 +28,7 @@ const CONTAINERS: usize = 20;
 const SCRIPTS: usize = 4;
 /// A registration may have 16 checks, so each serves this many of a pod's containers.
 const GROUP: usize = 4;
-const INTERVAL: Duration = Duration::from_secs(5);
+const INTERVAL: Duration = Duration::from_secs(10);
 const SPAN: Duration = Duration::from_secs(20);
 /// Each place, with the names of its processes as the kernel cuts them.
 const PLACES: [(&str, &[&str]); 5] = [

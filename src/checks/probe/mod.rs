@@ -78,9 +78,9 @@ impl Prober {
             _ => "check".into(),
         };
         let subject = head(&subject, SUBJECT);
-        // Boxed, so that a check that waits for its next run holds none of a run's memory.
+        // Boxed, so that a check that waits for a permit holds none of a run's memory.
         let attempt = || Box::pin(self.attempt(probe, timeout));
-        let result = match Box::pin(self.0.permits.run(namespace, timeout, attempt)).await {
+        let result = match self.0.permits.run(namespace, timeout, attempt).await {
             Ok(result) => result,
             Err(Fault::Target(why)) => Status::Critical.saying(why),
             Err(Fault::Ours(why)) => return Err(Reason::ProbeFailed.because(why).at(subject)),

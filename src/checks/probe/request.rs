@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, net::SocketAddr};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header, uri::Authority};
 use http_body_util::Full;
 use hyper::body::Bytes;
-use reqwest::Url;
+use url::Url;
 
 use super::{as_consul::USER_AGENT, fault::Fault};
 

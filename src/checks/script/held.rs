@@ -208,6 +208,17 @@ impl Seat {
         }
     }
 
+    /// Waits until no shell of the container is in use or being opened, so that none will come free.
+    pub async fn await_rest(&self) {
+        loop {
+            let changed = self.pool.changed.notified();
+            if lock(&self.pool.table).slots.values().all(|slot| matches!(slot, Slot::Idle(_))) {
+                return;
+            }
+            changed.await;
+        }
+    }
+
     /// A place for one more shell, if there is one to be had.
     pub fn add_place(&self) -> Option<Loan> {
         let place = self.pool.shared.places.take()?;

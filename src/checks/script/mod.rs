@@ -22,7 +22,7 @@ mod words;
 use std::{pin::pin, time::Duration};
 
 pub use streams::Streams;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use self::{
     direct::{Process, Progress},
@@ -120,10 +120,19 @@ impl<'a> Script<'a> {
         };
         let mut borrowed = seat.borrow(deadline).await;
         if borrowed.is_none() {
+            let (overtaking, turn) = (self.streams.await_overtaking(), self.await_stream(deadline));
+            let own_stream = async {
+                tokio::select! {
+                    biased;
+                    () = seat.await_rest() => {}
+                    _ = timeout_at(deadline, overtaking) => {}
+                }
+                turn.await;
+            };
             borrowed = tokio::select! {
                 biased;
-                () = self.await_stream(deadline) => None,
                 freed = seat.next_free() => Some(freed),
+                () = own_stream => None,
             };
         }
         let Some((loan, shell)) = borrowed else {

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{direct::Process, held::HeldShells};
 use crate::{
@@ -17,11 +17,16 @@ use crate::{
 
 /// Fifty a second. It is a rate and not a number in flight, so that a slow exec delays no other.
 const GAP: Duration = Duration::from_millis(20);
+/// Five a second, after a first burst. See [`Streams::await_overtaking`].
+const OVERTAKING_GAP: Duration = Duration::from_millis(200);
+const OVERTAKING_BURST: u32 = 20;
 
 pub struct Streams {
     pub(super) held: HeldShells,
     runs: Shares,
     next_turn: Mutex<Instant>,
+    /// When the whole burst may next be used. Scripts queue for the lock.
+    overtaking: tokio::sync::Mutex<Instant>,
     unfinished: Mutex<Vec<(RunKey, Box<Process>)>>,
 }
 
@@ -46,6 +51,7 @@ impl Streams {
             held: HeldShells::new(max_held, metrics),
             runs: Shares::new(max_runs),
             next_turn: Mutex::new(Instant::now()),
+            overtaking: Instant::now().into(),
             unfinished: Mutex::default(),
         }
     }
@@ -86,11 +92,24 @@ impl Streams {
         };
         sleep_until(turn).await;
     }
+
+    /// Waits for a turn to open a stream beside a held shell that is busy. A script that gives up
+    /// waiting has used no turn.
+    ///
+    /// When a node or the API server is overloaded, every run is slow, and a new stream costs as much as
+    /// ten runs. If each script could open one, the overload would feed itself.
+    pub(super) async fn await_overtaking(&self) {
+        let mut whole_at = self.overtaking.lock().await;
+        sleep((*whole_at - Instant::now()).saturating_sub(OVERTAKING_GAP * (OVERTAKING_BURST - 1)))
+            .await;
+        *whole_at = Instant::now().max(*whole_at) + OVERTAKING_GAP;
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use futures::future::join_all;
+    use tokio::time::timeout;
 
     use super::*;
 
@@ -104,5 +123,15 @@ mod tests {
         let waits = join_all((0..150).map(wait)).await;
         assert_eq!(waits[..100], (0..100).map(|n| GAP * n).collect::<Vec<_>>());
         assert!(waits[100..].iter().all(|&wait| wait <= GAP * 100));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn few_scripts_overtake_at_once_and_one_that_gives_up_uses_no_turn() {
+        let (streams, start) = (Streams::new(0, 0, &Metrics::default()), Instant::now());
+        let overtake = async |_| timeout(OVERTAKING_GAP * 11 / 2, streams.await_overtaking()).await;
+        let crowd = join_all((0..500).map(overtake)).await;
+        assert_eq!(crowd.iter().flatten().count(), 25);
+        streams.await_overtaking().await;
+        assert_eq!(start.elapsed(), OVERTAKING_GAP * 6);
     }
 }

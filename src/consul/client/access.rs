@@ -61,7 +61,7 @@ impl Access {
                 }
                 old => {
                     let rotation = old.as_ref().map_or(0, |old| old.pools.rotation + 1);
-                    Pools::new(&material.config(&self.credentials.tls)?, rotation)?
+                    Pools::new(material.config(&self.credentials.tls)?, rotation)
                 }
             };
             Ok((Some(material), Ok(Arc::new(ClientConfig { token, pools, fault: None }))))

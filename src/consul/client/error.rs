@@ -1,9 +1,9 @@
 //! Why a request failed. Consul's versions report one cause in different ways, and this module
 //! gives each cause one kind.
 
-use std::fmt::Display;
+use std::{fmt::Display, io};
 
-use reqwest::StatusCode;
+use http::StatusCode;
 
 /// What Consul answers when it does not know a token at all.
 pub const UNKNOWN_TOKEN: &str = "ACL not found";
@@ -67,13 +67,22 @@ impl Error {
         ErrorKind::Other.because(format!("{url} does not answer as a Consul agent does: {why}"))
     }
 
+    pub(super) fn of_silence() -> Self {
+        ErrorKind::Unreachable.because("no answer in time")
+    }
+
     /// Explains a request that got no complete reply.
-    pub(super) fn of_transport(error: reqwest::Error) -> Self {
-        if error.is_timeout() {
-            return ErrorKind::Unreachable.because("no answer in time");
+    pub(super) fn of_transport(error: &(dyn std::error::Error + 'static)) -> Self {
+        let causes = std::iter::successors(Some(error), |&cause| cause.source());
+        let mut from_system = causes.clone().filter_map(|cause| cause.downcast_ref::<io::Error>());
+        if from_system.any(|cause| cause.kind() == io::ErrorKind::TimedOut) {
+            return Self::of_silence();
         }
-        let causes = with_causes(&error.without_url());
-        let cause = causes.trim_start_matches("error sending request: ");
+        // The outermost error alone says very little, and some repeat their causes.
+        let cause =
+            causes.skip(1).map(ToString::to_string).fold(error.to_string(), |text, cause| {
+                if text.contains(&cause) { text } else { format!("{text}: {cause}") }
+            });
         // rustls's error is buried in an `io::Error` that hides it from `source`.
         if ["certificate", "fatal alert", "corrupt message", "tls handshake"]
             .iter()
@@ -114,14 +123,6 @@ impl Error {
             _ => ErrorKind::Other.because(format!("{status}: {text}")),
         })
     }
-}
-
-/// Spells out an error and each of its causes once. The outermost error alone says very little.
-pub(super) fn with_causes(error: &reqwest::Error) -> String {
-    let causes = std::iter::successors(std::error::Error::source(error), |&cause| cause.source());
-    causes.map(ToString::to_string).fold(error.to_string(), |text, cause| {
-        if text.contains(&cause) { text } else { format!("{text}: {cause}") }
-    })
 }
 
 #[cfg(test)]

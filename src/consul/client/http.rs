@@ -2,10 +2,14 @@
 
 use std::{fmt::Display, marker::PhantomData, sync::Arc};
 
+use http::{HeaderValue, header};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Bytes;
 use hyper_util::client::legacy::connect::HttpInfo;
-use reqwest::{RequestBuilder, Url, header::HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+use url::Url;
 
 use super::{
     access::ClientConfig,
@@ -13,12 +17,14 @@ use super::{
     error::{Error, ErrorKind},
     lanes::{Connection, Lane},
     needs::right_for,
+    pools::{Pool, REQUEST_TIMEOUT},
     reply::{PutOutcome, Reply, ReplyHeaders},
     request::{Get, Post, Put, Request},
 };
 
 /// How many bytes of a refusal's text an error quotes.
 const QUOTED_BYTES: usize = 300;
+const USER_AGENT: &str = concat!("proconsul/", env!("CARGO_PKG_VERSION"));
 
 /// Where requests go.
 #[derive(Clone, Copy)]
@@ -153,44 +159,56 @@ impl<'a> ConsulClient<'a> {
         request: &Request,
         take: impl FnMut(&[u8]),
     ) -> Result<Option<Reply<()>>, Error> {
+        let built = self.build(request)?;
+        let connection = if self.is_detour { Connection::Fresh } else { request.connection };
+        let (pool, _permit) = self.lane.enter(&self.config.pools, connection).await;
+        timeout(request.timeout.unwrap_or(REQUEST_TIMEOUT), self.exchange(pool, built, take))
+            .await
+            .unwrap_or_else(|_| Err(Error::of_silence()))
+            .map_err(|error| self.attribute(&error.for_lack_of(|| right_for(request))))
+    }
+
+    fn build(&self, request: &Request) -> Result<http::Request<Full<Bytes>>, Error> {
         let mut url: Url = self.target.url.parse().map_err(|error| self.not_an_agent(&error))?;
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().push("v1").extend(&request.path);
         }
-        let connection = if self.is_detour { Connection::Fresh } else { request.connection };
-        let (pool, _permit) = self.lane.enter(&self.config.pools, connection).await;
-        let mut builder = pool.request(request.method.clone(), url).query(&request.query);
-        if let Some(body) = &request.body {
-            builder = builder.json(body);
+        if !request.query.is_empty() {
+            url.query_pairs_mut().extend_pairs(&request.query);
         }
-        if let Some(timeout) = request.timeout {
-            builder = builder.timeout(timeout);
+        let mut builder = http::Request::builder()
+            .method(&request.method)
+            .uri(String::from(url))
+            .header(header::USER_AGENT, const { HeaderValue::from_static(USER_AGENT) });
+        if request.body.is_some() {
+            builder = builder.header(header::CONTENT_TYPE, "application/json");
         }
         if let Some(Ok(mut token)) = self.token().map(|t| HeaderValue::from_str(t.expose_secret()))
         {
             token.set_sensitive(true);
             builder = builder.header("X-Consul-Token", token);
         }
-        self.exchange(builder, take)
-            .await
-            .map_err(|error| self.attribute(&error.for_lack_of(|| right_for(request))))
+        let body = request.body.as_ref().map(ToString::to_string).unwrap_or_default();
+        builder.body(body.into()).map_err(|error| self.not_an_agent(&error))
     }
 
     async fn exchange(
         &self,
-        builder: RequestBuilder,
+        pool: &Pool,
+        request: http::Request<Full<Bytes>>,
         mut take: impl FnMut(&[u8]),
     ) -> Result<Option<Reply<()>>, Error> {
-        let mut response = builder.send().await.map_err(Error::of_transport)?;
+        let response = pool.request(request).await.map_err(|error| Error::of_transport(&error))?;
         let (status, headers) = (response.status(), ReplyHeaders::parse(response.headers()));
         let connection = response.extensions().get().map(HttpInfo::local_addr);
+        let mut body = response.into_body().map_err(|error| Error::of_transport(&error));
         if status.is_success() {
-            while let Some(piece) = response.chunk().await.map_err(Error::of_transport)? {
-                take(&piece);
+            while let Some(frame) = body.frame().await {
+                take(&frame?.into_data().unwrap_or_default());
             }
             return Ok(Some(Reply { content: (), headers, connection }));
         }
-        let content = response.bytes().await.map_err(Error::of_transport)?;
+        let content = body.collect().await?.to_bytes();
         let mut text = String::from_utf8_lossy(&content).into_owned();
         if let Some(token) = &self.token {
             text = text.replace(token.expose_secret(), "<token>");

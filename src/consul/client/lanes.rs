@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
-use super::pools::Pools;
+use super::pools::{Pool, Pools};
 
 /// How many requests a lane carries at once besides the poll: writes, and a read of the catalog.
 const WIDE: u32 = 9;
@@ -114,13 +114,14 @@ impl Lane {
         &self,
         pools: &'a Pools,
         connection: Connection,
-    ) -> (&'a reqwest::Client, Option<SemaphorePermit<'_>>) {
+    ) -> (&'a Pool, Option<SemaphorePermit<'_>>) {
         let http = match (self.width, connection) {
             (_, Connection::Held) => return (&pools.held, None),
             (Width::Shared, _) | (Width::PollOnly, Connection::Any) | (_, Connection::Fresh) => {
                 &pools.fresh
             }
-            (_, Connection::Poll) => return (&pools.polls, None),
+            (Width::Wide, Connection::Poll) => return (&pools.wide_polls, None),
+            (_, Connection::Poll) => return (&pools.narrow_polls, None),
             (Width::Wide, Connection::Any) => &pools.wide,
             (Width::Narrow, Connection::Any) => &pools.narrow,
         };

@@ -1,47 +1,79 @@
 //! The connection pools that all addresses of one Consul cluster share.
+//!
+//! They use no proxy and follow no redirect, since either would carry the token to a host that nobody named.
 
 use std::{
+    io,
+    net::SocketAddr,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    task::{Context, Poll},
     time::Duration,
+    vec,
 };
 
-use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use futures::future::BoxFuture;
+use http_body_util::Full;
+use hyper::body::Bytes;
+use hyper_rustls::HttpsConnector;
+use hyper_timeout::TimeoutConnector;
+use hyper_util::{
+    client::legacy::{
+        Client,
+        connect::{HttpConnector, dns::Name},
+    },
+    rt::{TokioExecutor, TokioTimer},
+};
 
-use super::error::with_causes;
-
+/// It covers the name's lookup and the TLS handshake too.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// An agent with no leader holds each write for 7 s, and reads wait behind that write.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(12);
+const KEEPALIVE: Duration = Duration::from_secs(15);
+/// A connection's buffer grows to twice its longest reply, and stays so. That adds up over thousands of agents.
+const SMALL_BUFFER: usize = 16 * 1024;
 
-/// The pools differ in how many idle connections they keep to each address: one, eight, one, none
-/// and eight.
+pub type Pool = Client<TimeoutConnector<HttpsConnector<HttpConnector<Rotation>>>, Full<Bytes>>;
+
+/// The pools differ in how many idle connections they keep to each address, and in their buffers.
 #[derive(Clone)]
 pub struct Pools {
-    pub polls: reqwest::Client,
-    pub wide: reqwest::Client,
-    pub narrow: reqwest::Client,
-    pub fresh: reqwest::Client,
-    pub held: reqwest::Client,
+    pub wide_polls: Pool,
+    pub narrow_polls: Pool,
+    pub wide: Pool,
+    pub narrow: Pool,
+    pub fresh: Pool,
+    pub held: Pool,
     /// Which of a name's addresses is dialled first.
     pub rotation: usize,
     is_spent: Arc<AtomicBool>,
 }
 
-/// Resolves a name that lists several servers, as a headless Service does, to each in turn.
-struct Rotation(usize);
+/// Resolves a name that lists several servers, as a headless Service does, to each in turn. Without a
+/// number, it keeps the resolver's own order.
+#[derive(Clone)]
+pub struct Rotation(Option<usize>);
 
-impl Resolve for Rotation {
-    fn resolve(&self, name: Name) -> Resolving {
+impl tower_service::Service<Name> for Rotation {
+    type Response = vec::IntoIter<SocketAddr>;
+    type Error = io::Error;
+    type Future = BoxFuture<'static, io::Result<Self::Response>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, name: Name) -> Self::Future {
         let rotation = self.0;
         Box::pin(async move {
             let mut found: Vec<_> = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
-            found.sort();
-            let first = rotation.checked_rem(found.len()).unwrap_or(0);
-            found.rotate_left(first);
-            Ok(Box::new(found.into_iter()) as Addrs)
+            if let Some(first) = rotation.and_then(|it| it.checked_rem(found.len())) {
+                found.sort();
+                found.rotate_left(first);
+            }
+            Ok(found.into_iter())
         })
     }
 }
@@ -56,27 +88,39 @@ impl Pools {
         self.is_spent.load(Ordering::Relaxed)
     }
 
-    pub fn new(tls: &rustls::ClientConfig, rotation: usize) -> Result<Self, String> {
-        let build = |idle| {
-            let mut builder = reqwest::Client::builder();
-            // The pool of fresh connections keeps the resolver's own order. That is how a name that
-            // lists several agents is noticed.
-            if idle > 0 {
-                builder = builder.dns_resolver(Rotation(rotation));
+    pub fn new(tls: rustls::ClientConfig, rotation: usize) -> Self {
+        let tls = Arc::new(tls);
+        let build = |idle, buffer| {
+            // The pool of fresh connections does not rotate. That is how a name that lists several
+            // agents is noticed.
+            let mut tcp =
+                HttpConnector::new_with_resolver(Rotation((idle > 0).then_some(rotation)));
+            tcp.enforce_http(false);
+            tcp.set_nodelay(true);
+            // It is divided among a name's addresses, so that a dead one leaves time for the next.
+            tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+            tcp.set_keepalive(Some(KEEPALIVE));
+            tcp.set_keepalive_interval(Some(KEEPALIVE));
+            tcp.set_keepalive_retries(Some(3));
+            #[cfg(target_os = "linux")]
+            tcp.set_tcp_user_timeout(Some(KEEPALIVE * 2));
+            let mut connector = TimeoutConnector::new(HttpsConnector::from((tcp, tls.clone())));
+            connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
+            let mut builder = Client::builder(TokioExecutor::new());
+            if let Some(size) = buffer {
+                builder.http1_max_buf_size(size);
             }
-            builder
-                .tls_backend_preconfigured(tls.clone())
-                // A proxy or a redirect would carry the token to a host that nobody named.
-                .no_proxy()
-                .redirect(reqwest::redirect::Policy::none())
-                .user_agent(concat!("proconsul/", env!("CARGO_PKG_VERSION")))
-                .connect_timeout(CONNECT_TIMEOUT)
-                .timeout(REQUEST_TIMEOUT)
-                .pool_max_idle_per_host(idle)
-                .build()
-                .map_err(|error| with_causes(&error))
+            builder.pool_timer(TokioTimer::new()).pool_max_idle_per_host(idle).build(connector)
         };
-        let (polls, wide, narrow, fresh) = (build(1)?, build(8)?, build(1)?, build(0)?);
-        Ok(Self { polls, wide, narrow, fresh, held: build(8)?, rotation, is_spent: Arc::default() })
+        Self {
+            wide_polls: build(1, None),
+            narrow_polls: build(1, Some(SMALL_BUFFER)),
+            wide: build(8, None),
+            narrow: build(1, Some(SMALL_BUFFER)),
+            fresh: build(0, None),
+            held: build(8, None),
+            rotation,
+            is_spent: Arc::default(),
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, time::Duration};
 
-use reqwest::header::HeaderMap;
+use http::HeaderMap;
 
 pub struct Reply<T> {
     pub content: T,

@@ -2,7 +2,7 @@
 
 use std::{marker::PhantomData, time::Duration};
 
-use reqwest::Method;
+use http::Method;
 use serde::{Serialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
