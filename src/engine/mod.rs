@@ -23,6 +23,7 @@ mod desired;
 mod explain;
 mod health;
 mod io;
+mod map;
 mod preview;
 mod queue;
 mod report;

@@ -3,7 +3,8 @@
 //! The IDs, the meta keys and the hash are stored in Consul, and later releases adopt them.
 
 use std::{
-    collections::BTreeMap, fmt, fmt::Write as _, net::SocketAddr, sync::Arc, time::Duration,
+    cmp::Ordering, collections::BTreeMap, fmt, fmt::Write as _, net::SocketAddr, sync::Arc,
+    time::Duration,
 };
 
 use serde::Serialize;
@@ -12,6 +13,7 @@ use super::{
     health::{Status, Thresholds},
     pairs::Pairs,
     registry_key::RegistryKind,
+    text::compare,
 };
 use crate::api::{ExecMode, OnUpdate, Weights};
 
@@ -27,7 +29,7 @@ pub const SIDECAR_SUFFIX: &str = "-sidecar-proxy";
 /// What a default TTL adds to its check's period: enough to outlast a control plane's upgrade.
 pub const TTL_SLACK: Duration = Duration::from_mins(5);
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct ServiceId(Arc<str>);
 
 impl ServiceId {
@@ -47,6 +49,18 @@ impl ServiceId {
     /// The name in a check's ID, if [`Self::check`] made it.
     pub fn check_name<'a>(&self, check_id: &'a str) -> Option<&'a str> {
         check_id.strip_prefix(&*self.0)?.strip_prefix(':')
+    }
+}
+
+impl Ord for ServiceId {
+    fn cmp(&self, other: &Self) -> Ordering {
+        compare(&self.0, &other.0)
+    }
+}
+
+impl PartialOrd for ServiceId {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

@@ -1,11 +1,13 @@
 //! The namespace and the name of a Kubernetes object.
 
-use std::fmt;
+use std::{cmp::Ordering, fmt};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+use super::text::compare;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub struct Key {
     pub namespace: String,
     pub name: String,
@@ -24,6 +26,18 @@ impl Key {
     /// Another object of the same namespace.
     pub fn sibling(&self, name: &str) -> Self {
         Self::new(&self.namespace, name)
+    }
+}
+
+impl Ord for Key {
+    fn cmp(&self, other: &Self) -> Ordering {
+        compare(&self.namespace, &other.namespace).then_with(|| compare(&self.name, &other.name))
+    }
+}
+
+impl PartialOrd for Key {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Which registry serves a node, and what it can do.
 
 use std::{
+    cmp::Ordering,
     collections::BTreeSet,
     fmt,
     net::{IpAddr, Ipv4Addr},
@@ -13,11 +14,12 @@ use super::{
     interpolate::{Context, Room, Scope},
     pod::Node,
     problem::{Problem, Reason},
+    text::compare,
 };
 
 /// One registry: an agent, the catalog or one synthetic node of a Consul cluster, or the pods'
 /// readiness gates.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RegistryKey {
     pub cluster: Arc<str>,
     /// With no trailing slash.
@@ -100,6 +102,26 @@ impl RegistryKind {
     /// Whether the pod's readiness gate is all that clients see, and all that outlives a leader.
     pub fn routes_by_gate(self) -> bool {
         self == Self::Gate
+    }
+}
+
+impl Ord for RegistryKey {
+    fn cmp(&self, other: &Self) -> Ordering {
+        compare(&self.cluster, &other.cluster)
+            .then_with(|| compare(&self.url, &other.url))
+            .then_with(|| {
+                (self.kind, &self.node, self.is_former).cmp(&(
+                    other.kind,
+                    &other.node,
+                    other.is_former,
+                ))
+            })
+    }
+}
+
+impl PartialOrd for RegistryKey {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 

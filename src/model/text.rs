@@ -1,6 +1,6 @@
 //! Shortens text to fit a status, an Event or a log line.
 
-use std::error::Error;
+use std::{cmp::Ordering, error::Error};
 
 /// How much of a check's output goes into a status, an Event or a log line.
 pub const EXCERPT: usize = 512;
@@ -32,6 +32,19 @@ pub fn excerpt(output: &str) -> String {
     tail(output.trim(), EXCERPT).chars().map(printable).collect()
 }
 
+/// The order of `str`, eight bytes at a time. That of `str` itself calls musl's `memcmp`, which takes one at a
+/// time, and the names that key our maps have long beginnings in common.
+pub fn compare(one: &str, other: &str) -> Ordering {
+    if std::ptr::eq(one, other) {
+        return Ordering::Equal;
+    }
+    let (one, other) = (one.as_bytes(), other.as_bytes());
+    let words = one.as_chunks::<8>().0.iter().zip(other.as_chunks::<8>().0);
+    let same =
+        8 * words.take_while(|(a, b)| u64::from_ne_bytes(**a) == u64::from_ne_bytes(**b)).count();
+    one[same..].iter().cmp(&other[same..])
+}
+
 /// An error with its causes. The outermost one alone is often just "error sending request".
 pub fn with_causes(error: &(dyn Error + 'static)) -> String {
     let mut text = error.to_string();
@@ -47,6 +60,18 @@ pub fn with_causes(error: &(dyn Error + 'static)) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn texts_are_in_the_order_of_str() {
+        let long = "shop/web-5d4f7_é0123456789";
+        let starts = (0..=long.len()).filter_map(|end| long.get(..end));
+        let texts: Vec<_> = starts
+            .flat_map(|it| ["", "!", "~", "é!!!!!!!!"].map(|end| [it, end].concat()))
+            .collect();
+        for one in &texts {
+            assert!(texts.iter().all(|other| compare(one, other) == one.cmp(other)), "{one}");
+        }
+    }
 
     #[test]
     fn cuts_fall_between_characters() {

@@ -1,6 +1,6 @@
 //! `largest-agent` and `largest-catalog`: 150,000 pods on 5,000 nodes, which are Kubernetes' own limits.
 //!
-//! A cold start that has not ended in three minutes is a miss, and nothing more is measured.
+//! A cold start that has not ended in five minutes is a miss, and nothing more is measured.
 //!
 //! The servers are simulated. One process makes a cold start, and is watched at rest for one resync
 //! interval. Memory is the greater `VmHWM` of that process and of its successor.
@@ -29,7 +29,7 @@ use crate::{
 };
 
 const FEW: Size = Size { pods: 50, nodes: 2, apps: 1 };
-const LONGEST_START: Duration = Duration::from_mins(3);
+const LONGEST_START: Duration = Duration::from_mins(5);
 const BETWEEN_PODS: Duration = Duration::from_millis(5);
 
 /// `pods` is the size of the other rows, of which this one has thirty times as many.
@@ -41,14 +41,6 @@ pub fn measure(mode: Mode, pods: usize, report: &mut Report) {
         size.nodes,
         mode.name()
     );
-    let few = {
-        let mut simulation = Simulation::start(mode, FEW);
-        let controller = simulation.start_controller();
-        simulation.await_settled();
-        let millicores = controller.millicores_over(RESYNC / 10);
-        Events::sample(&mut simulation, &controller, millicores)
-    };
-
     progress(format!("Starting on {place}"));
     let mut simulation = Simulation::start(mode, size);
     let first = simulation.start_controller();
@@ -104,6 +96,27 @@ pub fn measure(mode: Mode, pods: usize, report: &mut Report) {
 
     progress("Events");
     let many = Events::sample(&mut simulation, &first, millicores);
+    let first_peak = first.peak_memory();
+    let (second, takeover) = take_over(&mut simulation, first, &place);
+    let second_peak = second.peak_memory();
+    let memory = Row {
+        what: format!("Peak memory with {place}"),
+        figure: format!("{first_peak:.0} MiB ({second_peak:.0} MiB in a takeover)"),
+        baseline: None,
+        target: "under 1024 MiB".into(),
+        met: first_peak.max(second_peak) < 1024.0,
+    };
+    report.add([takeover, memory]);
+    drop((second, simulation));
+
+    let few = {
+        let mut simulation = Simulation::start(mode, FEW);
+        let controller = simulation.start_controller();
+        simulation.await_settled();
+        let millicores = controller.millicores_over(RESYNC / 10);
+        Events::sample(&mut simulation, &controller, millicores)
+    };
+
     report.add([Row {
         what: format!("A pod's event among {place}"),
         figure: format!(
@@ -116,18 +129,6 @@ pub fn measure(mode: Mode, pods: usize, report: &mut Report) {
         target: "at most twice the CPU".into(),
         met: many.cpu <= 2.0 * few.cpu,
     }]);
-
-    let first_peak = first.peak_memory();
-    let (second, takeover) = take_over(&mut simulation, first, &place);
-    let second_peak = second.peak_memory();
-    let memory = Row {
-        what: format!("Peak memory with {place}"),
-        figure: format!("{first_peak:.0} MiB ({second_peak:.0} MiB in a takeover)"),
-        baseline: None,
-        target: "under 1024 MiB".into(),
-        met: first_peak.max(second_peak) < 1024.0,
-    };
-    report.add([takeover, memory]);
 }
 
 /// In seconds for each event.

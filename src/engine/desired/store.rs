@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::instance::{DesiredInstance, InstanceChange};
-use crate::model::{instance::ServiceId, origin::Source};
+use crate::{
+    engine::map::Map,
+    model::{instance::ServiceId, origin::Source},
+};
 
 /// What a source asks for under one name, such as that of a pod.
 pub struct Wanted {
@@ -14,8 +17,8 @@ pub struct Wanted {
 
 #[derive(Default)]
 pub struct Store {
-    /// Boxed, since a `BTreeMap` leaves about half of its slots empty.
-    instances: BTreeMap<ServiceId, Box<DesiredInstance>>,
+    /// Boxed, since a map may have half of its slots empty.
+    instances: Map<ServiceId, Box<DesiredInstance>>,
     /// The ID that each source has under each name. Sidecars are not listed.
     names: BTreeMap<Source, BTreeMap<String, ServiceId>>,
 }
@@ -33,8 +36,11 @@ impl Store {
         self.instances.get_mut(id).map(Box::as_mut)
     }
 
+    /// In the order of their IDs.
     pub fn all(&self) -> impl Iterator<Item = (&ServiceId, &DesiredInstance)> {
-        self.instances.iter().map(|(id, instance)| (id, &**instance))
+        let mut all: Vec<_> = self.instances.iter().map(|(id, it)| (id, &**it)).collect();
+        all.sort_unstable_by_key(|(id, _)| *id);
+        all.into_iter()
     }
 
     pub fn names(&self, source: &Source) -> Option<&BTreeMap<String, ServiceId>> {

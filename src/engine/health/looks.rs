@@ -3,11 +3,14 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{instance::ServiceId, registry_key::RegistryKey, time::Timestamp};
+use crate::{
+    engine::map::Map,
+    model::{instance::ServiceId, registry_key::RegistryKey, time::Timestamp},
+};
 
 /// For each registry, the time from which a poll looks at each instance.
 #[derive(Default)]
-pub struct Looks(BTreeMap<RegistryKey, BTreeMap<ServiceId, Timestamp>>);
+pub struct Looks(Map<RegistryKey, BTreeMap<ServiceId, Timestamp>>);
 
 impl Looks {
     /// With no time, no poll looks at the instance.

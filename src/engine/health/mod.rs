@@ -15,7 +15,7 @@ mod tag_checks;
 mod tag_state;
 mod thresholds;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use litemap::LiteMap;
 
@@ -32,6 +32,7 @@ use super::{
     context::Context,
     desired::{DesiredInstance, DesiredInstances, Plan},
     io::Effects,
+    map::Map,
     sync::{Entry, OwnCheck, Registries},
 };
 use crate::model::{
@@ -48,7 +49,7 @@ use crate::model::{
 
 #[derive(Default)]
 pub struct Health {
-    instances: BTreeMap<ServiceId, Followed>,
+    instances: Map<ServiceId, Box<Followed>>,
     tag_checks: TagChecks,
     balancers: Balancers,
     runners: Runners,
@@ -79,7 +80,7 @@ impl Health {
     }
 
     pub fn check(&self, id: &ServiceId, name: &str) -> Option<(&Check, &CheckState)> {
-        let Followed { instance, checks, .. } = self.instances.get(id)?;
+        let Followed { instance, checks, .. } = &**self.instances.get(id)?;
         instance.check(name).zip(checks.get(name))
     }
 
@@ -143,7 +144,7 @@ impl Health {
                 checks.insert(check.name.clone(), state);
             }
             self.looks.set(&registry, id, Some(context.now));
-            self.instances.insert(id.clone(), Followed { instance, registry, checks });
+            self.instances.insert(id.clone(), Followed { instance, registry, checks }.into());
         }
         for (name, state) in old_checks {
             findings.extend(self.end(id, &name, state, effects));

@@ -61,9 +61,11 @@ fn in_use<'a>(
     if states().any(|(_, state)| matches!(state.reachability(), Reachability::NotYet)) {
         return None;
     }
-    let (key, _) = states().find(|(key, state)| {
-        !key.is_former && key.node.is_none() && state.reachability().is_reached()
-    })?;
+    let (key, _) = states()
+        .filter(|(key, state)| {
+            !key.is_former && key.node.is_none() && state.reachability().is_reached()
+        })
+        .min_by_key(|(key, _)| *key)?;
     let (mut accounts, mut nodes) = (BTreeSet::new(), BTreeSet::new());
     for (_, entry) in states().flat_map(|(_, state)| state.entries()) {
         if !entry.has_left() && entry.origin.source.registration().is_some() {

@@ -111,7 +111,7 @@ impl Registries {
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &RegistryKey> {
-        self.states.all().map(|(key, _)| key)
+        self.states.all().map(|(key, _)| key).collect::<BTreeSet<_>>().into_iter()
     }
 
     pub fn all(&self) -> impl Iterator<Item = &RegistryState> {

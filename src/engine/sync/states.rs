@@ -14,6 +14,7 @@ use crate::{
         context::Context,
         desired::DesiredInstance,
         io::{Effect, Effects},
+        map::Map,
     },
     model::{
         instance::ServiceId,
@@ -27,7 +28,7 @@ use crate::{
 
 #[derive(Default)]
 pub struct States {
-    by_key: BTreeMap<RegistryKey, Box<Slot>>,
+    by_key: Map<RegistryKey, Box<Slot>>,
     schedule: Schedule,
     /// How many registries of each Consul cluster are open.
     open_in: BTreeMap<Arc<str>, u64>,
@@ -72,6 +73,7 @@ impl States {
         self.by_key.get(key).map(|slot| &slot.state)
     }
 
+    /// In no particular order.
     pub fn all(&self) -> impl Iterator<Item = (&RegistryKey, &RegistryState)> {
         self.by_key.iter().map(|(key, slot)| (key, &slot.state))
     }
@@ -229,7 +231,7 @@ impl States {
     /// Closes each registry that no node leads to, once nothing of ours is left in it. A former one
     /// is also closed if it holds only copies of instances that belong elsewhere.
     pub fn close_unused(&mut self, effects: &mut Effects) {
-        let unused = self.by_key.extract_if(.., |key, slot| {
+        let unused = self.by_key.extract_if(|key, slot| {
             let state = &slot.state;
             let is_spent = key.is_former && state.entries().all(|(_, entry)| entry.is_unclaimed());
             !self.served.contains_key(key) && (is_spent || state.is_at_rest())
@@ -256,7 +258,7 @@ pub fn is_stray(entry: &Entry) -> bool {
 }
 
 fn find_stray<'a>(
-    slots: &'a BTreeMap<RegistryKey, Box<Slot>>,
+    slots: &'a Map<RegistryKey, Box<Slot>>,
     (key, id): &(RegistryKey, ServiceId),
 ) -> Option<(&'a RegistryState, &'a Entry)> {
     let state = &slots.get(key)?.state;
