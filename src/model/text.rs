@@ -38,11 +38,17 @@ pub fn compare(one: &str, other: &str) -> Ordering {
     if std::ptr::eq(one, other) {
         return Ordering::Equal;
     }
-    let (one, other) = (one.as_bytes(), other.as_bytes());
-    let words = one.as_chunks::<8>().0.iter().zip(other.as_chunks::<8>().0);
-    let same =
-        8 * words.take_while(|(a, b)| u64::from_ne_bytes(**a) == u64::from_ne_bytes(**b)).count();
-    one[same..].iter().cmp(&other[same..])
+    let (mut one, mut other) = (one.as_bytes(), other.as_bytes());
+    while let Some((a, rest_of_one)) = one.split_first_chunk()
+        && let Some((b, rest_of_other)) = other.split_first_chunk()
+    {
+        let (a, b) = (u64::from_be_bytes(*a), u64::from_be_bytes(*b));
+        if a != b {
+            return a.cmp(&b);
+        }
+        (one, other) = (rest_of_one, rest_of_other);
+    }
+    one.cmp(other)
 }
 
 /// An error with its causes. The outermost one alone is often just "error sending request".

@@ -74,6 +74,8 @@ pub fn measure(mode: Mode, pods: usize, report: &mut Report) {
         std::mem::replace(&mut writes, now) == now
     });
 
+    // The checks settle for an interval after their registration.
+    sleep(RESYNC);
     progress("At rest");
     let traffic = |simulation: &Simulation| simulation.consul.get().traffic;
     let probes_before = simulation.pods.get().probes;

@@ -2,10 +2,9 @@
 
 use std::{fmt::Display, marker::PhantomData, sync::Arc};
 
-use http::{HeaderValue, header};
-use http_body_util::{BodyExt, Full};
-use hyper::body::Bytes;
-use hyper_util::client::legacy::connect::HttpInfo;
+use http::{HeaderValue, Response, header};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
@@ -17,9 +16,10 @@ use super::{
     error::{Error, ErrorKind},
     lanes::{Connection, Lane},
     needs::right_for,
-    pools::{Pool, REQUEST_TIMEOUT},
+    pools::REQUEST_TIMEOUT,
     reply::{PutOutcome, Reply, ReplyHeaders},
     request::{Get, Post, Put, Request},
+    route::{HttpRequest, local_address},
 };
 
 /// How many bytes of a refusal's text an error quotes.
@@ -161,14 +161,15 @@ impl<'a> ConsulClient<'a> {
     ) -> Result<Option<Reply<()>>, Error> {
         let built = self.build(request)?;
         let connection = if self.is_detour { Connection::Fresh } else { request.connection };
-        let (pool, _permit) = self.lane.enter(&self.config.pools, connection).await;
-        timeout(request.timeout.unwrap_or(REQUEST_TIMEOUT), self.exchange(pool, built, take))
+        let (route, _permit) = self.lane.enter(&self.config.pools, connection).await;
+        let exchange = Box::pin(route.exchange(built, |response| self.read(response, take)));
+        timeout(request.timeout.unwrap_or(REQUEST_TIMEOUT), exchange)
             .await
             .unwrap_or_else(|_| Err(Error::of_silence()))
             .map_err(|error| self.attribute(&error.for_lack_of(|| right_for(request))))
     }
 
-    fn build(&self, request: &Request) -> Result<http::Request<Full<Bytes>>, Error> {
+    fn build(&self, request: &Request) -> Result<HttpRequest, Error> {
         let mut url: Url = self.target.url.parse().map_err(|error| self.not_an_agent(&error))?;
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().push("v1").extend(&request.path);
@@ -192,15 +193,13 @@ impl<'a> ConsulClient<'a> {
         builder.body(body.into()).map_err(|error| self.not_an_agent(&error))
     }
 
-    async fn exchange(
+    async fn read(
         &self,
-        pool: &Pool,
-        request: http::Request<Full<Bytes>>,
+        response: Response<Incoming>,
         mut take: impl FnMut(&[u8]),
     ) -> Result<Option<Reply<()>>, Error> {
-        let response = pool.request(request).await.map_err(|error| Error::of_transport(&error))?;
         let (status, headers) = (response.status(), ReplyHeaders::parse(response.headers()));
-        let connection = response.extensions().get().map(HttpInfo::local_addr);
+        let connection = local_address(&response);
         let mut body = response.into_body().map_err(|error| Error::of_transport(&error));
         if status.is_success() {
             while let Some(frame) = body.frame().await {

@@ -3,14 +3,17 @@
 //! A lane is one address's share of those files. Each address gets the widest lane that is still
 //! available. An address with a lane of its own never waits for another address.
 //!
-//! Every connection that is kept also has its buffers. So only the first few agents get wide lanes,
+//! Every connection in a pool also has its buffers. So only the first few agents get wide lanes,
 //! and beyond the first few hundred, enough files are saved for every agent to keep its poll's.
 
 use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
-use super::pools::{Pool, Pools};
+use super::{
+    pools::Pools,
+    route::{KeptSocket, Route},
+};
 
 /// How many requests a lane carries at once besides the poll: writes, and a read of the catalog.
 const WIDE: u32 = 9;
@@ -35,6 +38,7 @@ pub struct Lanes {
 pub struct Lane {
     width: Width,
     requests: Arc<Semaphore>,
+    polls: KeptSocket,
     _files: Option<OwnedSemaphorePermit>,
     _tally: Arc<()>,
 }
@@ -102,6 +106,7 @@ impl Lanes {
         Lane {
             width: if files.is_some() { width } else { Width::Shared },
             requests: own.unwrap_or_else(|| self.shared.clone()),
+            polls: KeptSocket::default(),
             _files: files,
             _tally: self.tally.clone(),
         }
@@ -111,21 +116,20 @@ impl Lanes {
 impl Lane {
     /// Waits for room. The request must end before the permit is dropped.
     pub(super) async fn enter<'a>(
-        &self,
+        &'a self,
         pools: &'a Pools,
         connection: Connection,
-    ) -> (&'a Pool, Option<SemaphorePermit<'_>>) {
-        let http = match (self.width, connection) {
-            (_, Connection::Held) => return (&pools.held, None),
+    ) -> (Route<'a>, Option<SemaphorePermit<'a>>) {
+        let pool = match (self.width, connection) {
+            (_, Connection::Held) => return (Route::Pooled(&pools.held), None),
             (Width::Shared, _) | (Width::PollOnly, Connection::Any) | (_, Connection::Fresh) => {
                 &pools.fresh
             }
-            (Width::Wide, Connection::Poll) => return (&pools.wide_polls, None),
-            (_, Connection::Poll) => return (&pools.narrow_polls, None),
+            (_, Connection::Poll) => return (Route::Kept(&self.polls, pools), None),
             (Width::Wide, Connection::Any) => &pools.wide,
             (Width::Narrow, Connection::Any) => &pools.narrow,
         };
-        (http, self.requests.acquire().await.ok())
+        (Route::Pooled(pool), self.requests.acquire().await.ok())
     }
 }
 

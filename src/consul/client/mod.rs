@@ -21,6 +21,7 @@ mod needs;
 mod pools;
 mod reply;
 mod request;
+mod route;
 mod tls;
 
 pub use self::{

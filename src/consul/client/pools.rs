@@ -32,21 +32,23 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// An agent with no leader holds each write for 7 s, and reads wait behind that write.
 pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(12);
 const KEEPALIVE: Duration = Duration::from_secs(15);
-/// A connection's buffer grows to twice its longest reply, and stays so. That adds up over thousands of agents.
-const SMALL_BUFFER: usize = 16 * 1024;
+/// An idle connection in a pool takes about 50 kB, which adds up over thousands of agents.
+const NARROW_IDLE: Duration = Duration::from_secs(5);
+const WIDE_IDLE: Duration = Duration::from_secs(90);
 
-pub type Pool = Client<TimeoutConnector<HttpsConnector<HttpConnector<Rotation>>>, Full<Bytes>>;
+pub type Dialer = TimeoutConnector<HttpsConnector<HttpConnector<Rotation>>>;
+pub type Pool = Client<Dialer, Full<Bytes>>;
 
-/// The pools differ in how many idle connections they keep to each address, and in their buffers.
+/// The pools differ in how many idle connections they keep to each address, and for how long.
 #[derive(Clone)]
 pub struct Pools {
-    pub wide_polls: Pool,
-    pub narrow_polls: Pool,
+    /// For the connections of polls, which are in no pool.
+    pub dialer: Dialer,
     pub wide: Pool,
     pub narrow: Pool,
     pub fresh: Pool,
     pub held: Pool,
-    /// Which of a name's addresses is dialled first.
+    /// Which of a name's addresses is dialled first. It rises each time that the pools are replaced.
     pub rotation: usize,
     is_spent: Arc<AtomicBool>,
 }
@@ -90,11 +92,8 @@ impl Pools {
 
     pub fn new(tls: rustls::ClientConfig, rotation: usize) -> Self {
         let tls = Arc::new(tls);
-        let build = |idle, buffer| {
-            // The pool of fresh connections does not rotate. That is how a name that lists several
-            // agents is noticed.
-            let mut tcp =
-                HttpConnector::new_with_resolver(Rotation((idle > 0).then_some(rotation)));
+        let dialer = |rotation| {
+            let mut tcp = HttpConnector::new_with_resolver(Rotation(rotation));
             tcp.enforce_http(false);
             tcp.set_nodelay(true);
             // It is divided among a name's addresses, so that a dead one leaves time for the next.
@@ -106,19 +105,22 @@ impl Pools {
             tcp.set_tcp_user_timeout(Some(KEEPALIVE * 2));
             let mut connector = TimeoutConnector::new(HttpsConnector::from((tcp, tls.clone())));
             connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
-            let mut builder = Client::builder(TokioExecutor::new());
-            if let Some(size) = buffer {
-                builder.http1_max_buf_size(size);
-            }
-            builder.pool_timer(TokioTimer::new()).pool_max_idle_per_host(idle).build(connector)
+            connector
+        };
+        let pool = |rotation, idle, time| {
+            Client::builder(TokioExecutor::new())
+                .pool_timer(TokioTimer::new())
+                .pool_max_idle_per_host(idle)
+                .pool_idle_timeout(time)
+                .build(dialer(rotation))
         };
         Self {
-            wide_polls: build(1, None),
-            narrow_polls: build(1, Some(SMALL_BUFFER)),
-            wide: build(8, None),
-            narrow: build(1, Some(SMALL_BUFFER)),
-            fresh: build(0, None),
-            held: build(8, None),
+            dialer: dialer(Some(rotation)),
+            wide: pool(Some(rotation), 8, WIDE_IDLE),
+            narrow: pool(Some(rotation), 1, NARROW_IDLE),
+            // It does not rotate. That is how a name that lists several agents is noticed.
+            fresh: pool(None, 0, Duration::ZERO),
+            held: pool(Some(rotation), 8, WIDE_IDLE),
             rotation,
             is_spent: Arc::default(),
         }
