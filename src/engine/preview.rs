@@ -1,6 +1,6 @@
 //! What an engine would do, for a command that only looks.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{desired::Plan, state::State};
 use crate::model::{
@@ -36,14 +36,17 @@ pub fn expectations(state: &State) -> Vec<Expectation> {
 
 /// A registration has one problem at most, since its pods tend to share theirs.
 pub fn source_problems(State { context, desired, .. }: &State) -> Vec<(String, Problem)> {
+    let mut of_pods = BTreeMap::new();
+    for (_, instance) in desired.all() {
+        if let (Plan::Broken(problem, _), Some(key)) =
+            (&instance.plan, instance.origin.source.registration())
+        {
+            of_pods.entry(key).or_insert(problem);
+        }
+    }
     let of_registrations = context.cache.registrations.all().filter_map(|registration| {
         let key = &registration.meta.key;
-        let of_pods = desired.all().find_map(|(_, instance)| match &instance.plan {
-            Plan::Broken(problem, _) if instance.origin.source.registration() == Some(key) => {
-                Some(problem.clone())
-            }
-            _ => None,
-        });
+        let of_pods = of_pods.get(key).copied().cloned();
         Some((format!("ServiceRegistration {key}"), registration.usable_spec().err().or(of_pods)?))
     });
     let synced = desired.synced();

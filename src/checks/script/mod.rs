@@ -121,11 +121,12 @@ impl<'a> Script<'a> {
         let mut borrowed = seat.borrow(deadline).await;
         if borrowed.is_none() {
             let (overtaking, turn) = (self.streams.await_overtaking(), self.await_stream(deadline));
+            let latest = deadline.min(Instant::now() + self.task.check.interval);
             let own_stream = async {
                 tokio::select! {
                     biased;
                     () = seat.await_rest() => {}
-                    _ = timeout_at(deadline, overtaking) => {}
+                    _ = timeout_at(latest, overtaking) => {}
                 }
                 turn.await;
             };

@@ -51,6 +51,11 @@ impl Error {
         self.message.contains("ACL support disabled")
     }
 
+    /// Whether the connection may be at fault, as opposed to Consul having refused.
+    pub(super) fn is_of_transport(&self) -> bool {
+        matches!(self.kind, ErrorKind::Unreachable | ErrorKind::TlsFailed)
+    }
+
     /// Adds the fix to a refusal by ACL. Any other error stays as it is.
     pub(super) fn for_lack_of(self, right: impl FnOnce() -> Option<String>) -> Self {
         if self.kind != ErrorKind::Forbidden {

@@ -180,6 +180,7 @@ impl<'a> ConsulClient<'a> {
         let mut builder = http::Request::builder()
             .method(&request.method)
             .uri(String::from(url))
+            .header(header::ACCEPT, const { HeaderValue::from_static("*/*") })
             .header(header::USER_AGENT, const { HeaderValue::from_static(USER_AGENT) });
         if request.body.is_some() {
             builder = builder.header(header::CONTENT_TYPE, "application/json");

@@ -10,7 +10,7 @@ use std::{
 };
 
 use futures::future::maybe_done;
-use http::{Extensions, HeaderValue, Response, Uri, header, uri::PathAndQuery};
+use http::{Extensions, HeaderValue, Response, Uri, Version, header, uri::PathAndQuery};
 use http_body_util::Full;
 use hyper::{
     body::{Bytes, Incoming},
@@ -88,13 +88,17 @@ impl KeptSocket {
                 Err(_) => continue,
             };
             response.extensions_mut().extend(about);
-            let reply = driven(&mut driver, read(response)).await?;
-            drop(sender);
-            driver.as_mut().await;
-            let parts = driver.take_output().and_then(Result::ok);
-            *self.slot() =
-                parts.filter(|it| it.read_buf.is_empty()).map(|it| (it.io, pools.rotation));
-            return Ok(reply);
+            let is_last = ends_connection(&response);
+            let reply = driven(&mut driver, read(response)).await;
+            // A refusal leaves the socket as good as any other reply does.
+            if !is_last && !reply.as_ref().is_err_and(Error::is_of_transport) {
+                drop(sender);
+                driver.as_mut().await;
+                let parts = driver.take_output().and_then(Result::ok);
+                *self.slot() =
+                    parts.filter(|it| it.read_buf.is_empty()).map(|it| (it.io, pools.rotation));
+            }
+            return reply;
         }
     }
 
@@ -113,6 +117,13 @@ async fn driven<T>(driver: impl Future<Output = ()>, work: impl Future<Output = 
     }
 }
 
+fn ends_connection<T>(response: &Response<T>) -> bool {
+    let values = response.headers().get_all(header::CONNECTION).iter();
+    let mut options = values.flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
+    response.version() < Version::HTTP_11
+        || options.any(|it| it.trim_ascii().eq_ignore_ascii_case(b"close"))
+}
+
 /// Moves the host from the request's URI to its header, as a pool would. Gives the whole URI.
 fn to_origin_form(request: &mut HttpRequest) -> Uri {
     let path = request.uri().path_and_query().cloned().unwrap_or(PathAndQuery::from_static("/"));
@@ -121,4 +132,61 @@ fn to_origin_form(request: &mut HttpRequest) -> Uri {
         request.headers_mut().insert(header::HOST, host);
     }
     whole
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use tokio::{
+        io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+        net::TcpListener,
+    };
+
+    use crate::consul::client::{
+        Access, Connection, ConsulClient, Credentials, ErrorKind, Lanes, Target, request::Get,
+    };
+
+    const EMPTY: &str = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}";
+
+    /// Polls three times. The server gives `second` as its second reply, and closes that connection if
+    /// `closes`. Gives that poll's failure, and whether the third came over the same connection as the first.
+    async fn poll_around(second: &'static str, closes: bool) -> (Option<ErrorKind>, bool) {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(async move {
+            for replies in [[EMPTY, second, EMPTY], [EMPTY; 3]] {
+                let mut lines = BufReader::new(listener.accept().await.unwrap().0).lines();
+                tokio::spawn(async move {
+                    for reply in replies {
+                        while lines.next_line().await.unwrap().is_some_and(|it| !it.is_empty()) {}
+                        drop(lines.get_mut().write_all(reply.as_bytes()).await);
+                        if closes && reply != EMPTY {
+                            return;
+                        }
+                    }
+                    tokio::time::sleep(Duration::from_mins(1)).await;
+                });
+            }
+        });
+        let (lane, config) = (Lanes::new(100).open(), Access::new(Credentials::default()).config());
+        let client =
+            ConsulClient::new(Target { url: &url, fails_over: false }, &lane, config.unwrap());
+        let poll = Get::<serde_json::Value>::new(&["agent", "checks"]).over(Connection::Poll);
+        let first = client.get(&poll).await.unwrap().connection;
+        let failure = client.get(&poll).await.err().map(|error| error.kind);
+        (failure, client.get(&poll).await.unwrap().connection.unwrap() == first.unwrap())
+    }
+
+    #[tokio::test]
+    async fn a_polls_socket_is_kept_for_as_long_as_the_server_keeps_it() {
+        let refusal = "HTTP/1.1 403 No\r\nContent-Length: 2\r\n\r\nno";
+        let last = "HTTP/1.1 200 OK\r\nConnection: x, Close\r\nContent-Length: 2\r\n\r\n{}";
+        let cut_short = "HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\n{}";
+        assert_eq!(poll_around(EMPTY, false).await, (None, true));
+        assert_eq!(poll_around(refusal, false).await, (Some(ErrorKind::Forbidden), true));
+        assert_eq!(poll_around(last, false).await, (None, false));
+        assert_eq!(poll_around("", true).await, (None, false));
+        assert_eq!(poll_around(cut_short, true).await, (Some(ErrorKind::Unreachable), false));
+    }
 }

@@ -3,7 +3,7 @@
 use std::{
     io::ErrorKind,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use rustls::{
@@ -73,14 +73,13 @@ impl TlsFiles {
 
 impl TlsMaterial {
     pub fn config(&self, files: &TlsFiles) -> Result<ClientConfig, String> {
-        let mut roots = RootCertStore::empty();
-        match &self.ca {
-            Some(ca) => (ca.certificates()?.into_iter())
-                .try_for_each(|certificate| roots.add(certificate))
-                .map_err(|error| unusable(&ca.path, "certificate", &error))?,
-            None => drop(
-                roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs),
-            ),
+        let roots = OnceLock::new();
+        if let Some(ca) = &self.ca {
+            let mut own = RootCertStore::empty();
+            (ca.certificates()?.into_iter())
+                .try_for_each(|certificate| own.add(certificate))
+                .map_err(|error| unusable(&ca.path, "certificate", &error))?;
+            roots.get_or_init(|| own);
         }
         #[allow(
             deprecated,
@@ -137,9 +136,16 @@ fn unusable(path: &Path, what: &str, why: &dyn std::fmt::Display) -> String {
 /// by their node's IP, which their certificates seldom list.
 #[derive(Debug)]
 struct Verifier {
-    roots: RootCertStore,
+    /// With no CA, the system's roots are read at the first handshake, so plain HTTP keeps none in memory.
+    roots: OnceLock<RootCertStore>,
     name: Option<ServerName<'static>>,
     algorithms: WebPkiSupportedAlgorithms,
+}
+
+fn system_roots() -> RootCertStore {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    roots
 }
 
 type Verified<T> = Result<T, rustls::Error>;
@@ -156,7 +162,7 @@ impl ServerCertVerifier for Verifier {
         let certificate = ParsedCertificate::try_from(end_entity)?;
         verify_server_cert_signed_by_trust_anchor(
             &certificate,
-            &self.roots,
+            self.roots.get_or_init(system_roots),
             intermediates,
             now,
             self.algorithms.all,
