@@ -31,7 +31,7 @@ const ENGINE: &[&[&str]] = &[
     &["sync"],
     &["desired"],
     &["context", "io"],
-    &["cache", "deadline", "queue", "rest"],
+    &["cache", "deadline", "map", "queue", "rest"],
 ];
 const CONVERT: &[&[&str]] = &[
     &["batch", "files"],
@@ -45,9 +45,10 @@ const CONVERT: &[&[&str]] = &[
 
 /// All that `engine` and `model` may use from outside themselves, as prefixes of paths.
 const PURE: &str = "crate::api crate::model crate::engine std::cmp std::collections std::error \
-    std::fmt std::hash std::iter std::mem std::ops std::cell std::sync::Arc std::sync::LazyLock \
+    std::fmt std::hash std::iter std::mem std::ops std::ptr::eq std::cell std::sync::Arc std::sync::LazyLock \
     std::time::Duration std::net::IpAddr std::net::Ipv4Addr std::net::Ipv6Addr std::net::SocketAddr \
-    backon http::Uri http::uri ipnet k8s_openapi litemap ring::digest serde thiserror tracing wildmatch";
+    backon foldhash::fast::FixedState \
+    http::Uri http::uri ipnet k8s_openapi litemap ring::digest serde thiserror tracing wildmatch";
 
 type Name = Vec<String>;
 
