@@ -2,7 +2,7 @@
 ARG BUILDER_IMAGE=rust:1.95-alpine
 
 FROM ${BUILDER_IMAGE} AS build
-# ring compiles C, and some of the Alpine images have no headers for it.
+# ring and mimalloc compile C, and some of the Alpine images have no headers for it.
 RUN if command -v apk >/dev/null; then apk add --no-cache musl-dev; fi
 WORKDIR /src
 COPY . .
@@ -16,6 +16,8 @@ RUN target=$(rustc -vV | sed -n 's/^host: //p') \
 FROM scratch
 COPY --from=build /out/ /
 ENV PATH=/usr/local/bin
+# The allocator returns free memory at once. Otherwise it keeps a burst's for seconds, which raises the peak by a sixth.
+ENV MIMALLOC_PURGE_DELAY=0
 # A number, so that the kubelet can check runAsNonRoot.
 USER 65532:65532
 EXPOSE 8080

@@ -57,6 +57,7 @@ impl Controller {
         let log = fs::File::create(folder.path().join("log")).unwrap();
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let mut command = child(&build.binary());
+        command.envs(allocator_settings());
         command.arg("run").args(flags).arg(format!("--listen={address}")).env("KUBECONFIG", path);
         command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
         Self { started: Instant::now(), process: command.spawn().unwrap(), address, folder }
@@ -123,4 +124,11 @@ impl Drop for Controller {
         }
         self.process.wait().ok();
     }
+}
+
+/// As the image has them.
+fn allocator_settings() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let lines = include_str!("../../../Dockerfile").lines();
+    let variables = lines.filter_map(|line| line.strip_prefix("ENV ")?.split_once('='));
+    variables.filter(|(name, _)| name.starts_with("MIMALLOC_"))
 }

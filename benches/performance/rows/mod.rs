@@ -29,8 +29,8 @@ pub enum Name {
     LargestAgent,
     LargestCatalog,
     Gates,
-    Shells,
     Scripts,
+    Shells,
     Restart,
     Imports,
     Sync,
@@ -84,14 +84,15 @@ fn measure_on_few_nodes(names: &[Name], pods: usize) -> Report {
     }
     let kubeconfig = account::kubeconfig();
 
-    // These come first, while the API server has little else to do.
+    // These come first, while the API server has little else to do. The nodes clear up after `shells`
+    // for minutes, which would spoil the small figure of `scripts`.
+    if wants(&[Scripts]) {
+        report.add(scripts::measure(&kubeconfig));
+    }
     if wants(&[Shells]) {
         let (row, costs) = shells::measure(&kubeconfig);
         report.add([row]);
         report.add_costs(costs);
-    }
-    if wants(&[Scripts]) {
-        report.add(scripts::measure(&kubeconfig));
     }
     if wants(&[Restart]) {
         report.add([restart::measure(&kubeconfig)]);

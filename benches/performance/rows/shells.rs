@@ -6,7 +6,7 @@
 //!
 //! A shell's memory is the growth of the processes' anonymous resident memory, from a controller with
 //! no script to one that has held 500 shells for a while. Go's heaps grow in steps and keep what they
-//! once had, so this row goes first, and those figures are rough.
+//! once had, so this row goes before the large ones, and those figures are rough.
 
 use std::time::Duration;
 
