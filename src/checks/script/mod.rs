@@ -267,7 +267,10 @@ impl<'a> Script<'a> {
                 // If the start fails, the stream is closed, which ends a command that has begun.
                 if shell.is_idle()
                     && uses_helper
-                    && let Ok(early) = shell.start(run(&self.seat, &self.loan)).await
+                    && let Ok(early) = shell
+                        .start(run(&self.seat, &self.loan))
+                        .await
+                        .inspect_err(|it| log_stall(self.task, it))
                 {
                     let outcome = match early {
                         Some(result) => Ok(result),
@@ -348,6 +351,14 @@ impl<'a> Script<'a> {
             }
         };
         self.target.confirm().await.map(|()| result)
+    }
+}
+
+/// A stall has made the run late. A held shell that has merely ended is replaced at once.
+fn log_stall(task: &CheckTask, problem: &Problem) {
+    if *problem == exec::stalled() {
+        let (pod, check) = (&task.pod, &task.check.name);
+        tracing::warn!(%pod, check, "a held shell did not answer, so another is opened");
     }
 }
 
