@@ -5,7 +5,7 @@
 //! since a gate would wait for any other check's interval. The baseline sends the same PATCH to each pod,
 //! as many at a time as the controller does. One watch tells the end of each.
 
-use std::{net::Ipv4Addr, thread, time::Instant};
+use std::{net::Ipv4Addr, pin::pin, thread, time::Instant};
 
 use futures::{AsyncBufReadExt, StreamExt, stream};
 use http::{Method, Request};
@@ -104,23 +104,33 @@ fn time_to_open<T>(ns: &Namespace, count: usize, begin: impl FnOnce() -> T) -> f
     let pods = api::collection("Pod", Some(&ns.name));
     let version =
         api::get(&format!("{pods}?limit=1")).unwrap()["metadata"]["resourceVersion"].take();
-    let watch = format!("{pods}?watch=true&timeoutSeconds=120&resourceVersion={}", text(&version));
-    let watcher = thread::spawn(move || {
-        block_on(async {
-            let events =
-                api::client().request_stream(Request::get(watch).body(Vec::new()).unwrap()).await;
-            let opens = events.unwrap().lines().filter(|line| {
-                let line = line.as_ref().unwrap();
-                // The status comes last, and the search is slow in this build.
-                std::future::ready(
-                    line[line.floor_char_boundary(line.len().saturating_sub(2000))..]
-                        .contains("\"Healthy\""),
-                )
-            });
-            assert_eq!(opens.take(count).count().await, count, "the gates that opened");
-            Instant::now()
-        })
-    });
+    let watcher = thread::spawn(move || block_on(await_opens(&pods, version, count)));
     let (start, _kept) = (Instant::now(), begin());
     (watcher.join().unwrap() - start).as_secs_f64()
+}
+
+/// The API server ends a watch that falls behind, so it is taken up again where it ended.
+async fn await_opens(pods: &str, mut version: Value, count: usize) -> Instant {
+    let (start, mut opens) = (Instant::now(), 0);
+    while start.elapsed().as_secs() < 120 {
+        let watch =
+            format!("{pods}?watch=true&timeoutSeconds=30&resourceVersion={}", text(&version));
+        let events =
+            api::client().request_stream(Request::get(watch).body(Vec::new()).unwrap()).await;
+        let (mut lines, mut last) = (pin!(events.unwrap().lines()), None);
+        while let Some(line) = lines.next().await {
+            let line = last.insert(line.unwrap());
+            // The status comes last, and the search is slow in this build.
+            let end = &line[line.floor_char_boundary(line.len().saturating_sub(2000))..];
+            opens += usize::from(end.contains("\"Healthy\""));
+            if opens == count {
+                return Instant::now();
+            }
+        }
+        eprintln!("    the watch ended after {opens} gates, and is taken up again");
+        if let Some(mut event) = last.map(|line| serde_json::from_str::<Value>(&line).unwrap()) {
+            version = event["object"]["metadata"]["resourceVersion"].take();
+        }
+    }
+    panic!("{opens} of {count} gates opened");
 }
