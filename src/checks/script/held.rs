@@ -2,7 +2,7 @@
 //!
 //! A shell runs one script at a time, so no script can touch another's output or processes. One shell
 //! is enough for most containers, since their scripts are given different phases. A script that finds
-//! it in use for more than a moment opens another, which is held for as long as it is needed.
+//! it in use for more than a moment opens another in its turn, which is held for as long as it is needed.
 
 use std::{
     collections::{BTreeMap, HashMap},
