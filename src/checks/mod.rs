@@ -116,12 +116,16 @@ impl Runners {
             {
                 ticks.reset_at(next_in_phase(phase, check.interval));
             }
-            let patience = if outcome.is_ok() { Duration::MAX } else { RETRY };
+            let has_result = outcome.is_ok();
             if outcomes.send((id, outcome)).await.is_err() {
                 return;
             }
-            let next =
-                async { timeout(patience, ticks.tick()).await.unwrap_or_else(|_| Instant::now()) };
+            let next = async {
+                if has_result {
+                    return ticks.tick().await;
+                }
+                Box::pin(timeout(RETRY, ticks.tick())).await.unwrap_or_else(|_| Instant::now())
+            };
             due = match &mut script {
                 Some(script) => Box::pin(script.idle_until(next)).await,
                 None => next.await,

@@ -164,7 +164,7 @@ async fn serve(args: Args) -> Result<(), Error> {
             imports: Imports {
                 is_enabled: args.imports,
                 allow: settings.importable.clone(),
-                own_namespace: lease.namespace.clone(),
+                own_namespace: lease.namespace.to_string(),
             },
             reports_unwatched: args.report_unwatched,
             former,

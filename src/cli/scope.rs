@@ -107,8 +107,8 @@ pub const REGISTRATION: &[&str] = &["serviceregistration", "svcreg", "registrati
 
 fn lease(text: &str) -> Result<Key, String> {
     Ok(match text.split_once('/') {
-        Some((namespace, lease)) => Key { namespace: name(namespace)?, name: name(lease)? },
-        None => Key { namespace: name(text)?, name: String::new() },
+        Some((namespace, lease)) => Key::new(&name(namespace)?, &name(lease)?),
+        None => Key::new(&name(text)?, ""),
     })
 }
 

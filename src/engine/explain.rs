@@ -16,7 +16,7 @@ use crate::model::{
 
 pub fn account(state: &State, restarts: &Restarts, report: &Report, asked: &Question) -> Account {
     let cache = &state.context.cache;
-    let knows = |uid: &String| asked.uids.contains(uid);
+    let knows = |uid: &str| asked.uids.contains(uid);
     let knows_source = |source: &Source| match source.registration() {
         Some(key) => cache.registrations.get(key).is_some_and(|it| knows(&it.meta.uid)),
         None => cache.services.get(source.key()).is_some_and(|it| knows(&it.uid)),

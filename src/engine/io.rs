@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use arcstr::ArcStr;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 use super::cache::Update;
@@ -155,14 +156,14 @@ pub enum Request {
     Restart {
         restart: RestartId,
         pod: Key,
-        uid: String,
+        uid: ArcStr,
         remedy: Remedy,
         policy: Arc<Policy>,
     },
     /// `changed` says that it opens or closes, as opposed to being reworded.
     SetGate {
         pod: Key,
-        uid: String,
+        uid: ArcStr,
         state: GateState,
         changed: bool,
     },
@@ -215,7 +216,7 @@ pub struct Event {
 pub struct Subject {
     pub kind: SubjectKind,
     pub key: Key,
-    pub uid: String,
+    pub uid: ArcStr,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -234,19 +235,23 @@ impl From<&Pod> for Subject {
 
 impl From<&KubeService> for Subject {
     fn from(KubeService { key, uid, .. }: &KubeService) -> Self {
-        Self { kind: SubjectKind::Service, key: key.clone(), uid: uid.clone() }
+        Self { kind: SubjectKind::Service, key: key.clone(), uid: uid.as_str().into() }
     }
 }
 
 impl From<&Registration> for Subject {
     fn from(Registration { meta, .. }: &Registration) -> Self {
-        Self { kind: SubjectKind::Registration, key: meta.key.clone(), uid: meta.uid.clone() }
+        Self {
+            kind: SubjectKind::Registration,
+            key: meta.key.clone(),
+            uid: meta.uid.as_str().into(),
+        }
     }
 }
 
 impl From<&Policy> for Subject {
     fn from(Policy { meta, .. }: &Policy) -> Self {
-        Self { kind: SubjectKind::Policy, key: meta.key.clone(), uid: meta.uid.clone() }
+        Self { kind: SubjectKind::Policy, key: meta.key.clone(), uid: meta.uid.as_str().into() }
     }
 }
 

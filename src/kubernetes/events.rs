@@ -33,8 +33,9 @@ impl KubeClient {
             SubjectKind::Policy => reference::<CheckRestart>(),
             SubjectKind::Service => reference::<Service>(),
         };
-        let (namespace, name) = (Some(about.key.namespace), Some(about.key.name));
-        let about = ObjectReference { namespace, name, uid: Some(about.uid), ..kind };
+        let [namespace, name, uid] =
+            [about.key.namespace, about.key.name, about.uid].map(|it| Some(it.to_string()));
+        let about = ObjectReference { namespace, name, uid, ..kind };
         self.emit_about(about, warning, reason, note).await;
     }
 

@@ -124,7 +124,7 @@ impl Elector {
         Self {
             leases: Api::namespaced(cluster.electing.clone(), &lease.namespace),
             config: cluster.config.clone(),
-            name: lease.name.clone(),
+            name: lease.name.to_string(),
             identity: cluster.identity.clone(),
             installation: None,
             contact: None,

@@ -69,7 +69,7 @@ impl KubeClient {
         }
         let namespaces = |keep: fn(&Registration) -> bool| -> BTreeSet<_> {
             let kept = cache.registrations.all().filter(|it| keep(it));
-            kept.map(|it| Some(it.meta.key.namespace.clone())).collect()
+            kept.map(|it| Some(it.meta.key.namespace.to_string())).collect()
         };
         let (with_pods, mut with_services) =
             (namespaces(|_| true), namespaces(|it| it.service_ref().is_some()));

@@ -1,7 +1,7 @@
 //! Reads Services, `EndpointSlice`s and Ingresses from the API server's JSON, and keeps only the
 //! fields that proconsul uses.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use k8s_openapi::{
     api::{core::v1 as core, discovery::v1 as discovery, networking::v1 as networking},
@@ -133,7 +133,7 @@ impl From<ApiSlice> for EndpointSlice {
         let endpoint = |it: discovery::Endpoint| {
             let (kind, name) = it.target_ref.map(|to| (to.kind, to.name)).unwrap_or_default();
             SliceEndpoint {
-                addresses: it.addresses.into_iter().map(Arc::from).collect(),
+                addresses: it.addresses.into_iter().map(Into::into).collect(),
                 is_ready: it.conditions.and_then(|conditions| conditions.ready),
                 backend: Backend { kind, name, node: it.node_name, zone: it.zone }.into(),
             }

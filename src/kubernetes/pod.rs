@@ -163,7 +163,7 @@ impl From<ApiPod> for Pod {
         Self {
             key: Key::of(&meta),
             labels: meta.labels.iter().flatten().collect(),
-            uid: meta.uid.unwrap_or_default(),
+            uid: meta.uid.unwrap_or_default().into(),
             annotations,
             ips,
             phase,
@@ -175,8 +175,8 @@ impl From<ApiPod> for Pod {
             managed_by,
             workload,
             containers,
-            service_account: spec.service_account_name.unwrap_or_else(|| "default".into()),
-            node: spec.node_name,
+            service_account: spec.service_account_name.as_deref().unwrap_or("default").into(),
+            node: spec.node_name.into(),
             host_network: spec.host_network,
         }
     }
@@ -197,11 +197,9 @@ fn container(spec: &ContainerSpec, status: Option<&ContainerStatus>) -> Containe
         })
     };
     let literals = spec.env.iter().filter(|variable| variable.value_from.is_none());
-    let mut ports = Vec::with_capacity(spec.ports.len());
-    ports.extend(spec.ports.iter().filter_map(port));
     Container {
-        name: spec.name.clone(),
-        ports,
+        name: spec.name.as_str().into(),
+        ports: spec.ports.iter().filter_map(port).collect(),
         env: literals.map(|variable| (&variable.name, &variable.value)).collect(),
         image: spec.image.as_str().into(),
         restart_count: status.map_or(0, |status| status.restart_count),

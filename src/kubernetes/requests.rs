@@ -87,7 +87,7 @@ impl KubeClient {
                 };
                 let outcome = outcome.inspect(|()| match &remedy {
                     Remedy::InPlace(InPlace { container, .. }) => {
-                        tracing::info!(%pod, container, "container is being restarted");
+                        tracing::info!(%pod, container = &**container, "container is being restarted");
                     }
                     Remedy::Action(_) => tracing::info!(%pod, "pod removed"),
                 });

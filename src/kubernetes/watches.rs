@@ -139,7 +139,7 @@ impl Watches {
             return;
         }
         let mut needed: BTreeSet<_> =
-            self.referring.iter().map(|it| it.namespace.clone()).collect();
+            self.referring.iter().map(|it| it.namespace.to_string()).collect();
         needed.retain(|namespace| !self.synced.iter().flatten().any(|it| it == namespace));
         for (namespace, watch) in self.on_demand.extract_if(.., |it, _| !needed.contains(it)) {
             self.running.remove(&watch).inspect(AbortHandle::abort);
@@ -149,7 +149,7 @@ impl Watches {
         for namespace in needed {
             if !self.on_demand.contains_key(&namespace) {
                 let watch = self.add_services(Some(&namespace));
-                self.on_demand.insert(namespace, watch);
+                self.on_demand.insert(namespace.to_string(), watch);
             }
         }
     }

@@ -134,7 +134,7 @@ fn bind(
             lacks("load balancer", "LoadBalancer")
         }
         _ => Ok(Bound {
-            service: name.clone(),
+            service: name.to_string(),
             port: port.cloned(),
             balancer_addresses: match mode {
                 AddressMode::LoadBalancer => service.balancer_addresses.clone(),

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use arcstr::ArcStr;
+
 use super::{health::CheckResult, instance::Check, key::Key, problem::Problem};
 
 /// Names one runner. A check gets a new one whenever its form or its container changes, so that a
@@ -12,7 +14,7 @@ pub struct RunnerId(pub u64);
 #[derive(Clone, Debug)]
 pub struct CheckTask {
     pub pod: Key,
-    pub pod_uid: String,
+    pub pod_uid: ArcStr,
     pub check: Check,
     /// The wait before the first run.
     pub delay: Duration,

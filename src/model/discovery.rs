@@ -60,7 +60,9 @@ pub struct NamedPod {
 impl NamedPod {
     pub fn from_meta(meta: &Pairs) -> Option<Self> {
         match Origin::from_meta(meta)? {
-            Origin { pod: Some(pod), .. } => Some(Self { key: pod.key, uid: Some(pod.uid) }),
+            Origin { pod: Some(pod), .. } => {
+                Some(Self { key: pod.key, uid: Some(pod.uid.to_string()) })
+            }
             Origin { source: Source::Service(service), .. } => {
                 meta.get("external-k8s-ref-kind").filter(|kind| *kind == "Pod")?;
                 Some(Self { key: service.sibling(meta.get("external-k8s-ref-name")?), uid: None })

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use arcstr::ArcStr;
 use serde::{Deserialize, Serialize};
 
 use crate::api::InitialStatus;
@@ -36,11 +37,11 @@ impl From<InitialStatus> for Status {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CheckResult {
     pub status: Status,
-    pub output: String,
+    pub output: ArcStr,
 }
 
 impl Status {
-    pub fn saying(self, output: impl Into<String>) -> CheckResult {
+    pub fn saying(self, output: impl Into<ArcStr>) -> CheckResult {
         CheckResult { status: self, output: output.into() }
     }
 }

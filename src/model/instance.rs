@@ -3,10 +3,10 @@
 //! The IDs, the meta keys and the hash are stored in Consul, and later releases adopt them.
 
 use std::{
-    cmp::Ordering, collections::BTreeMap, fmt, fmt::Write as _, net::SocketAddr, sync::Arc,
-    time::Duration,
+    cmp::Ordering, collections::BTreeMap, fmt, fmt::Write as _, net::SocketAddr, time::Duration,
 };
 
+use arcstr::ArcStr;
 use serde::Serialize;
 
 use super::{
@@ -30,7 +30,7 @@ pub const SIDECAR_SUFFIX: &str = "-sidecar-proxy";
 pub const TTL_SLACK: Duration = Duration::from_mins(5);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
-pub struct ServiceId(Arc<str>);
+pub struct ServiceId(ArcStr);
 
 impl ServiceId {
     pub fn sidecar(&self) -> Self {
@@ -176,19 +176,19 @@ impl Service {
 /// is added must be skipped while it is unset, or an upgrade would rewrite every instance.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Check {
-    pub name: String,
+    pub name: ArcStr,
     pub probe: Probe,
     pub interval: Duration,
     pub timeout: Duration,
     pub thresholds: Thresholds,
-    pub notes: Option<String>,
+    pub notes: Option<ArcStr>,
     #[serde(skip)]
     pub initial: Option<Status>,
     #[serde(skip)]
     pub on_update: OnUpdate,
     /// The container whose life decides whether a status is evidence.
     #[serde(skip)]
-    pub container: String,
+    pub container: ArcStr,
     /// Its registry runs nothing, so its status comes from us, whatever its probe.
     #[serde(skip)]
     pub falls_to_us: bool,
@@ -222,10 +222,10 @@ pub enum Probe {
         mode: ExecMode,
     },
     Http {
-        url: String,
-        method: String,
+        url: ArcStr,
+        method: ArcStr,
         headers: BTreeMap<String, Vec<String>>,
-        body: Option<String>,
+        body: Option<ArcStr>,
         tls: TlsOptions,
     },
     Tcp {
@@ -233,7 +233,7 @@ pub enum Probe {
     },
     Grpc {
         address: SocketAddr,
-        service: Option<String>,
+        service: Option<ArcStr>,
         use_tls: bool,
         tls: TlsOptions,
     },
@@ -242,7 +242,7 @@ pub enum Probe {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct TlsOptions {
     pub skip_verify: bool,
-    pub server_name: Option<String>,
+    pub server_name: Option<ArcStr>,
 }
 
 /// How a registry comes by a check's status.
@@ -266,7 +266,7 @@ impl Probe {
         match self {
             Self::Http { method, headers, body, .. } => {
                 matches!(&**method, "GET" | "HEAD")
-                    && body.as_ref().is_none_or(String::is_empty)
+                    && body.as_ref().is_none_or(|body| body.is_empty())
                     && !headers.keys().any(|name| OVERRIDES.contains(&&*name.to_ascii_lowercase()))
             }
             Self::Script { .. } => false,
@@ -286,7 +286,7 @@ impl Probe {
 
 impl Check {
     /// A check that no spec defines.
-    pub fn built_in(name: &str, probe: Probe) -> Self {
+    pub fn built_in(name: impl Into<ArcStr>, probe: Probe) -> Self {
         Self {
             name: name.into(),
             probe,
@@ -296,7 +296,7 @@ impl Check {
             notes: None,
             initial: None,
             on_update: OnUpdate::RequireHealthy,
-            container: String::new(),
+            container: ArcStr::new(),
             falls_to_us: false,
             own_probe: None,
         }

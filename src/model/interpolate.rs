@@ -114,11 +114,11 @@ impl Scope<'_> {
             _ if let Some(label) = under("node.labels.") => self.node.labels.get(label).cloned(),
             (_, None) => return Err(unknown()),
             (_, Some((pod, container))) => match key {
-                "pod.name" => Some(pod.key.name.clone()),
-                "pod.namespace" => Some(pod.key.namespace.clone()),
-                "pod.uid" => Some(pod.uid.clone()),
+                "pod.name" => Some(pod.key.name.to_string()),
+                "pod.namespace" => Some(pod.key.namespace.to_string()),
+                "pod.uid" => Some(pod.uid.to_string()),
                 "pod.ip" => self.ip(&pod.ips),
-                "pod.serviceAccount" => Some(pod.service_account.clone()),
+                "pod.serviceAccount" => Some(pod.service_account.to_string()),
                 _ if let Some(label) = under("pod.labels.") => {
                     pod.labels.get(label).map(Into::into)
                 }

@@ -2,15 +2,17 @@
 
 use std::{cmp::Ordering, fmt};
 
+use arcstr::ArcStr;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
 use super::text::compare;
 
+/// A pod's key is in many indexes, so its clones share their text.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub struct Key {
-    pub namespace: String,
-    pub name: String,
+    pub namespace: ArcStr,
+    pub name: ArcStr,
 }
 
 impl Key {
@@ -19,13 +21,13 @@ impl Key {
     }
 
     pub fn of(meta: &ObjectMeta) -> Self {
-        let (namespace, name) = (meta.namespace.clone(), meta.name.clone());
-        Self { namespace: namespace.unwrap_or_default(), name: name.unwrap_or_default() }
+        let [namespace, name] = [&meta.namespace, &meta.name].map(|it| it.as_deref());
+        Self::new(namespace.unwrap_or_default(), name.unwrap_or_default())
     }
 
     /// Another object of the same namespace.
-    pub fn sibling(&self, name: &str) -> Self {
-        Self::new(&self.namespace, name)
+    pub fn sibling(&self, name: impl Into<ArcStr>) -> Self {
+        Self { namespace: self.namespace.clone(), name: name.into() }
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use arcstr::ArcStr;
+
 use super::{key::Key, pairs::Pairs};
 use crate::api::{PodSelector, Port};
 
@@ -52,7 +54,7 @@ pub struct EndpointSlice {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SliceEndpoint {
-    pub addresses: Vec<Arc<str>>,
+    pub addresses: Vec<ArcStr>,
     /// `conditions.ready`, which a hand-written slice may leave out.
     pub is_ready: Option<bool>,
     pub backend: Arc<Backend>,

@@ -1,6 +1,8 @@
 //! A second opinion on a probe that got no answer. It is taken through `pods/portforward`, which
 //! reaches the pod's localhost without crossing the network.
 
+use arcstr::ArcStr;
+
 use super::{
     instance::{Check, Probe},
     key::Key,
@@ -52,7 +54,7 @@ const GRPC_TRANSPORT: [&str; 8] = [
 #[derive(Clone, Debug)]
 pub struct OpinionTask {
     pub pod: Key,
-    pub pod_uid: String,
+    pub pod_uid: ArcStr,
     /// The pod's localhost is its node's.
     pub host_network: bool,
     pub check: Check,

@@ -2,6 +2,8 @@
 //!
 //! The IDs and the meta are stored in Consul, and later releases adopt instances by them.
 
+use arcstr::ArcStr;
+
 use super::{
     instance::{ServiceId, hex, short_digest},
     key::Key,
@@ -33,15 +35,15 @@ pub struct Origin {
     pub source: Source,
     pub pod: Option<PodRef>,
     /// Whose token registers the instance. Unknown for one that was only found in a registry.
-    pub service_account: Option<String>,
+    pub service_account: Option<ArcStr>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PodRef {
     pub key: Key,
-    pub uid: String,
+    pub uid: ArcStr,
     /// Unknown for an instance that was only found in a registry.
-    pub node: Option<String>,
+    pub node: Option<ArcStr>,
 }
 
 impl Source {
@@ -123,7 +125,7 @@ impl Origin {
         let pod =
             self.pod.iter().flat_map(|it| [(POD_META, &it.key.name), (POD_UID_META, &it.uid)]);
         let pairs = [(NAMESPACE_META, namespace), (kind, name)].into_iter().chain(pod);
-        pairs.map(|(key, value)| (key.into(), value.clone()))
+        pairs.map(|(key, value)| (key.into(), value.to_string()))
     }
 
     pub fn from_meta(meta: &Pairs) -> Option<Self> {

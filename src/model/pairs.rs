@@ -5,12 +5,13 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
+use arcstr::ArcStr;
 use serde::{Serialize, Serializer};
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Pairs {
     /// Each key and then its value, in the order of the keys.
-    text: Arc<str>,
+    text: ArcStr,
     /// Where each key and its value end.
     ends: Arc<[(u32, u32)]>,
 }
@@ -30,13 +31,6 @@ impl Pairs {
 
     pub fn set(&mut self, key: &str, value: &str) {
         *self = self.iter().chain([(key, value)]).collect();
-    }
-
-    /// Gives up this copy for the other, if they are equal.
-    pub fn share(&mut self, other: &Self) {
-        if self == other {
-            self.clone_from(other);
-        }
     }
 }
 
@@ -84,14 +78,9 @@ mod tests {
     }
 
     #[test]
-    fn only_equal_pairs_are_shared_in_whatever_order_they_came() {
+    fn pairs_are_equal_in_whatever_order_they_came() {
         let first = Pairs::from_iter([("a", "b"), ("c", "d")]);
-        for (other, is_equal) in
-            [([("c", "d"), ("a", "b")], true), ([("ab", ""), ("c", "d")], false)]
-        {
-            let mut other = Pairs::from_iter(other);
-            other.share(&first);
-            assert_eq!(Arc::ptr_eq(&other.text, &first.text), is_equal);
-        }
+        assert_eq!(first, Pairs::from_iter([("c", "d"), ("a", "b")]));
+        assert_ne!(first, Pairs::from_iter([("ab", ""), ("c", "d")]));
     }
 }

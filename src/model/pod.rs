@@ -7,17 +7,19 @@ use std::{
     sync::Arc,
 };
 
+use arcstr::ArcStr;
+
 use super::{key::Key, pairs::Pairs, time::Timestamp};
 use crate::api::PodSelector;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pod {
     pub key: Key,
-    pub uid: String,
+    pub uid: ArcStr,
     pub labels: Pairs,
     pub annotations: Pairs,
-    pub service_account: String,
-    pub node: String,
+    pub service_account: ArcStr,
+    pub node: ArcStr,
     /// The primary one first.
     pub ips: Vec<IpAddr>,
     pub host_network: bool,
@@ -65,12 +67,12 @@ impl Workload {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Container {
-    pub name: String,
-    pub ports: Vec<ContainerPort>,
+    pub name: ArcStr,
+    pub ports: Arc<[ContainerPort]>,
     /// Literal values only.
     pub env: Pairs,
     /// As the spec has it.
-    pub image: Arc<str>,
+    pub image: ArcStr,
     pub restart_count: i32,
     pub run: Option<Run>,
     /// Whether it has passed its startup probe, if it has one.
@@ -141,7 +143,7 @@ impl Pod {
     }
 
     pub fn ports(&self) -> impl Iterator<Item = &ContainerPort> {
-        self.containers.iter().flat_map(|container| &container.ports)
+        self.containers.iter().flat_map(|container| &*container.ports)
     }
 
     pub fn port(&self, name: &str) -> Option<u16> {

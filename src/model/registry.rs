@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use arcstr::ArcStr;
+
 use super::{
     health::{CheckResult, Status},
     instance::{Instance, Kind, Service, ServiceId},
@@ -120,7 +122,7 @@ pub enum Write {
     /// Takes out of the catalog what an agent has let go of, and has failed to pass on.
     Unpublish,
     UpdateCheck {
-        name: String,
+        name: ArcStr,
         result: CheckResult,
     },
     RemoveCheck {
@@ -135,7 +137,7 @@ pub struct ServiceWrite {
     /// and only for a check that is new to it.
     pub results: Vec<CheckResult>,
     /// The names of checks that the registry has under another kind.
-    pub changed_kind: Vec<String>,
+    pub changed_kind: Vec<ArcStr>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,9 +5,9 @@ use std::{
     collections::BTreeSet,
     fmt,
     net::{IpAddr, Ipv4Addr},
-    sync::Arc,
 };
 
+use arcstr::ArcStr;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -21,12 +21,12 @@ use super::{
 /// readiness gates.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct RegistryKey {
-    pub cluster: Arc<str>,
+    pub cluster: ArcStr,
     /// With no trailing slash.
-    pub url: Arc<str>,
+    pub url: ArcStr,
     pub kind: RegistryKind,
     /// Set for [`RegistryKind::Node`], whose `url` may still hold `${node.…}`.
-    pub node: Option<Arc<str>>,
+    pub node: Option<ArcStr>,
     /// The configuration no longer names it, so it gets no token.
     pub is_former: bool,
 }
@@ -134,13 +134,13 @@ impl fmt::Display for RegistryKey {
 /// A registry's address, which for agents may hold `${node.…}`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 pub struct RegistryTemplate {
-    pub cluster: Arc<str>,
+    pub cluster: ArcStr,
     #[serde(rename = "address")]
     pub url: String,
     #[serde(rename = "mode")]
     pub kind: RegistryKind,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub node: Option<Arc<str>>,
+    pub node: Option<ArcStr>,
 }
 
 /// The registries that hold an installation's instances. They are stored on its Lease.
@@ -206,17 +206,17 @@ impl RegistryTemplate {
 
     /// The one address that serves every node, if it is such.
     pub fn fixed(&self) -> Option<RegistryKey> {
-        (self.node.is_some() || !self.depends_on_node()).then(|| self.at(&self.url))
+        (self.node.is_some() || !self.depends_on_node()).then(|| self.at(self.url.as_str().into()))
     }
 
     pub fn depends_on_node(&self) -> bool {
         self.url.contains("${")
     }
 
-    fn at(&self, url: &str) -> RegistryKey {
+    fn at(&self, url: ArcStr) -> RegistryKey {
         RegistryKey {
             cluster: self.cluster.clone(),
-            url: url.into(),
+            url,
             kind: self.kind,
             node: self.node.clone(),
             is_former: false,
@@ -237,7 +237,7 @@ impl RegistryTemplate {
             })
         };
         if url.parse().is_ok_and(|uri| valid(&uri)) {
-            return Ok(self.at(&url));
+            return Ok(self.at(url.into()));
         }
         Err(Reason::InvalidValue
             .because(format!("{url:?} is not an address; write it like http://${{node.ip}}:8500")))

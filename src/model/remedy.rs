@@ -1,6 +1,8 @@
 //! What a restart does to a pod.
 
-use std::{fmt, sync::Arc};
+use std::fmt;
+
+use arcstr::ArcStr;
 
 use crate::api::Action;
 
@@ -14,10 +16,10 @@ pub enum Remedy {
 /// Restarts one container, and keeps the pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct InPlace {
-    pub container: String,
+    pub container: ArcStr,
     /// The container's `image` in the pod's spec when the restart was decided. A restart changes that
     /// text, so if the pod has another, this restart has been asked for already.
-    pub image: Arc<str>,
+    pub image: ArcStr,
     /// If the pod shows more restarts than this, the container that failed has gone already.
     pub restart_count: i32,
 }

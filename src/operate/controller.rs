@@ -210,7 +210,7 @@ fn question(cache: &Cache, namespaces: &[String]) -> Question {
     let mut question = Question::default();
     for namespace in namespaces {
         let uids = &mut question.uids;
-        uids.extend(cache.pods.within(namespace).map(|it| it.uid.clone()));
+        uids.extend(cache.pods.within(namespace).map(|it| it.uid.to_string()));
         uids.extend(cache.registrations.within(namespace).map(|it| it.meta.uid.clone()));
         uids.extend(cache.policies.within(namespace).map(|it| it.meta.uid.clone()));
         uids.extend(cache.services.within(namespace).map(|it| it.uid.clone()));

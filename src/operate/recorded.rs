@@ -105,9 +105,9 @@ fn instance(registration: &Registration, controller: &Controller, pod: &Pod) -> 
     let own = own.map(|it| Cause::new(&it.reason, &it.message));
     let no_ip = pod.ips.is_empty().then(|| Cause::new("NoIP", "the pod has no IP yet"));
     InstanceAccount {
-        namespace: meta.key.namespace.clone(),
-        registration: Some(meta.key.name.clone()),
-        pod: Some(name.clone()),
+        namespace: meta.key.namespace.to_string(),
+        registration: Some(meta.key.name.to_string()),
+        pod: Some(name.to_string()),
         id: Origin::of(&meta.key, pod).service_id().to_string(),
         service: Some(status.service.clone()).filter(|name| !name.is_empty()),
         in_consul: !spec.as_ref().is_ok_and(|spec| spec.provider == Provider::Kubernetes),
@@ -181,7 +181,7 @@ fn restart(policy: &Policy, controller: &Controller, pod: &Pod, now: Timestamp) 
     } else {
         flaw.or(pause.map(Cause::from)).or(degraded(&status.conditions)).or(held)
     };
-    RestartAccount { policy: policy.meta.key.name.clone(), phase, message, due_at: None, guard }
+    RestartAccount { policy: policy.meta.key.name.to_string(), phase, message, due_at: None, guard }
 }
 
 #[cfg(test)]

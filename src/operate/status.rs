@@ -66,7 +66,7 @@ pub async fn status(caller: &Caller, name: Option<&str>, now: Timestamp) -> Resu
     let keys = || cache.registrations.all().map(|it| &it.meta.key);
     let mut namespaces: BTreeSet<_> = (keys()
         .filter(|key| name.is_none_or(|name| key.name == name)))
-    .map(|key| key.namespace.clone())
+    .map(|key| key.namespace.to_string())
     .collect();
     if let Some(name) = name.filter(|_| namespaces.is_empty()) {
         let others: Vec<_> = keys().take(10).map(|key| &*key.name).collect();
@@ -79,8 +79,8 @@ pub async fn status(caller: &Caller, name: Option<&str>, now: Timestamp) -> Resu
     let with_registrations = namespaces.clone();
     if name.is_none() {
         namespaces.extend(caller.namespace.clone());
-        namespaces.extend(cache.policies.all().map(|it| it.meta.key.namespace.clone()));
-        namespaces.extend(cache.services.all().map(|it| it.key.namespace.clone()));
+        namespaces.extend(cache.policies.all().map(|it| it.meta.key.namespace.to_string()));
+        namespaces.extend(cache.services.all().map(|it| it.key.namespace.to_string()));
     }
 
     let mut status = Status { shows_namespaces: caller.namespace.is_none(), ..Status::default() };
@@ -114,7 +114,7 @@ impl Status {
 
         for registration in cache.registrations.within(namespace) {
             let key = &registration.meta.key;
-            let has_rows = instances.iter().any(|it| it.registration.as_ref() == Some(&key.name));
+            let has_rows = instances.iter().any(|it| it.registration.as_deref() == Some(&key.name));
             let problem = recorded::own_trouble(registration).or_else(|| {
                 let is_known = registration.selector.is_some() && cache.pods.has_listed(namespace);
                 let selects_none = !cache.pods.within(namespace).any(|it| registration.matches(it));

@@ -59,7 +59,7 @@ pub fn node(name: &str) -> Node {
 pub fn pod(name: &str) -> Pod {
     Pod {
         key: Key::new("shop", name),
-        uid: format!("uid-{name}"),
+        uid: format!("uid-{name}").into(),
         labels: Pairs::from_iter([("app", "web")]),
         annotations: Pairs::default(),
         service_account: "default".into(),
@@ -74,11 +74,12 @@ pub fn pod(name: &str) -> Pod {
         workload: None,
         containers: vec![Container {
             name: "app".into(),
-            ports: vec![ContainerPort {
+            ports: [ContainerPort {
                 name: Some("http".into()),
                 number: 8080,
                 on_host: Some(30080),
-            }],
+            }]
+            .into(),
             env: Pairs::from_iter([("MODE", "live")]),
             image: "web:1".into(),
             restart_count: 0,

@@ -134,8 +134,8 @@ impl Unwatched<'_> {
             let about = ObjectReference {
                 api_version: Some(K::api_version(&()).into()),
                 kind: Some(kind.into()),
-                namespace: Some(meta.key.namespace.clone()),
-                name: Some(meta.key.name.clone()),
+                namespace: Some(meta.key.namespace.to_string()),
+                name: Some(meta.key.name.to_string()),
                 uid: Some(meta.uid.clone()),
                 ..ObjectReference::default()
             };

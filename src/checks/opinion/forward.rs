@@ -47,7 +47,7 @@ impl Way for PortForward<'_> {
     async fn confirm(&self) -> Result<(), String> {
         let pod = (with_deadline(self.pods.get_metadata(&self.task.pod.name)).await)
             .map_err(|error| format!("the pod cannot be read: {error}"))?;
-        if pod.metadata.uid.as_ref() == Some(&self.task.pod_uid) {
+        if pod.metadata.uid.as_deref() == Some(&self.task.pod_uid) {
             return Ok(());
         }
         Err("the pod was replaced by another of the same name".into())

@@ -55,10 +55,10 @@ async fn ask(trouble: Trouble, task: &OpinionTask) -> Result<Opinion, String> {
 
 fn request(address: SocketAddr, method: &str, header: &str, body: Option<&str>) -> Probe {
     Probe::Http {
-        url: format!("http://{address}/200"),
+        url: format!("http://{address}/200").into(),
         method: method.into(),
         headers: [(header.into(), vec!["DELETE".into()])].into(),
-        body: body.map(String::from),
+        body: body.map(Into::into),
         tls: VERIFY,
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use arcstr::ArcStr;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use kube::{
     api::{Api, AttachParams},
@@ -48,9 +49,9 @@ pub enum Pipes {
 
 pub struct Target {
     pods: Api<ApiPod>,
-    pod: String,
-    uid: String,
-    container: String,
+    pod: ArcStr,
+    uid: ArcStr,
+    container: ArcStr,
 }
 
 impl Target {
@@ -67,7 +68,7 @@ impl Target {
 impl Container for Target {
     async fn exec(&self, command: &[String], pipes: Pipes) -> Result<ExecStream, Problem> {
         let params = AttachParams::default()
-            .container(&self.container)
+            .container(&*self.container)
             .stdin(pipes == Pipes::Input)
             .stderr(pipes == Pipes::Errors);
         let request = (Request::new(self.pods.resource_url()).exec(&self.pod, command, &params))
@@ -84,7 +85,7 @@ impl Container for Target {
         let pod = with_deadline(self.pods.get_metadata(&self.pod))
             .await
             .map_err(|error| failure(&error))?;
-        if pod.metadata.uid.as_ref() == Some(&self.uid) {
+        if pod.metadata.uid.as_deref() == Some(&self.uid) {
             return Ok(());
         }
         Err(Reason::ExecFailed.because("the pod was replaced by another of the same name"))

@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use arcstr::ArcStr;
 use tokio::{
     sync::{Notify, oneshot},
     task::JoinHandle,
@@ -37,7 +38,7 @@ const LINGER: Duration = Duration::from_secs(10);
 const BEAT: Duration = Duration::from_millis(250);
 
 /// A pod's UID, and the name of one of its containers.
-type Key = (String, String);
+type Key = (ArcStr, ArcStr);
 /// A place, with its shell unless one has to be opened.
 pub type Borrowed = (Loan, Option<Box<Shell>>);
 

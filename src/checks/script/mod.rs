@@ -313,7 +313,7 @@ impl<'a> Script<'a> {
                 return Ok(output::cannot_fork());
             }
             Some(Opened::NoShell) => {
-                tracing::info!(%pod, container, "there is no sh, so scripts are executed directly");
+                tracing::info!(%pod, container = &**container, "there is no sh, so scripts are executed directly");
                 self.mode = ExecMode::Direct;
             }
             Some(Opened::Failed) => {
@@ -358,7 +358,7 @@ impl<'a> Script<'a> {
 fn log_stall(task: &CheckTask, problem: &Problem) {
     if *problem == exec::stalled() {
         let (pod, check) = (&task.pod, &task.check.name);
-        tracing::warn!(%pod, check, "a held shell did not answer, so another is opened");
+        tracing::warn!(%pod, check = &**check, "a held shell did not answer, so another is opened");
     }
 }
 

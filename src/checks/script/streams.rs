@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use arcstr::ArcStr;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{direct::Process, held::HeldShells};
@@ -33,8 +34,8 @@ pub struct Streams {
 /// One command in one container.
 #[derive(PartialEq, Eq)]
 pub(super) struct RunKey {
-    pod_uid: String,
-    container: String,
+    pod_uid: ArcStr,
+    container: ArcStr,
     command: Vec<String>,
 }
 

@@ -95,7 +95,7 @@ mod tests {
             heard.extend(std::iter::from_fn(|| words.next(&mut output)));
             assert!(words.unread.len() < MARKER.len() + LONGEST_WORD);
         }
-        (heard, output.exited(0).output)
+        (heard, output.exited(0).output.to_string())
     }
 
     #[test]

@@ -1,10 +1,9 @@
 //! What the polls of one catalog follow: the service of each instance, and how recent our knowledge of
 //! each service is. It also weighs reading some services against reading every check.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use arcstr::ArcStr;
 
 use crate::model::instance::ServiceId;
 
@@ -15,7 +14,7 @@ const REQUEST_COST: usize = 20;
 const FREE_REQUESTS: usize = 64;
 
 /// In lower case, since Consul ignores the case of a service's name.
-pub type Name = Arc<str>;
+pub type Name = ArcStr;
 
 #[derive(Default)]
 pub struct Followed {
@@ -92,6 +91,11 @@ impl Followed {
         });
         self.services.retain(|name, it| !it.members.is_empty() || self.disputed.contains(name));
         self.resyncs += 1;
+    }
+
+    /// The copy of an ID that is kept here, if there is one, so that a long list need not have its own.
+    pub fn known_id<'a>(&'a self, id: &'a ServiceId) -> &'a ServiceId {
+        self.instances.get_key_value(id).map_or(id, |(known, _)| known)
     }
 
     /// Gives nothing if any of them is unknown.

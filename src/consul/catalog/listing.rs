@@ -1,9 +1,8 @@
 //! Builds a snapshot from the checks that the catalog lists on nodes with our prefix, one row at a time.
 
-use std::{
-    collections::{BTreeSet, HashSet},
-    sync::Arc,
-};
+use std::collections::{BTreeSet, HashSet};
+
+use arcstr::ArcStr;
 
 use crate::{
     consul::client::endpoints::{
@@ -27,8 +26,8 @@ pub struct Witness {
 pub struct Listing {
     checks: Vec<ListedCheck>,
     /// The node of each of `checks`. A node's own checks may come after those of its services.
-    hosts: Vec<Arc<str>>,
-    nodes: HashSet<Arc<str>>,
+    hosts: Vec<ArcStr>,
+    nodes: HashSet<ArcStr>,
     agents: BTreeSet<String>,
     resting: BTreeSet<String>,
 }

@@ -87,6 +87,7 @@ impl Catalog {
                 }
                 let (id, mut memory) = (ServiceId::from(&*row.service_id), self.memory());
                 if memory.is_at_home(&id, &row.node) {
+                    let id = memory.followed.known_id(&id).clone();
                     memory.followed.expect(&id, &row.service_name);
                     memory.followed.note_scanned(&id, row.modify_index);
                     listing.add(id, row);

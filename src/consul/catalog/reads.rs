@@ -1,9 +1,8 @@
 //! Reads our nodes back from the catalog. A resync makes one request for each node.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::Arc,
-};
+use std::collections::{BTreeSet, HashMap};
+
+use arcstr::ArcStr;
 
 use super::{
     nodes::Found,
@@ -54,17 +53,23 @@ impl Catalog {
         let servers = pace.read(RESYNC_TRIES, || client.get(&peers)).await?.content;
         let our_nodes = catalog::nodes().of_leader().filtered(Filter::node_prefix(&self.prefix));
         let listed = pace.read(RESYNC_TRIES, || client.get(&our_nodes)).await?.content;
-        let (mut services, mut homes) = (Vec::new(), HashMap::new());
+        let expected = self.memory().homes.len();
+        let (mut services, mut homes) =
+            (Vec::with_capacity(expected), HashMap::with_capacity(expected));
         let (mut foreign, mut empty) = (BTreeSet::new(), BTreeSet::new());
         for NodeRow { node, .. } in listed {
             let found = pace.read(RESYNC_TRIES, || self.look(client, &node, None)).await?;
-            let Found::Synthetic { on_it, .. } = found else { continue };
+            let Found::Synthetic { mut on_it, .. } = found else { continue };
             if on_it.is_empty() {
                 empty.insert(node);
             } else if self.is_anothers(&node, &on_it) {
                 foreign.insert(node);
             } else {
-                let home = Arc::<str>::from(node);
+                let home = ArcStr::from(node);
+                let memory = self.memory();
+                for service in &mut on_it {
+                    service.id = memory.followed.known_id(&service.id).clone();
+                }
                 homes.extend(on_it.iter().map(|service| (service.id.clone(), home.clone())));
                 services.extend(on_it);
             }

@@ -2,9 +2,10 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard, PoisonError},
 };
 
+use arcstr::ArcStr;
 use tokio::{sync::RwLock, time::Instant};
 
 use super::{
@@ -31,7 +32,7 @@ pub struct Catalog {
 #[derive(Default)]
 pub(super) struct Memory {
     /// The node of each service in the last full list. Nothing else says where an orphan is.
-    pub homes: HashMap<ServiceId, Arc<str>>,
+    pub homes: HashMap<ServiceId, ArcStr>,
     /// Nodes of an owner whose ID begins like ours, as `prod-eu` does for `prod`.
     pub foreign: BTreeSet<String>,
     /// Nodes that we have written to, and that may have nothing left.

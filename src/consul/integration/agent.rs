@@ -26,7 +26,7 @@ async fn an_edit_keeps_statuses_and_maintenance_and_drops_what_is_left_out() {
     for check in ["kept", "dropped"] {
         rig.state.report(
             &rig.id,
-            check,
+            &check.into(),
             Status::Warning.saying("so-so"),
             Some(Duration::from_hours(1)),
             rig.now,
@@ -51,7 +51,7 @@ async fn a_failing_check_that_changes_kind_has_a_stand_in_until_the_next_poll() 
     assert_eq!(rig.resync().await, [Write::RemoveCheck { id: rig.id.check("up:changing") }]);
     rig.state.report(
         &rig.id,
-        "up",
+        &"up".into(),
         Status::Passing.saying("ok"),
         Some(Duration::from_hours(1)),
         rig.now,

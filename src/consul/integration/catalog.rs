@@ -12,7 +12,7 @@ async fn start() -> Rig {
 
 impl Rig {
     fn report(&mut self, check: &str, status: Status, output: &str, ttl: Duration) {
-        self.state.report(&self.id, check, status.saying(output), Some(ttl), self.now);
+        self.state.report(&self.id, &check.into(), status.saying(output), Some(ttl), self.now);
     }
 
     /// The status, the output and the notes of a check, as Consul has them.

@@ -27,7 +27,7 @@ pub struct Recorded {
 
 /// The pod with this number is on one of four nodes.
 fn numbered(number: usize) -> Pod {
-    Pod { node: format!("node-{}", number % 4), ..pod(&format!("web-{number}")) }
+    Pod { node: format!("node-{}", number % 4).into(), ..pod(&format!("web-{number}")) }
 }
 
 pub fn id(number: usize) -> ServiceId {

@@ -16,7 +16,7 @@ async fn start(check: Value) -> Rig {
 async fn written(rig: &mut Rig, results: &[(Status, &str)]) -> Vec<bool> {
     let mut written = Vec::new();
     for (status, output) in results {
-        rig.state.report(&rig.id, "up", status.saying(*output), Some(ttl(rig)), rig.now);
+        rig.state.report(&rig.id, &"up".into(), status.saying(*output), Some(ttl(rig)), rig.now);
         written.push(!rig.resync().await.is_empty());
     }
     written

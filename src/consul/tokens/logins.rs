@@ -109,7 +109,7 @@ impl Logins {
             if let Some(account) =
                 account.filter(|_| self.methods.workload.as_ref() == Some(&method))
             {
-                tokens.entry(account.namespace).or_default().push(token);
+                tokens.entry(account.namespace.to_string()).or_default().push(token);
             }
         }
         tokens

@@ -97,9 +97,9 @@ impl Logins {
                 None => self.methods.controller.as_ref() == Some(&holder.method),
                 Some(Key { namespace, name }) => {
                     self.methods.workload.as_ref() == Some(&holder.method)
-                        && [Some(name.clone()), None]
+                        && [Some(name.to_string()), None]
                             .into_iter()
-                            .any(|name| in_use.accounts.contains(&(namespace.clone(), name)))
+                            .any(|name| in_use.accounts.contains(&(namespace.to_string(), name)))
                 }
             };
             if is_needed {
@@ -124,7 +124,7 @@ impl Logins {
         }
         self.locks().retain(|holder, _| {
             holder.account.as_ref().is_none_or(|key| {
-                in_use.accounts.contains(&(key.namespace.clone(), Some(key.name.clone())))
+                in_use.accounts.contains(&(key.namespace.to_string(), Some(key.name.to_string())))
             })
         });
         outcome

@@ -21,14 +21,23 @@ impl Cached for Pod {
 
     /// The pods of one template have names that sort together.
     fn share(&mut self, neighbour: &Self) {
-        self.labels.share(&neighbour.labels);
-        self.annotations.share(&neighbour.annotations);
+        share(&mut self.labels, &neighbour.labels);
+        share(&mut self.annotations, &neighbour.annotations);
+        share(&mut self.key.namespace, &neighbour.key.namespace);
+        share(&mut self.service_account, &neighbour.service_account);
         for (own, theirs) in self.containers.iter_mut().zip(&neighbour.containers) {
-            own.env.share(&theirs.env);
-            if own.image == theirs.image {
-                own.image = theirs.image.clone();
-            }
+            share(&mut own.name, &theirs.name);
+            share(&mut own.image, &theirs.image);
+            share(&mut own.env, &theirs.env);
+            share(&mut own.ports, &theirs.ports);
         }
+    }
+}
+
+/// Gives up a value for the other, if they are equal. Its clones must share their memory.
+fn share<T: Clone + PartialEq>(own: &mut T, other: &T) {
+    if own == other {
+        own.clone_from(other);
     }
 }
 

@@ -74,7 +74,7 @@ fn replan(
     let known: Vec<_> = known.chain(found).map(String::from).collect();
     let addresses = registration.map_or(&[][..], |it| addresses(it).unwrap_or(&known));
     for gone in known.iter().filter(|address| !addresses.contains(address)) {
-        store.put(&source, gone, None, changes);
+        store.put(&source, &gone.into(), None, changes);
     }
     if addresses.is_empty() {
         return;
@@ -105,7 +105,7 @@ fn replan(
             path: Path::Direct,
             readiness: None,
         };
-        store.put(&source, address, Some(Wanted { id, service, sidecar: None }), changes);
+        store.put(&source, &address.into(), Some(Wanted { id, service, sidecar: None }), changes);
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use arcstr::literal;
+
 use super::plan::Salvage;
 use crate::model::{
     health::{CheckResult, Status},
@@ -55,11 +57,17 @@ impl Readiness {
     /// An endpoint's has the words of consul-k8s, so that adopting its check changes nothing.
     pub fn result(self) -> CheckResult {
         match self {
-            Self::Pod(true) => Status::Passing.saying("the pod is Ready"),
-            Self::Pod(false) => Status::Critical.saying("the pod is not Ready"),
-            Self::Settling => Status::Critical.saying("the pod is waiting for kube-proxy"),
-            Self::Endpoint(true) => Status::Passing.saying("Kubernetes health checks passing"),
-            Self::Endpoint(false) => Status::Critical.saying("Kubernetes health checks failing"),
+            Self::Pod(true) => Status::Passing.saying(literal!("the pod is Ready")),
+            Self::Pod(false) => Status::Critical.saying(literal!("the pod is not Ready")),
+            Self::Settling => {
+                Status::Critical.saying(literal!("the pod is waiting for kube-proxy"))
+            }
+            Self::Endpoint(true) => {
+                Status::Passing.saying(literal!("Kubernetes health checks passing"))
+            }
+            Self::Endpoint(false) => {
+                Status::Critical.saying(literal!("Kubernetes health checks failing"))
+            }
         }
     }
 }

@@ -8,6 +8,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use arcstr::ArcStr;
+
 use crate::{
     api::PodSelector,
     engine::cache::Cache,
@@ -20,7 +22,7 @@ type Values = Vec<String>;
 
 #[derive(Default)]
 pub struct LabelIndex {
-    namespaces: BTreeMap<String, BTreeMap<Keys, Groups>>,
+    namespaces: BTreeMap<ArcStr, BTreeMap<Keys, Groups>>,
     /// The `matchLabels` under which each registration is filed.
     filed: BTreeMap<Key, Labels>,
 }
@@ -33,7 +35,7 @@ struct Groups {
 }
 
 #[derive(Default)]
-struct Names(BTreeMap<Values, BTreeSet<Box<str>>>);
+struct Names(BTreeMap<Values, BTreeSet<ArcStr>>);
 
 impl LabelIndex {
     pub fn registrations_for(&self, pod: &Pod) -> BTreeSet<Key> {
@@ -114,8 +116,8 @@ impl Groups {
 }
 
 impl Names {
-    fn insert(&mut self, values: Values, name: &str) {
-        self.0.entry(values).or_default().insert(name.into());
+    fn insert(&mut self, values: Values, name: &ArcStr) {
+        self.0.entry(values).or_default().insert(name.clone());
     }
 
     fn remove(&mut self, values: &Values, name: &str) {

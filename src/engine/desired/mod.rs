@@ -26,6 +26,8 @@ pub use self::{
     plan::{Inputs, Planned, Salvage, plan},
     synced::SyncedServices,
 };
+use arcstr::ArcStr;
+
 use self::{
     label_index::LabelIndex,
     registration::{Constraints, Match},
@@ -55,7 +57,7 @@ pub struct DesiredInstances {
 #[derive(Debug, PartialEq)]
 pub struct Withdrawal {
     pub pod: Key,
-    pub uid: String,
+    pub uid: ArcStr,
     pub is_withdrawn: bool,
 }
 
@@ -80,7 +82,7 @@ impl DesiredInstances {
     pub fn of_source(
         &self,
         source: &Source,
-    ) -> impl Iterator<Item = (&String, &ServiceId)> + use<'_> {
+    ) -> impl Iterator<Item = (&ArcStr, &ServiceId)> + use<'_> {
         self.store.names(source).into_iter().flatten()
     }
 

@@ -5,6 +5,8 @@ use std::{
     sync::Arc,
 };
 
+use arcstr::ArcStr;
+
 use super::{
     instance::{DesiredInstance, Path, Plan, Readiness},
     plan::{Inputs, Planned, Salvage, plan, salvage},
@@ -28,7 +30,7 @@ use crate::{
 #[derive(Default)]
 pub struct Constraints {
     /// The UIDs of the pods that a restart has taken out of service.
-    pub withdrawn: BTreeSet<String>,
+    pub withdrawn: BTreeSet<ArcStr>,
     /// Newly configured registries that have yet to answer. Until one does, its instances are
     /// looked after at their former address.
     pub refusals: BTreeMap<RegistryKey, Problem>,

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use arcstr::ArcStr;
+
 use super::instance::{DesiredInstance, InstanceChange};
 use crate::{
     engine::map::Map,
@@ -20,7 +22,7 @@ pub struct Store {
     /// Boxed, since a map may have half of its slots empty.
     instances: Map<ServiceId, Box<DesiredInstance>>,
     /// The ID that each source has under each name. Sidecars are not listed.
-    names: BTreeMap<Source, BTreeMap<String, ServiceId>>,
+    names: BTreeMap<Source, BTreeMap<ArcStr, ServiceId>>,
 }
 
 impl Store {
@@ -43,7 +45,7 @@ impl Store {
         all.into_iter()
     }
 
-    pub fn names(&self, source: &Source) -> Option<&BTreeMap<String, ServiceId>> {
+    pub fn names(&self, source: &Source) -> Option<&BTreeMap<ArcStr, ServiceId>> {
         self.names.get(source)
     }
 
@@ -62,13 +64,13 @@ impl Store {
     pub fn put(
         &mut self,
         source: &Source,
-        name: &str,
+        name: &ArcStr,
         wanted: Option<Wanted>,
         changes: &mut Vec<InstanceChange>,
     ) {
         let old = match &wanted {
             Some(Wanted { id, .. }) => {
-                self.names.entry(source.clone()).or_default().insert(name.into(), id.clone())
+                self.names.entry(source.clone()).or_default().insert(name.clone(), id.clone())
             }
             None => self.forget_name(source, name),
         };

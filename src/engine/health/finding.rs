@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use arcstr::ArcStr;
+
 use crate::{
     engine::sync::{CheckTags, OwnCheck},
     model::{
@@ -24,7 +26,7 @@ pub enum Finding {
 
 pub struct Evidence {
     pub id: ServiceId,
-    pub check: String,
+    pub check: ArcStr,
     pub observation: Observation,
 }
 

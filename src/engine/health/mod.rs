@@ -17,6 +17,7 @@ mod thresholds;
 
 use std::{sync::Arc, time::Duration};
 
+use arcstr::ArcStr;
 use litemap::LiteMap;
 
 use self::{
@@ -61,7 +62,7 @@ pub struct Health {
 struct Followed {
     instance: Arc<Instance>,
     registry: RegistryKey,
-    checks: LiteMap<String, CheckState>,
+    checks: LiteMap<ArcStr, CheckState>,
 }
 
 /// One check of an instance that its registry has accepted.
@@ -93,7 +94,7 @@ impl Health {
     pub fn run_problems(
         &self,
         id: &ServiceId,
-    ) -> impl Iterator<Item = (&String, (&Problem, Course))> {
+    ) -> impl Iterator<Item = (&ArcStr, (&Problem, Course))> {
         let checks = self.instances.get(id).into_iter().flat_map(|followed| &followed.checks);
         let problems = checks.filter_map(|(name, state)| Some((name, state.run_trouble.get()?)));
         problems.chain(self.tag_checks.run_problems(id))
@@ -185,7 +186,7 @@ impl Health {
         let (pod, mut findings) = (desired.origin.subject(), Vec::new());
         let problem = outcome.as_ref().err();
         if let Some(problem) = problem.filter(|it| !state.run_trouble.has_reason(it.reason)) {
-            tracing::warn!(%pod, check = name, "a check gave no result: {problem}");
+            tracing::warn!(%pod, check = &**name, "a check gave no result: {problem}");
         }
         if state.run_trouble.on_run(problem.cloned()) {
             findings.push(Finding::Remark(desired.origin.clone()));
@@ -200,7 +201,7 @@ impl Health {
                 });
                 if known.is_some_and(|known| known != result.status) {
                     let output = excerpt(&result.output);
-                    tracing::info!(%pod, check = name, ?output, "check is {}", result.status);
+                    tracing::info!(%pod, check = &**name, ?output, "check is {}", result.status);
                 }
                 findings.extend(own_check(id, desired, name, Some(result), check.ttl()));
                 observation
@@ -298,7 +299,7 @@ impl Health {
     fn end(
         &mut self,
         id: &ServiceId,
-        name: &str,
+        name: &ArcStr,
         mut state: CheckState,
         effects: &mut Effects,
     ) -> Option<Finding> {
@@ -309,18 +310,18 @@ impl Health {
     }
 }
 
-fn evidence(id: &ServiceId, check: &str, observation: Option<Observation>) -> Option<Finding> {
-    let evidence = |observation| Evidence { id: id.clone(), check: check.into(), observation };
+fn evidence(id: &ServiceId, check: &ArcStr, observation: Option<Observation>) -> Option<Finding> {
+    let evidence = |observation| Evidence { id: id.clone(), check: check.clone(), observation };
     observation.map(evidence).map(Finding::Evidence)
 }
 
 fn own_check(
     id: &ServiceId,
     desired: &DesiredInstance,
-    check: &str,
+    check: &ArcStr,
     result: Option<CheckResult>,
     ttl: Option<Duration>,
 ) -> Option<Finding> {
     let registry = desired.registry.clone()?;
-    Some(Finding::Result(OwnCheck { registry, id: id.clone(), check: check.into(), result, ttl }))
+    Some(Finding::Result(OwnCheck { registry, id: id.clone(), check: check.clone(), result, ttl }))
 }

@@ -2,6 +2,8 @@
 
 use std::{collections::HashMap, time::Duration};
 
+use arcstr::ArcStr;
+
 use crate::{
     engine::io::{Effect, Effects},
     model::{
@@ -18,12 +20,12 @@ const LONGEST_SPREAD: Duration = Duration::from_secs(30);
 #[derive(Default)]
 pub struct Runners {
     /// The instance and the check of each runner that has not been stopped.
-    checks: HashMap<RunnerId, (ServiceId, String)>,
+    checks: HashMap<RunnerId, (ServiceId, ArcStr)>,
     started: u64,
 }
 
 impl Runners {
-    pub fn check_of(&self, runner: RunnerId) -> Option<&(ServiceId, String)> {
+    pub fn check_of(&self, runner: RunnerId) -> Option<&(ServiceId, ArcStr)> {
         self.checks.get(&runner)
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use arcstr::ArcStr;
 use litemap::LiteMap;
 
 use super::{
@@ -29,7 +30,7 @@ use crate::{
 
 /// By the instance, and by the check's name. An instance with no such check is not listed.
 #[derive(Default)]
-pub struct TagChecks(BTreeMap<ServiceId, LiteMap<String, TagState>>);
+pub struct TagChecks(BTreeMap<ServiceId, LiteMap<ArcStr, TagState>>);
 
 impl TagChecks {
     pub fn status(&self, id: &ServiceId, name: &str) -> Option<Status> {
@@ -39,7 +40,7 @@ impl TagChecks {
     pub fn run_problems(
         &self,
         id: &ServiceId,
-    ) -> impl Iterator<Item = (&String, (&Problem, Course))> {
+    ) -> impl Iterator<Item = (&ArcStr, (&Problem, Course))> {
         let states = self.0.get(id).into_iter().flatten();
         states.filter_map(|(name, state)| Some((name, state.run_trouble.get()?)))
     }

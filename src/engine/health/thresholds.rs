@@ -50,7 +50,10 @@ mod tests {
     use crate::testing::fixtures::status;
 
     fn fold(mut state: ThresholdState, thresholds: Thresholds, results: &str) -> Vec<Status> {
-        results.chars().map(|r| state.fold(thresholds, status(r).saying(r)).status).collect()
+        results
+            .chars()
+            .map(|r| state.fold(thresholds, status(r).saying(r.to_string())).status)
+            .collect()
     }
 
     #[test]

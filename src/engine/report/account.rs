@@ -91,12 +91,12 @@ pub fn of_leftovers(state: &State, is_asked: &dyn Fn(&Source) -> bool) -> Vec<In
 }
 
 fn named(id: &ServiceId, origin: &Origin) -> InstanceAccount {
-    let registration = origin.source.registration().map(|key| key.name.clone());
+    let registration = origin.source.registration().map(|key| key.name.to_string());
     InstanceAccount {
         namespace: origin.namespace().into(),
-        synced_service: registration.is_none().then(|| origin.source.key().name.clone()),
+        synced_service: registration.is_none().then(|| origin.source.key().name.to_string()),
         registration,
-        pod: origin.pod.as_ref().map(|pod| pod.key.name.clone()),
+        pod: origin.pod.as_ref().map(|pod| pod.key.name.to_string()),
         id: id.to_string(),
         ..InstanceAccount::default()
     }
@@ -116,14 +116,16 @@ fn checks(state: &State, id: &ServiceId, entry: &Entry) -> Vec<CheckAccount> {
         let reading = entry.reading(&check.name).map(|reading| entry.vouched(check, reading));
         let result = reading.filter(|it| it.source != StatusSource::Initial).map(|it| it.result);
         CheckAccount {
-            name: check.name.clone(),
+            name: check.name.to_string(),
             description: describe(check),
             status: result.as_ref().map(|it| it.status),
-            output: result.filter(|it| it.status != Status::Passing).map(|it| it.output),
+            output: result
+                .filter(|it| it.status != Status::Passing)
+                .map(|it| it.output.to_string()),
         }
     });
     let of_tags = instance.tag_checks.iter().map(|it| CheckAccount {
-        name: it.check.name.clone(),
+        name: it.check.name.to_string(),
         description: format!("{}, which sets tags", describe(&it.check)),
         status: state.health.tag_status(id, &it.check.name),
         output: None,

@@ -1,5 +1,7 @@
 //! The rules of a readiness gate: what it waits for, and whether that keeps it shut or shuts it.
 
+use arcstr::ArcStr;
+
 use crate::{
     api::{GateMode, OnUpdate},
     model::{
@@ -42,7 +44,7 @@ pub enum Wait {
     Restart,
     Check {
         service: String,
-        check: String,
+        check: ArcStr,
         objection: Objection,
         mode: GateMode,
     },

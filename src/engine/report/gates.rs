@@ -5,6 +5,8 @@ use std::{
     time::Duration,
 };
 
+use arcstr::ArcStr;
+
 use super::{
     gate_rules::Wait,
     gate_waits::{Accepted, assess},
@@ -53,7 +55,7 @@ pub struct Gates {
 }
 
 struct Written {
-    uid: String,
+    uid: ArcStr,
     state: GateState,
     at: Timestamp,
     is_shown: bool,

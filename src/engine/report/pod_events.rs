@@ -5,6 +5,8 @@ use std::{
     time::Duration,
 };
 
+use arcstr::ArcStr;
+
 use crate::{
     engine::{context::Context, deadline::Deadline, io::Effects},
     model::{
@@ -24,12 +26,12 @@ const IN_A_TICK: usize = 10;
 #[derive(Default)]
 pub struct PodEvents {
     /// By the registration, and then by the pod's UID and the reason.
-    troubles: BTreeMap<Key, BTreeMap<(String, Reason), Trouble>>,
+    troubles: BTreeMap<Key, BTreeMap<(ArcStr, Reason), Trouble>>,
     next: Deadline,
 }
 
 struct Trouble {
-    pod: String,
+    pod: ArcStr,
     message: String,
     tell_at: Timestamp,
     state: Telling,
@@ -53,7 +55,7 @@ impl PodEvents {
         &mut self,
         context: &Context,
         registration: &Key,
-        problems: &[(String, Problem)],
+        problems: &[(ArcStr, Problem)],
     ) {
         let mut troubles = self.troubles.remove(registration).unwrap_or_default();
         let mut current = BTreeSet::new();

@@ -5,6 +5,8 @@
 
 use std::collections::BTreeMap;
 
+use arcstr::ArcStr;
+
 use crate::{
     api::{PodProblem, PodSelector},
     engine::context::Context,
@@ -93,7 +95,7 @@ impl Selectors {
     }
 
     /// For a registration that matches no pod, the running pods that it was probably meant to, by name.
-    pub fn missed(&self, context: &Context, registration: &Registration) -> Vec<(String, Problem)> {
+    pub fn missed(&self, context: &Context, registration: &Registration) -> Vec<(ArcStr, Problem)> {
         let pods = context.cache.pods.within(&registration.meta.key.namespace);
         let missed = pods.filter_map(|pod| {
             let why = self.why_meant(registration, pod)?;

@@ -1,10 +1,9 @@
 //! Warns when two namespaces register one service name. Consul has no namespaces, so the pods of both
 //! share that service's traffic.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
+
+use arcstr::ArcStr;
 
 use crate::{
     engine::{io::Effects, state::State},
@@ -15,7 +14,7 @@ use crate::{
 };
 
 /// A Consul cluster, and the name of a service in it.
-type Name = (Arc<str>, String);
+type Name = (ArcStr, String);
 
 #[derive(Default)]
 pub struct SharedNames {

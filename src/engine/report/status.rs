@@ -1,5 +1,7 @@
 //! Draws up a registration's status, from the summary of its instances.
 
+use arcstr::ArcStr;
+
 use super::{
     conditions::{condition, degraded},
     remarks::{Remark, Weight},
@@ -21,7 +23,7 @@ const MAX_PROBLEMS: usize = 10;
 pub struct Draft {
     pub status: ServiceRegistrationStatus,
     /// What deserves an Event on a pod, by the pod's name.
-    pub for_pods: Vec<(String, Problem)>,
+    pub for_pods: Vec<(ArcStr, Problem)>,
 }
 
 /// `failure` is why the last write to the registration failed.
@@ -56,7 +58,7 @@ pub fn draft(
     let all: Vec<_> = blockers.chain(remarks).collect();
     status.problems = (all.iter().take(MAX_PROBLEMS))
         .map(|(pod, Remark { problem, .. })| PodProblem {
-            pod: pod.clone(),
+            pod: pod.to_string(),
             reason: problem.reason.to_string(),
             message: problem.message.clone(),
         })
@@ -72,11 +74,11 @@ fn about_the_whole(
     registration: &Registration,
     summary: &Summary,
     leftovers: Leftovers,
-) -> Vec<(String, Remark)> {
+) -> Vec<(ArcStr, Remark)> {
     let Registration { meta, spec, status, .. } = registration;
     let needed = spec.iter().flat_map(|spec| Right::of_registration(spec, summary.has_gates));
     let missing = state.rights.missing(&meta.key.namespace, needed.collect(), &status.conditions);
-    let mut faults: Vec<_> = missing.into_iter().map(|problem| (String::new(), problem)).collect();
+    let mut faults: Vec<_> = missing.into_iter().map(|problem| (ArcStr::new(), problem)).collect();
     if summary.counts.matched_pods == 0 {
         faults.extend(selectors.missed(&state.context, registration));
     }
@@ -85,7 +87,7 @@ fn about_the_whole(
     );
     // These are the installation's troubles, and need not touch this registration at all.
     let notes = state.registries.former_problems().iter();
-    let notes = notes.map(|problem| (String::new(), Weight::Note.of(problem.clone())));
+    let notes = notes.map(|problem| (ArcStr::new(), Weight::Note.of(problem.clone())));
     faults.into_iter().map(|(pod, problem)| (pod, Weight::Fault.of(problem))).chain(notes).collect()
 }
 

@@ -1,5 +1,7 @@
 //! Sums up a registration's instances, for its status.
 
+use arcstr::ArcStr;
+
 use super::{
     remarks::{Remark, remarks},
     write_queue::WriteQueue,
@@ -25,9 +27,9 @@ use crate::{
 pub struct Summary {
     pub counts: ServiceRegistrationStatus,
     /// What keeps the registration from being ready.
-    pub blockers: Vec<(String, Problem)>,
+    pub blockers: Vec<(ArcStr, Problem)>,
     /// What is wrong with instances that are registered.
-    pub remarks: Vec<(String, Remark)>,
+    pub remarks: Vec<(ArcStr, Remark)>,
     /// Whether any matched pod lists the readiness gate.
     pub has_gates: bool,
     /// The pods stand behind a load balancer whose instance cannot be read.
@@ -35,7 +37,7 @@ pub struct Summary {
 }
 
 /// Instances that should be gone and may not be, by the name of their pod, with what stands in the way.
-pub type Leftovers = Vec<(String, Option<Problem>)>;
+pub type Leftovers = Vec<(ArcStr, Option<Problem>)>;
 
 /// Gives nothing while a registry has yet to be heard from, so that a takeover shows no false dip.
 pub fn summarise(
@@ -118,14 +120,14 @@ impl Summary {
                     }
                     _ => it.at(format!("load balancer {address}")),
                 });
-            self.blockers.extend(problem.map(|problem| (String::new(), problem)));
+            self.blockers.extend(problem.map(|problem| (ArcStr::new(), problem)));
         }
         if let Some(bound) =
             registration.binding.bound().filter(|it| it.balancer_addresses.is_empty())
         {
             let why =
                 format!("the load balancer of the Service {} has no address yet", bound.service);
-            self.blockers.push((String::new(), Reason::AddressNotFound.because(why)));
+            self.blockers.push((ArcStr::new(), Reason::AddressNotFound.because(why)));
         }
         Some(is_listed)
     }

@@ -146,11 +146,7 @@ mod tests {
         for now in [1.0, 2.0, 3.0].map(at) {
             let mut turn = queue.in_turn(kind, keys.iter());
             turn.retain(|key| {
-                queue.send(
-                    Subject { kind, key: key.clone(), uid: String::new() },
-                    Urgency::Soon,
-                    now,
-                )
+                queue.send(Subject { kind, key: key.clone(), uid: "".into() }, Urgency::Soon, now)
             });
             assert_eq!(turn.len(), WRITES_IN_FLIGHT);
             for key in turn {

@@ -6,6 +6,8 @@ use std::{
     sync::Arc,
 };
 
+use arcstr::ArcStr;
+
 use super::{
     backoff::History,
     countdowns::{Countdowns, FailingCheck},
@@ -34,7 +36,7 @@ pub struct Candidate {
     pub origin: Arc<Origin>,
     pub pod: Arc<Pod>,
     pub policy: Arc<Policy>,
-    pub check: String,
+    pub check: ArcStr,
     pub output: String,
     /// When it fell due.
     pub since: Timestamp,
@@ -55,7 +57,7 @@ pub struct Candidates {
     /// For each policy, with those first that have been due longest.
     due: BTreeMap<Key, Vec<Candidate>>,
     /// For each policy, the UIDs of its failing pods.
-    pub(super) failing: BTreeMap<Key, BTreeSet<String>>,
+    pub(super) failing: BTreeMap<Key, BTreeSet<ArcStr>>,
     /// When the next pod falls due, on the evidence so far.
     pub(super) next: Option<Timestamp>,
 }
@@ -79,7 +81,7 @@ impl Candidate {
         let (remedy, report_only) = match container.filter(|_| is_in_place) {
             Some(it) => (
                 Remedy::InPlace(InPlace {
-                    container: it.name.clone(),
+                    container: it.name.to_string().into(),
                     image: it.image.clone(),
                     restart_count: it.restart_count,
                 }),

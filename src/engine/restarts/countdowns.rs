@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use arcstr::ArcStr;
+
 use super::{
     countdown::{Countdown, Rule, SeenBy},
     coverage::Coverage,
@@ -28,7 +30,7 @@ pub struct Countdowns {
     /// The policies that name each registration.
     policies: BTreeMap<Key, Vec<Key>>,
     /// By the instance and the check's name.
-    failing: BTreeMap<(ServiceId, String), FailingCheck>,
+    failing: BTreeMap<(ServiceId, ArcStr), FailingCheck>,
 }
 
 pub struct FailingCheck {
@@ -64,7 +66,7 @@ impl FailingCheck {
 }
 
 impl Countdowns {
-    pub fn is_failing(&self, check: &(ServiceId, String)) -> bool {
+    pub fn is_failing(&self, check: &(ServiceId, ArcStr)) -> bool {
         self.failing.contains_key(check)
     }
 
@@ -84,7 +86,7 @@ impl Countdowns {
         &self,
         id: &ServiceId,
     ) -> impl Iterator<Item = (&ServiceId, &str, &FailingCheck)> {
-        let from_here = self.failing.range((id.clone(), String::new())..);
+        let from_here = self.failing.range((id.clone(), ArcStr::new())..);
         (from_here.take_while(move |((other, _), _)| other == id))
             .map(|((id, check), failing)| (id, &**check, failing))
     }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use arcstr::ArcStr;
+
 use crate::{
     api::{CheckRestartSpec, POD_READY, SIDECAR_LISTENING, ServiceRegistrationSpec},
     model::{
@@ -14,7 +16,7 @@ use crate::{
 #[derive(Debug, Default)]
 pub struct Coverage {
     /// The policy that watches each check.
-    pub policies: BTreeMap<String, Key>,
+    pub policies: BTreeMap<ArcStr, Key>,
     /// Policies that do not get all that they ask for.
     pub problems: BTreeMap<Key, Problem>,
 }
@@ -87,7 +89,7 @@ impl Coverage {
             }
         }
         coverage.policies =
-            claims.into_iter().map(|(name, (key, _))| (name.clone(), key.clone())).collect();
+            claims.into_iter().map(|(name, (key, _))| (name.into(), key.clone())).collect();
         coverage
     }
 }

@@ -15,7 +15,7 @@ pub fn announce(
     check: &str,
     output: &str,
 ) {
-    let name = &policy.meta.key.name;
+    let name = &*policy.meta.key.name;
     tracing::warn!(pod = %pod.key, policy = name, check, ?output, "{lead}");
     let note = format!(
         "{lead}: check {check} stayed unhealthy under CheckRestart {name}. Its last output: {output}"

@@ -32,6 +32,8 @@ mod under_way;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::{candidates::Candidates, pause::hold as why_paused_by, review::PolicyReview};
+use arcstr::ArcStr;
+
 use self::{
     countdowns::Countdowns, opinions::Opinions, outlook::Outlook, quiet::QuietPolicies,
     rate_limit::RateLimit, review::Reviewer, stage::Stage, under_way::UnderWay,
@@ -67,7 +69,7 @@ pub struct Restarts {
     opinions: Opinions,
     rate_limit: RateLimit,
     /// The pods that have been reported since they began to fail, each with its policy.
-    reported: BTreeSet<(Key, String)>,
+    reported: BTreeSet<(Key, ArcStr)>,
     /// Policies that have failing pods or restarts. They are reviewed at least once a second,
     /// since cooldowns, budgets and pauses end with time alone.
     active: BTreeSet<Key>,
@@ -75,7 +77,7 @@ pub struct Restarts {
     /// Due pods that wait for Consul, and are looked at again as soon as it has news of them.
     waiting_for_consul: BTreeSet<Key>,
     /// For each active policy, the pods that waited at its last review, and why.
-    waiting: BTreeMap<Key, Vec<(String, Problem)>>,
+    waiting: BTreeMap<Key, Vec<(ArcStr, Problem)>>,
     deadline: Deadline,
 }
 

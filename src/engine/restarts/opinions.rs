@@ -5,6 +5,8 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use arcstr::ArcStr;
+
 use super::countdowns::{Countdowns, FailingCheck, wants_opinion};
 use crate::{
     engine::{
@@ -49,7 +51,7 @@ pub enum Verdict {
     Unavailable(String),
 }
 
-type CheckId = (ServiceId, String);
+type CheckId = (ServiceId, ArcStr);
 
 #[derive(Default)]
 pub struct Opinions {

@@ -3,6 +3,8 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use arcstr::ArcStr;
+
 use super::{
     countdown::SeenBy,
     countdowns::{Countdowns, FailingCheck},
@@ -30,9 +32,9 @@ pub struct Outlook<'a> {
     pub state: &'a State,
     pub countdowns: &'a Countdowns,
     pub under_way: &'a UnderWay,
-    pub reported: &'a BTreeSet<(Key, String)>,
+    pub reported: &'a BTreeSet<(Key, ArcStr)>,
     /// The policy's pods that waited at its last review, by name.
-    pub waiting: &'a [(String, Problem)],
+    pub waiting: &'a [(ArcStr, Problem)],
     pub pod: &'a Pod,
     /// The pod's instances under the policy's registration.
     pub ids: &'a [&'a ServiceId],
@@ -47,7 +49,7 @@ impl Outlook<'_> {
         let registration = key.sibling(&spec.service_registration);
         let first = *ids.first()?;
         let say = |phase, message: String, guard: Option<Problem>| RestartAccount {
-            policy: key.name.clone(),
+            policy: key.name.to_string(),
             phase,
             message,
             due_at: None,

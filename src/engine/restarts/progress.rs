@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use arcstr::ArcStr;
+
 use super::{
     backoff::{Progress, boundary},
     candidates::Candidate,
@@ -28,7 +30,7 @@ pub struct Watched<'a> {
     pub spec: &'a CheckRestartSpec,
     pub coverage: &'a Coverage,
     /// The UIDs of the failing pods.
-    pub failing: &'a BTreeSet<String>,
+    pub failing: &'a BTreeSet<ArcStr>,
 }
 
 /// One pod, in the present life of the containers whose checks are watched.

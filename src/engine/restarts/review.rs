@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use arcstr::ArcStr;
+
 use super::{
     admission::{Admission, Standing, admit},
     backoff,
@@ -49,7 +51,7 @@ pub struct PolicyReview {
     /// Why it can restart none of its pods, however they fail.
     pub never: Option<String>,
     /// The pods that wait for a restart, by name, and why.
-    pub waiting: Vec<(String, Problem)>,
+    pub waiting: Vec<(ArcStr, Problem)>,
 }
 
 pub struct Reviewer<'a> {
@@ -60,7 +62,7 @@ pub struct Reviewer<'a> {
     pub opinions: &'a mut Opinions,
     pub rate_limit: &'a mut RateLimit,
     /// The pods that have been reported since they began to fail, each with its policy.
-    pub reported: &'a mut BTreeSet<(Key, String)>,
+    pub reported: &'a mut BTreeSet<(Key, ArcStr)>,
     pub effects: &'a mut Effects,
 }
 
@@ -245,19 +247,19 @@ fn record(
         Remedy::Action(_) => None,
     };
     let restart = PastRestart {
-        pod: pod.key.name.clone(),
-        uid: pod.uid.clone(),
-        node: pod.node.clone(),
-        check: check.clone(),
+        pod: pod.key.name.to_string(),
+        uid: pod.uid.to_string(),
+        node: pod.node.to_string(),
+        check: check.to_string(),
         action: spec.action,
-        container: container.map(|it| it.name.clone()),
+        container: container.map(|it| it.name.to_string()),
         started_at: now.into(),
         output: output.clone(),
     };
     let in_place = container.map(|it| {
         in_place::begin(status, &pod.uid, now);
         ContainerRestart {
-            container: it.name.clone(),
+            container: it.name.to_string(),
             image: it.image.to_string(),
             restart_count: it.restart_count,
         }

@@ -3,6 +3,8 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use arcstr::ArcStr;
+
 use super::{
     admission::Refusal,
     candidates::Candidate,
@@ -37,11 +39,11 @@ const REST_AFTER_GIVING_UP: Duration = Duration::from_mins(1);
 #[derive(Default)]
 pub struct UnderWay {
     /// By the pod's UID, since a pod has one restart at a time.
-    restarts: BTreeMap<String, Restart>,
+    restarts: BTreeMap<ArcStr, Restart>,
     /// By the pod's UID.
-    refusals: BTreeMap<String, Refusal>,
+    refusals: BTreeMap<ArcStr, Refusal>,
     /// By the pod's UID, until `desired` is told.
-    withdrawals: BTreeMap<String, Withdrawal>,
+    withdrawals: BTreeMap<ArcStr, Withdrawal>,
     begun: u64,
 }
 
@@ -62,7 +64,7 @@ impl UnderWay {
         self.restarts.iter().map(|(uid, restart)| (&**uid, restart))
     }
 
-    pub fn refusals(&self) -> &BTreeMap<String, Refusal> {
+    pub fn refusals(&self) -> &BTreeMap<ArcStr, Refusal> {
         &self.refusals
     }
 
@@ -260,7 +262,7 @@ impl UnderWay {
         }
     }
 
-    fn find(&self, id: RestartId) -> Option<(String, Restart)> {
+    fn find(&self, id: RestartId) -> Option<(ArcStr, Restart)> {
         let (uid, restart) = self.all().find(|(_, restart)| restart.id == id)?;
         Some((uid.into(), restart.clone()))
     }
@@ -294,7 +296,7 @@ fn on_entering(
         Stage::Requesting { .. } => {
             let remedy = match &facts.record?.in_place {
                 Some(it) => Remedy::InPlace(InPlace {
-                    container: it.container.clone(),
+                    container: it.container.as_str().into(),
                     restart_count: it.restart_count,
                     image: it.image.as_str().into(),
                 }),
@@ -306,7 +308,7 @@ fn on_entering(
         Stage::Overdue => {
             // A policy whose spec is broken names no registration, and the read then finds no pod.
             let name =
-                policy.spec.as_ref().map_or(&policy.meta.key.name, |it| &it.service_registration);
+                policy.spec.as_ref().map_or(&*policy.meta.key.name, |it| &it.service_registration);
             let origin = Origin::of(&pod.key.sibling(name), pod).into();
             let purpose = Purpose::Restart(restart.id);
             effects.request(Request::LiveGet { purpose, origin, dry_run: None });

@@ -3,9 +3,10 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
     time::Duration,
 };
+
+use arcstr::ArcStr;
 
 use super::{registry::Reachability, states::States};
 use crate::{
@@ -21,7 +22,7 @@ const LONGEST_GAP: Duration = Duration::from_secs(30);
 
 /// What each cluster was last told, and when.
 #[derive(Default)]
-pub struct Usage(BTreeMap<Arc<str>, (InUse, Timestamp)>);
+pub struct Usage(BTreeMap<ArcStr, (InUse, Timestamp)>);
 
 impl Usage {
     /// Answers with the time by which this must run again, even if nothing changes.

@@ -20,6 +20,8 @@ use std::{
 };
 
 pub use self::registry::{Choice, Entry, Reachability, RegistryState, Standing, Unmarked};
+use arcstr::ArcStr;
+
 use self::{
     catalog_turns::CatalogTurns, former::Record, in_use::Usage, orphans::Orphans, states::States,
     turns::Turns,
@@ -71,7 +73,7 @@ pub struct Registries {
 pub struct OwnCheck {
     pub registry: RegistryKey,
     pub id: ServiceId,
-    pub check: String,
+    pub check: ArcStr,
     /// Unset once we no longer run the check.
     pub result: Option<CheckResult>,
     /// Unset for a result that holds until further notice.
@@ -82,7 +84,7 @@ pub struct OwnCheck {
 pub struct CheckTags {
     pub registry: RegistryKey,
     pub id: ServiceId,
-    pub check: String,
+    pub check: ArcStr,
     /// Unset once we no longer run the check.
     pub standing: Option<Standing>,
 }
@@ -237,7 +239,7 @@ impl Registries {
                 Plan::Withdrawn => state.remove(id, origin, now),
             }
             if let Some(readiness) = instance.readiness {
-                state.mirror(id, POD_READY, readiness.result(), now);
+                state.mirror(id, &arcstr::literal!(POD_READY), readiness.result(), now);
             }
         });
     }

@@ -5,6 +5,8 @@ use std::{
     sync::Arc,
 };
 
+use arcstr::ArcStr;
+
 use super::{
     registry::{Entry, RegistryState},
     timers::Timers,
@@ -31,7 +33,7 @@ pub struct States {
     by_key: Map<RegistryKey, Box<Slot>>,
     schedule: Schedule,
     /// How many registries of each Consul cluster are open.
-    open_in: BTreeMap<Arc<str>, u64>,
+    open_in: BTreeMap<ArcStr, u64>,
     /// The registries that some node leads to now, each with the template that leads there.
     served: BTreeMap<RegistryKey, Arc<RegistryTemplate>>,
     /// Entries that have changed, and that the other components have yet to hear of.

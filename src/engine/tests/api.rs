@@ -163,7 +163,7 @@ impl Api {
         Some(match request {
             Request::LiveGet { purpose, origin, dry_run } => {
                 let pod = self.pods.get(origin.subject()).cloned();
-                let node = pod.as_ref().and_then(|pod| self.nodes.get(&pod.node)).cloned();
+                let node = pod.as_ref().and_then(|pod| self.nodes.get(&*pod.node)).cloned();
                 let mut registration = self.registrations.get(origin.source.key()).cloned();
                 if let Some(registration) = &mut registration {
                     registration
@@ -225,7 +225,7 @@ impl Api {
                     .get(&pod)
                     .filter(|pod| pod.uid == uid && pod.phase == PodPhase::Alive);
                 if outcome.is_ok() && target.is_some() {
-                    self.restart(&pod, uid, &remedy, now);
+                    self.restart(&pod, uid.to_string(), &remedy, now);
                 }
                 Input::Restarted(restart, outcome.map(|()| remedy))
             }

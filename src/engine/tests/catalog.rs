@@ -147,7 +147,7 @@ fn large_agents_take_turns_at_reading_the_catalog_and_a_slow_one_holds_up_no_oth
     let mut world = World::with_one_pod(json!({}), json!({}));
     for number in 0..800 {
         let node = format!("node-{}", 1 + number % 2);
-        world.api.put_pod(Pod { node, ..pod(&format!("more-{number}")) });
+        world.api.put_pod(Pod { node: node.into(), ..pod(&format!("more-{number}")) });
     }
     world.wait(1.0);
     for (slowness, gap) in [(100, 100), (2000, 500)] {

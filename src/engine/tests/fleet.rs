@@ -67,7 +67,7 @@ impl Fleet {
     }
 
     pub fn uids(&self) -> Vec<String> {
-        self.world.api.pods.values().map(|pod| pod.uid.clone()).collect()
+        self.world.api.pods.values().map(|pod| pod.uid.to_string()).collect()
     }
 
     pub fn make_sick(&mut self, count: usize, result: &CheckResult) {
@@ -105,7 +105,7 @@ impl Fleet {
         for pod in self.world.api.pods.clone().into_values() {
             if matches!(pod.phase, PodPhase::Terminating { deadline } if now >= deadline + START_UP)
             {
-                self.sick.remove(&pod.uid);
+                self.sick.remove(&*pod.uid);
                 self.world.api.drop_pod(&pod.key);
                 self.add_pod();
             }

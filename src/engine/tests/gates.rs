@@ -33,7 +33,7 @@ fn play(world: &mut World, statuses: &str) -> String {
     let poll = |letter| {
         show(
             world.agent(0).check(&World::first_id(), "up").unwrap(),
-            status(letter).saying(letter),
+            status(letter).saying(letter.to_string()),
         );
         world.wait(1.0);
         if gate(world).open { '+' } else { '-' }
@@ -169,7 +169,7 @@ fn without_consul(check: &Value, policy: Value) -> World {
 fn run(world: &mut World, statuses: &str) -> String {
     let run = |letter| {
         let runner = *world.runners.keys().next().unwrap();
-        world.ran(runner, Ok(status(letter).saying(letter)));
+        world.ran(runner, Ok(status(letter).saying(letter.to_string())));
         world.wait(2.0);
         if gate(world).open { '+' } else { '-' }
     };

@@ -24,7 +24,14 @@ use crate::{
 
 fn record(name: &str, began: Timestamp) -> RestartInProgress {
     let (pod, uid, started_at) = (name.into(), pod(name).uid, began.into());
-    RestartInProgress { pod, uid, check: "up".into(), started_at, in_place: None, gone_at: None }
+    RestartInProgress {
+        pod,
+        uid: uid.to_string(),
+        check: "up".into(),
+        started_at,
+        in_place: None,
+        gone_at: None,
+    }
 }
 
 #[test]

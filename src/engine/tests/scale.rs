@@ -81,7 +81,10 @@ fn empty_agents_are_filled_in_turns_and_then_all_polled_on_time_however_slow_the
     add_agents(&mut world, 700);
     world.api.apply_registration(registration(json!({})));
     for number in 1..=700 {
-        world.api.put_pod(Pod { node: format!("node-{number}"), ..pod(&format!("web-{number}")) });
+        world.api.put_pod(Pod {
+            node: format!("node-{number}").into(),
+            ..pod(&format!("web-{number}"))
+        });
     }
     world.slowness = std::time::Duration::from_millis(300);
     world.change_leader();

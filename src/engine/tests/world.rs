@@ -470,8 +470,8 @@ impl World {
                 Some(Input::Written(address, id, outcome))
             }
             Effect::AskPod(id, task) => {
-                self.asked.push((self.now, task.pod_uid.clone()));
-                let opinion = self.opinions.get(&task.pod_uid).cloned();
+                self.asked.push((self.now, task.pod_uid.to_string()));
+                let opinion = self.opinions.get(&*task.pod_uid).cloned();
                 Some(Input::Heard(id, opinion.unwrap_or(Ok(Opinion::Fails))))
             }
             Effect::Kubernetes(request) => self.api.perform(request, self.now),

@@ -137,7 +137,7 @@ async fn ask(kube: &KubeClient, candidate: &Candidate, report: &mut Report) -> O
     let way = Forwarded::to(kube.client.clone(), &pod);
     let get = async |path: &str| {
         let probe = Probe::Http {
-            url: format!("{}://127.0.0.1:{}/v1/{path}", candidate.scheme(), candidate.port),
+            url: format!("{}://127.0.0.1:{}/v1/{path}", candidate.scheme(), candidate.port).into(),
             method: "GET".into(),
             headers: BTreeMap::new(),
             body: None,

@@ -89,7 +89,7 @@ fn needs(installed: &Installed, cache: &Cache) -> Needs {
     let mut needs = Needs::new();
     let restore = "if the namespace exists, run helm upgrade, which restores the chart's roles, or grant it as docs/security.md says";
     let lease = Permission {
-        name: Some(installed.lease.name.clone()),
+        name: Some(installed.lease.name.to_string()),
         ..permission("update", "coordination.k8s.io", "leases", Some(&installed.lease.namespace))
     };
     let mut basics = vec![lease, permission("watch", "", "nodes", None)];

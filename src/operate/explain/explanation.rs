@@ -61,7 +61,7 @@ impl Explanation {
         mut history: History,
     ) -> Self {
         let mut instances = recorded::instances(&survey.cache, &controller, &key.namespace);
-        let own = instances.iter().filter(|it| it.pod.as_ref() == Some(&key.name));
+        let own = instances.iter().filter(|it| it.pod.as_deref() == Some(&key.name));
         let registrations: Vec<_> = own.filter_map(|it| it.registration.clone()).collect();
         // A load balancer's instance stands for all the pods of its registration.
         instances.retain(|it| match &it.pod {
@@ -70,8 +70,8 @@ impl Explanation {
         });
         let gaps = survey.no_registrations.iter().chain(&survey.gaps).cloned();
         Self {
-            namespace: key.namespace.clone(),
-            pod: key.name.clone(),
+            namespace: key.namespace.to_string(),
+            pod: key.name.to_string(),
             exists: false,
             summary: String::new(),
             causes: controller.trouble().into_iter().collect(),

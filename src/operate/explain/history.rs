@@ -67,11 +67,12 @@ impl History {
 
         let latest = restarts.last().map(|(policy, _)| policy.namespace.clone());
         let namespace = latest.or(events.last().map(|event| key_of(event).namespace));
-        let is_there = |other: &String| Some(other) == namespace.as_ref();
+        let namespace = namespace.map(|it| it.to_string());
+        let is_there = |other: &str| Some(other) == namespace.as_deref();
         restarts.retain(|(policy, _)| is_there(&policy.namespace));
         events.retain(|event| is_there(&key_of(event).namespace) && is_telling(event));
         let restarts = restarts.into_iter().map(|(policy, record)| Restart {
-            policy: policy.name.clone(),
+            policy: policy.name.to_string(),
             record: record.clone(),
         });
         let events = events[events.len().saturating_sub(EVENTS)..].iter().map(|event| Event {

@@ -67,7 +67,7 @@ fn select(explanation: &mut Explanation, survey: &Survey, pod: &Pod) {
         }
         if selects(registration, pod) {
             explanation.registrations.push(Selection {
-                name,
+                name: name.to_string(),
                 selects: true,
                 distance: None,
                 mismatch: None,
@@ -99,7 +99,7 @@ fn select(explanation: &mut Explanation, survey: &Survey, pod: &Pod) {
     }
     explanation.registrations.extend(misses.into_iter().take(MISSES).map(|(miss, name)| {
         Selection {
-            name,
+            name: name.to_string(),
             selects: false,
             distance: Some(miss.distance),
             mismatch: Some(miss.message),
@@ -147,7 +147,7 @@ fn blame_restarts(explanation: &mut Explanation, survey: &Survey) {
             let flaw = recorded::unready(&policy.status.conditions);
             let flaw =
                 flaw.filter(|it| it.reason == "RegistrationNotFound" || policy.spec.is_err());
-            causes.extend(flaw.map(|flaw| (policy.meta.key.name.clone(), flaw)));
+            causes.extend(flaw.map(|flaw| (policy.meta.key.name.to_string(), flaw)));
         }
     }
     for (policy, Cause { reason, message }) in causes {

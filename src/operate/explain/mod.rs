@@ -22,7 +22,8 @@ use crate::{
 
 pub async fn explain(caller: &Caller, name: &str, now: Timestamp) -> Result<Explanation, String> {
     let found = caller.find(Collection::PODS, name).await?;
-    let namespace = found.as_ref().map(|pod| key_of(pod).namespace).or(caller.namespace.clone());
+    let namespace = found.as_ref().map(|pod| key_of(pod).namespace.to_string());
+    let namespace = namespace.or(caller.namespace.clone());
     let mut survey = caller.kube.survey(namespace.as_deref()).await;
     let history = History::read(&caller.kube, &survey.cache, namespace.as_deref(), name).await;
     let missing = || gone::no_trace(caller, name);
@@ -33,8 +34,8 @@ pub async fn explain(caller: &Caller, name: &str, now: Timestamp) -> Result<Expl
     if let Some(pod) = &pod {
         survey.cache.apply(Update::Pod(Change::Found(pod.clone())));
     }
-    let mut controllers = consult(caller, &survey.cache, [key.namespace.clone()]).await;
-    let controller = controllers.remove(&key.namespace).ok_or_else(missing)?;
+    let mut controllers = consult(caller, &survey.cache, [key.namespace.to_string()]).await;
+    let controller = controllers.remove(&*key.namespace).ok_or_else(missing)?;
 
     let mut explanation = Explanation::begin(&key, &survey, controller, history);
     if let Some((object, pod)) = found.zip(pod) {

@@ -68,10 +68,9 @@ fn judge(
     };
     let in_template = |spec: Value| json!({"spec": {"template": {"spec": spec}}});
 
-    let name = spec.container.as_ref().or(pod.default_container().map(|it| &it.name));
-    let container = items(&object["spec"]["containers"])
-        .iter()
-        .find(|it| it["name"].as_str() == name.map(String::as_str));
+    let name = spec.container.as_deref().or(pod.default_container().map(|it| &*it.name));
+    let container =
+        items(&object["spec"]["containers"]).iter().find(|it| it["name"].as_str() == name);
     let hook = container.map(|it| &it["lifecycle"]["preStop"]);
     if hook.is_some_and(Value::is_null) {
         let containers =

@@ -212,5 +212,5 @@ async fn node_of(kube: &KubeClient, pod: &Pod) -> Node {
     }
     let object = kube.get_json(Collection::PODS, &pod.key).await.ok().flatten();
     let ip = object.and_then(|it| text(&it["status"]["hostIP"]).parse().ok());
-    Node { name: pod.node.clone(), ips: Vec::from_iter(ip), internal_ip: ip, ..Node::default() }
+    Node { name: pod.node.to_string(), ips: Vec::from_iter(ip), internal_ip: ip, ..Node::default() }
 }

@@ -45,7 +45,7 @@ impl Run {
     ) -> Self {
         let (check, is_probe) = (&task.check, !matches!(task.check.probe, Probe::Script { .. }));
         let (status, output) = match outcome {
-            Ok(result) => (Some(result.status), result.output),
+            Ok(result) => (Some(result.status), result.output.to_string()),
             Err(problem) => (None, problem.message),
         };
         let lead = format!("check {} ", check.name);
@@ -63,10 +63,10 @@ impl Run {
                 .map(|_| "this was the pod's own port, and not the advertised address".into()),
         };
         Self {
-            namespace: task.pod.namespace.clone(),
-            registration: registration.meta.key.name.clone(),
-            pod: task.pod.name.clone(),
-            check: check.name.clone(),
+            namespace: task.pod.namespace.to_string(),
+            registration: registration.meta.key.name.to_string(),
+            pod: task.pod.name.to_string(),
+            check: check.name.to_string(),
             sets_tags,
             status,
             output,

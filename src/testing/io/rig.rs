@@ -92,7 +92,7 @@ impl Rig {
 /// The pod `<account>-<n>` runs as the service account `<account>`, on the node `node-<n>`.
 fn pod_named(name: &str) -> Pod {
     let (account, number) = name.split_once('-').unwrap();
-    Pod { service_account: account.into(), node: format!("node-{number}"), ..pod(name) }
+    Pod { service_account: account.into(), node: format!("node-{number}").into(), ..pod(name) }
 }
 
 impl Replica {

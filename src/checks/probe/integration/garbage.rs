@@ -26,7 +26,7 @@ fn block_on<T>(work: impl Future<Output = T>) -> T {
 
 async fn status_of(probe: &Probe) -> Option<Status> {
     let outcome = Prober::new(9).run("shop", probe, TIMEOUT).await;
-    let said = outcome.as_ref().map_or_else(|problem| &problem.message, |result| &result.output);
+    let said = outcome.as_ref().map_or_else(|problem| &*problem.message, |result| &result.output);
     assert!(said.len() <= 4096, "{said}");
     outcome.ok().map(|result| result.status)
 }

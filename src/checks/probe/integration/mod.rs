@@ -34,11 +34,11 @@ pub fn get(address: SocketAddr, path: &str) -> Probe {
 }
 
 pub fn get_url(url: String, tls: TlsOptions) -> Probe {
-    Probe::Http { url, method: "GET".into(), headers: [].into(), body: None, tls }
+    Probe::Http { url: url.into(), method: "GET".into(), headers: [].into(), body: None, tls }
 }
 
 pub fn grpc(address: SocketAddr, service: Option<&str>, tls: Option<TlsOptions>) -> Probe {
-    let service = service.map(String::from);
+    let service = service.map(Into::into);
     Probe::Grpc { address, service, use_tls: tls.is_some(), tls: tls.unwrap_or(VERIFY) }
 }
 

@@ -39,7 +39,13 @@ async fn dropping() -> (SocketAddr, impl Sized) {
 
 fn post(address: SocketAddr) -> Probe {
     let url = format!("http://{address}/");
-    Probe::Http { url, method: "POST".into(), headers: [].into(), body: None, tls: VERIFY }
+    Probe::Http {
+        url: url.into(),
+        method: "POST".into(),
+        headers: [].into(),
+        body: None,
+        tls: VERIFY,
+    }
 }
 
 #[tokio::test]

@@ -35,10 +35,10 @@ async fn the_method_path_headers_and_body_are_consuls_after_a_redirect_too() {
     let probe = |method: &str, path: &str, headers: &[(&str, &[&str])], body: Option<&str>| {
         let owned = |values: &[&str]| values.iter().map(ToString::to_string).collect();
         Probe::Http {
-            url: format!("http://{address}{path}"),
+            url: format!("http://{address}{path}").into(),
             method: method.into(),
             headers: headers.iter().map(|(name, values)| ((*name).into(), owned(values))).collect(),
-            body: body.map(String::from),
+            body: body.map(Into::into),
             tls: VERIFY,
         }
     };

@@ -3,6 +3,7 @@
 
 use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 
+use arcstr::ArcStr;
 use http::uri::Authority;
 
 use super::planner::{Planner, container};
@@ -55,7 +56,7 @@ impl Planner<'_> {
             None => self.container,
         };
         Ok(Check {
-            name: check.name.clone(),
+            name: check.name.as_str().into(),
             probe,
             interval: check.interval.0,
             timeout: check.timeout.0,
@@ -65,7 +66,7 @@ impl Planner<'_> {
                 warning: check.failures_before_warning.filter(|&failures| failures > 0),
                 critical: check.failures_before_critical,
             },
-            notes: check.notes.clone(),
+            notes: check.notes.as_ref().map(ArcStr::from),
             initial: check.initial_status.map(Into::into),
             on_update: check.on_update,
             container: container.name.clone(),
@@ -89,11 +90,11 @@ impl Planner<'_> {
     }
 
     pub(super) fn pod_ready(&self) -> Check {
-        let notes = Some("Passes while Kubernetes reports the pod as Ready.".into());
-        Check { notes, ..self.built_in(POD_READY, Probe::PodReady) }
+        let notes = Some(arcstr::literal!("Passes while Kubernetes reports the pod as Ready."));
+        Check { notes, ..self.built_in(arcstr::literal!(POD_READY), Probe::PodReady) }
     }
 
-    pub(super) fn built_in(&self, name: &str, probe: Probe) -> Check {
+    pub(super) fn built_in(&self, name: impl Into<ArcStr>, probe: Probe) -> Check {
         Check { container: self.container.name.clone(), ..Check::built_in(name, probe) }
     }
 
@@ -150,8 +151,8 @@ impl Planner<'_> {
             Scheme::Https => "https",
         };
         Ok(Probe::Http {
-            url: format!("{scheme}://{address}{path}"),
-            method: http.method.clone(),
+            url: format!("{scheme}://{address}{path}").into(),
+            method: http.method.as_str().into(),
             headers,
             body: self.optional("http.body", http.body.as_deref())?,
             tls: TlsOptions {

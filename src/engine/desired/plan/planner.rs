@@ -2,6 +2,8 @@
 
 use std::net::IpAddr;
 
+use arcstr::ArcStr;
+
 use crate::{
     api::{IpFamily, Port, ServiceRegistrationSpec},
     model::{
@@ -84,9 +86,9 @@ impl<'a> Planner<'a> {
         self.scope().expand(template, Context::Field).map_err(|problem| problem.at(field))
     }
 
-    pub fn optional(&self, field: &str, template: Option<&str>) -> Result<Option<String>, Problem> {
+    pub fn optional(&self, field: &str, template: Option<&str>) -> Result<Option<ArcStr>, Problem> {
         let text = template.map(|template| self.text(field, template)).transpose()?;
-        Ok(text.filter(|text| !text.is_empty()))
+        Ok(text.filter(|text| !text.is_empty()).map(ArcStr::from))
     }
 
     pub fn scope(&self) -> Scope<'_> {

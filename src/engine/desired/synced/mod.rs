@@ -17,6 +17,8 @@ use std::{
     sync::Arc,
 };
 
+use arcstr::ArcStr;
+
 use self::{
     annotations::Before,
     plan::{ServicePlan, plan},
@@ -46,7 +48,7 @@ use crate::{
 pub struct SyncedServices {
     plans: BTreeMap<Key, ServicePlan>,
     /// Each ID, with every Service that asks for it and the address that it does so for.
-    claims: BTreeSet<(ServiceId, Key, Arc<str>)>,
+    claims: BTreeSet<(ServiceId, Key, ArcStr)>,
 }
 
 impl SyncedServices {
@@ -169,7 +171,7 @@ impl SyncedServices {
         &mut self,
         context: &Context,
         key: &Key,
-        [gone, come]: [Vec<(ServiceId, Arc<str>)>; 2],
+        [gone, come]: [Vec<(ServiceId, ArcStr)>; 2],
         store: &mut Store,
         changes: &mut Vec<InstanceChange>,
     ) {
@@ -237,7 +239,7 @@ fn plan_with(
 }
 
 /// The instances of one plan that the other lacks, or has in another form.
-fn differing(one: &ServicePlan, other: &ServicePlan) -> Vec<(ServiceId, Arc<str>)> {
+fn differing(one: &ServicePlan, other: &ServicePlan) -> Vec<(ServiceId, ArcStr)> {
     let Some(shape) = &one.shape else { return Vec::new() };
     let is_alike = one.shape == other.shape;
     let differing =

@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
+use arcstr::ArcStr;
+
 use super::ports::{Chooser, Ports};
 use crate::model::{
     network::{Backend, EndpointSlice, Ingress, KubeService, ServiceType, SliceEndpoint},
@@ -22,7 +24,7 @@ pub struct Objects<'a> {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
     /// Unknown for a node port on a node that the cache has yet to show.
-    pub address: Option<Arc<str>>,
+    pub address: Option<ArcStr>,
     pub ports: Ports,
     /// Unset for an address that leads to the Service as a whole.
     pub backend: Option<Arc<Backend>>,
@@ -31,7 +33,7 @@ pub struct Target {
 }
 
 /// By the address that goes into the instance's ID.
-pub type Targets = BTreeMap<Arc<str>, Target>;
+pub type Targets = BTreeMap<ArcStr, Target>;
 
 pub fn find(sync: &ToConsul, objects: &Objects<'_>, ports: &Chooser<'_>) -> Targets {
     let service = objects.service;
@@ -54,7 +56,7 @@ pub fn find(sync: &ToConsul, objects: &Objects<'_>, ports: &Chooser<'_>) -> Targ
 
 fn whole(addresses: &[String], ports: &Chooser<'_>) -> Targets {
     let target = |address: &String| {
-        let (key, ports) = (Arc::<str>::from(&**address), ports.of_service());
+        let (key, ports) = (ArcStr::from(&**address), ports.of_service());
         (key.clone(), Target { address: Some(key), ports, backend: None, is_ready: None })
     };
     addresses.iter().map(target).collect()
@@ -127,7 +129,7 @@ fn ingress<'a>(kind: IngressAddress, objects: &Objects<'a>) -> Option<(&'a str, 
 fn behind(address: &str, port: u16, endpoints: Targets) -> Targets {
     let healthiest = endpoints.into_values().min_by_key(|target| target.is_ready != Some(true));
     let target = healthiest.map(|target| {
-        let (key, ports) = (Arc::<str>::from(address), Ports::One(Some(port)));
+        let (key, ports) = (ArcStr::from(address), Ports::One(Some(port)));
         (key.clone(), Target { address: Some(key), ports, ..target })
     });
     target.into_iter().collect()

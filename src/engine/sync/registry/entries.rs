@@ -7,6 +7,8 @@ use std::{
     time::Duration,
 };
 
+use arcstr::{ArcStr, literal};
+
 use super::{
     catalog_reads::CatalogReads,
     entry::{Actual, Desired, Entry, OwnResult, Seen},
@@ -83,10 +85,10 @@ impl Entries {
         self.others.remove(id)
     }
 
-    pub fn set_result(&mut self, id: &ServiceId, name: &str, result: OwnResult, now: Timestamp) {
+    pub fn set_result(&mut self, id: &ServiceId, name: &ArcStr, result: OwnResult, now: Timestamp) {
         if self.get(id).is_some_and(Entry::is_wanted) {
             self.edit(id, now, |entry| {
-                if entry.results.insert(name.into(), result).is_none() {
+                if entry.results.insert(name.clone(), result).is_none() {
                     // A second result has made room for four.
                     let mut results = std::mem::take(&mut entry.results).into_tuple_vec();
                     results.shrink_to_fit();
@@ -97,7 +99,7 @@ impl Entries {
     }
 
     /// Sets a result that is sent only while the registry shows another status.
-    pub fn mirror(&mut self, id: &ServiceId, name: &str, result: CheckResult, now: Timestamp) {
+    pub fn mirror(&mut self, id: &ServiceId, name: &ArcStr, result: CheckResult, now: Timestamp) {
         let earlier = self.get(id).and_then(|entry| entry.results.get(name));
         let unsent = earlier.is_some_and(|earlier| earlier.unsent);
         self.set_result(id, name, OwnResult { result, expires: None, unsent }, now);
@@ -118,7 +120,7 @@ impl Entries {
                 status.saying(format!("its service's check {name} is {status}"))
             }
         };
-        self.mirror(sidecar, SIDECAR_ALIAS, result, now);
+        self.mirror(sidecar, &literal!(SIDECAR_ALIAS), result, now);
     }
 
     pub fn presume(&mut self, id: &ServiceId, result: &CheckResult, now: Timestamp) {

@@ -6,6 +6,7 @@ use std::{
     sync::Arc,
 };
 
+use arcstr::ArcStr;
 use litemap::LiteMap;
 
 use super::{
@@ -39,11 +40,11 @@ pub struct Entry {
     pub(super) is_salvaged: bool,
     pub(super) publication: Publication,
     /// By name. A check that vanishes stays here, so that its repair can carry its status.
-    pub(super) checks: LiteMap<String, Seen>,
+    pub(super) checks: LiteMap<ArcStr, Seen>,
     /// The IDs of checks that someone else attached to the service.
     pub(super) foreign_checks: Vec<String>,
     /// The results of the checks that we run, by name.
-    pub(super) results: LiteMap<String, OwnResult>,
+    pub(super) results: LiteMap<ArcStr, OwnResult>,
     pub(super) tags: Tags,
     pub(super) in_maintenance: bool,
     /// Its checks' statuses are a guess from before this leader, and have yet to be registered.

@@ -2,6 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
+use arcstr::ArcStr;
+
 use super::{
     entry::{Actual, Desired, Entry, OwnResult},
     state::RegistryState,
@@ -74,7 +76,7 @@ impl RegistryState {
     pub fn report(
         &mut self,
         id: &ServiceId,
-        name: &str,
+        name: &ArcStr,
         result: CheckResult,
         ttl: Option<Duration>,
         now: Timestamp,
@@ -88,7 +90,7 @@ impl RegistryState {
 
     /// Gives a fact that is sent only while the registry shows another status. Most pods are
     /// registered with the right one, and so cost no second call.
-    pub fn mirror(&mut self, id: &ServiceId, name: &str, result: CheckResult, now: Timestamp) {
+    pub fn mirror(&mut self, id: &ServiceId, name: &ArcStr, result: CheckResult, now: Timestamp) {
         self.entries.mirror(id, name, result, now);
     }
 

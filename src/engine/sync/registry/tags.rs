@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arcstr::ArcStr;
 use litemap::LiteMap;
 
 use crate::model::{
@@ -30,7 +31,7 @@ pub(super) struct Tags {
     /// They stay here if the service vanishes, so that its repair can carry them.
     listed: Vec<String>,
     /// By the check's name.
-    standings: LiteMap<String, Standing>,
+    standings: LiteMap<ArcStr, Standing>,
     /// A change of tags failed, and may have applied all the same.
     pub is_in_doubt: bool,
     /// When a write that changed only tags last ended.

@@ -96,7 +96,7 @@ impl App {
                 "backoff": {"initial": "14s", "max": rng.choice(["0s", "20s"])},
             });
             let mut policy = policy(check, fields);
-            policy.meta.key = self.key.sibling(check);
+            policy.meta.key = self.key.sibling(*check);
             policy
         };
         self.checks.iter().map(one).collect()

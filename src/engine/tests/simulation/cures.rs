@@ -30,7 +30,8 @@ fn check_blocked(history: &History, Decision { restart, runners, .. }: &Decision
     let uid = &restart.uid;
     // A second opinion that is lost may rightly be replaced by other evidence.
     let is_script = runners.iter().any(|it| {
-        (&it.task.pod_uid, &it.task.check.name) == (uid, &restart.check)
+        it.task.pod_uid == *uid
+            && it.task.check.name == restart.check
             && matches!(it.task.check.probe, Probe::Script { .. })
     });
     let is_spared = history.blocked.contains(uid)
@@ -100,7 +101,8 @@ fn check_trial(history: &mut History, decision @ Decision { policy, restart, run
     let registration = policy.sibling(&spec_of(stored).service_registration);
     let app = history.apps.iter().find(|app| app.key == registration).unwrap();
     let failing = runners.iter().filter(|runner| {
-        (&runner.task.pod.namespace, &runner.task.check.name) == (&policy.namespace, &restart.check)
+        runner.task.pod.namespace == policy.namespace
+            && runner.task.check.name == restart.check
             && matches!(runner.task.check.probe, Probe::Script { .. })
             && runner.results.last().is_some_and(|&(time, status)| {
                 time > app.edited && status == Some(Status::Critical)

@@ -5,6 +5,8 @@ use std::{
     time::Duration,
 };
 
+use arcstr::ArcStr;
+
 use super::{
     app::{NAMESPACES, spec_of},
     history::History,
@@ -33,7 +35,7 @@ enum Obstacle {
 
 /// Since when each obstacle has stood before the restart of each pod, by its UID.
 #[derive(Default)]
-pub struct Obstacles(BTreeMap<(String, Obstacle), Timestamp>);
+pub struct Obstacles(BTreeMap<(ArcStr, Obstacle), Timestamp>);
 
 impl Obstacles {
     pub fn observe(&mut self, world: &World) {
@@ -42,7 +44,7 @@ impl Obstacles {
             for (obstacle, stands) in [
                 (Obstacle::Unmanaged, pod.managed_by == ManagedBy::Nobody),
                 (Obstacle::Paused, pod.annotations.get(PAUSE_ANNOTATION).is_some()),
-                (Obstacle::NodeNotReady, !world.api.nodes[&pod.node].ready),
+                (Obstacle::NodeNotReady, !world.api.nodes[&*pod.node].ready),
                 (Obstacle::ContainerNotRunning, pod.containers[0].run.is_none()),
                 (Obstacle::Deselected, pod.labels.get("app") != Some("web")),
                 (Obstacle::Maintenance, world.agents.values().all(|agent| agent.in_maintenance)),
@@ -83,7 +85,8 @@ pub fn check(history: &History, Decision { policy, restart, runners }: &Decision
     let failing = runners.iter().filter(|runner| {
         let (task, mut results) = (&runner.task, runner.results.iter());
         let last = results.rfind(|(_, status)| status.is_some());
-        (&task.pod.namespace, &task.check.name) == (&policy.namespace, &restart.check)
+        task.pod.namespace == policy.namespace
+            && task.check.name == restart.check
             && matches!(task.check.probe, Probe::Script { .. })
             && last
                 .is_some_and(|&(time, status)| time > settled && status == Some(Status::Critical))

@@ -168,7 +168,7 @@ impl History {
 
     pub fn restart_container(&mut self, pod: &Key) {
         let uid = self.world.api.pods[pod].uid.clone();
-        self.starts.get_mut(&uid).unwrap().push(self.world.now);
+        self.starts.get_mut(&*uid).unwrap().push(self.world.now);
         self.world.api.restart_container(&uid, self.world.now);
     }
 
@@ -230,7 +230,7 @@ impl History {
             let is_open =
                 pod.gate.as_ref().and_then(|gate| gate.shown.as_ref()).is_some_and(|it| it.open);
             assert!(
-                !is_open || self.has_passed.contains(&pod.uid),
+                !is_open || self.has_passed.contains(&*pod.uid),
                 "opened the gate of {}, which never passed",
                 pod.uid
             );
@@ -324,7 +324,7 @@ impl History {
             }
             let uid = format!("uid-{}", self.starts.len());
             let mut pod = Pod {
-                node: format!("node-{}", world.rng.u8(1..=2)),
+                node: format!("node-{}", world.rng.u8(1..=2)).into(),
                 gate: world.rng.bool().then(|| Gate { rest_is_ready: true, shown: None }.into()),
                 managed_by: if world.rng.u8(0..16) == 0 {
                     ManagedBy::Nobody
@@ -332,7 +332,7 @@ impl History {
                     ManagedBy::Controller
                 },
                 key,
-                uid: uid.clone(),
+                uid: uid.as_str().into(),
                 ..pod("")
             };
             pod.containers[0].run.iter_mut().for_each(|run| run.since = now);
@@ -344,7 +344,7 @@ impl History {
                 world.opinions.insert(uid.clone(), Ok(Opinion::Passes));
                 self.blocked.insert(uid.clone());
             }
-            self.namespaces.insert(uid.clone(), pod.key.namespace.clone());
+            self.namespaces.insert(uid.clone(), pod.key.namespace.to_string());
             self.starts.insert(uid, vec![now]);
             world.api.put_pod(pod);
         }

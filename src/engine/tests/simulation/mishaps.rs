@@ -41,11 +41,13 @@ impl History {
         let uids: Vec<_> = self.world.api.pods.values().map(|pod| pod.uid.clone()).collect();
         let uid = self.world.rng.choice(&uids).unwrap().clone();
         match self.world.rng.u8(0..10) {
-            0..=3 => drop(self.illnesses.insert(uid, Illness::Failing)),
-            4 | 5 => drop(self.illnesses.insert(uid, Illness::Flapping)),
-            6 => drop(self.illnesses.insert(uid, Illness::Warning)),
-            7 | 8 => drop(self.illnesses.remove(&uid)),
-            _ => self.illnesses.extend(uids.into_iter().map(|uid| (uid, Illness::Failing))),
+            0..=3 => drop(self.illnesses.insert(uid.to_string(), Illness::Failing)),
+            4 | 5 => drop(self.illnesses.insert(uid.to_string(), Illness::Flapping)),
+            6 => drop(self.illnesses.insert(uid.to_string(), Illness::Warning)),
+            7 | 8 => drop(self.illnesses.remove(&*uid)),
+            _ => self
+                .illnesses
+                .extend(uids.into_iter().map(|uid| (uid.to_string(), Illness::Failing))),
         }
     }
 
@@ -71,7 +73,7 @@ impl History {
     /// Pauses a pod that is on its way to a restart, or resumes it. The watches may not show this yet.
     fn pause_a_sick_pod(&mut self) {
         let world = &mut self.world;
-        let sick = world.api.pods.values().filter(|pod| self.illnesses.contains_key(&pod.uid));
+        let sick = world.api.pods.values().filter(|pod| self.illnesses.contains_key(&*pod.uid));
         let Some(key) = world.rng.choice(sick.map(|pod| pod.key.clone()).collect::<Vec<_>>())
         else {
             return;

@@ -61,16 +61,18 @@ impl Services {
         let restarting: Vec<_> = records.map(|restart| &restart.uid).collect();
         let mut wanted_since = BTreeMap::new();
         for app in apps {
-            for pod in matched(world, app).filter(|pod| !restarting.contains(&&pod.uid)) {
+            for pod in
+                matched(world, app).filter(|pod| !restarting.iter().any(|uid| pod.uid == **uid))
+            {
                 let key = (app.cluster().to_owned(), Origin::of(&app.key, pod).service_id());
                 let since = self.wanted_since.get(&key).copied().unwrap_or(world.now);
-                if !self.pods.contains(&pod.uid) && world.now > app.edited + LATEST * 6 {
+                if !self.pods.contains(&*pod.uid) && world.now > app.edited + LATEST * 6 {
                     self.always_wanted.insert(key.clone());
                 }
                 wanted_since.insert(key, since);
             }
         }
-        self.pods.extend(world.api.pods.values().map(|pod| pod.uid.clone()));
+        self.pods.extend(world.api.pods.values().map(|pod| pod.uid.to_string()));
         self.always_wanted.retain(|key| wanted_since.contains_key(key));
         self.wanted_since = wanted_since;
 
@@ -177,7 +179,7 @@ fn home<'a>(app: &App, pod: &'a Pod) -> &'a str {
 
 fn instances(world: &World, app: &App, pod: &Pod) -> impl Iterator<Item = Instance> {
     let spec = world.api.registrations[&app.key].spec.as_ref().unwrap();
-    let (origin, node) = (&Origin::of(&app.key, pod), &world.api.nodes[&pod.node]);
+    let (origin, node) = (&Origin::of(&app.key, pod), &world.api.nodes[&*pod.node]);
     let Planned { instance, sidecar } =
         plan(&Inputs { service: None, may_probe: &[], owner: OWNER, origin, spec, pod, node })
             .unwrap();
