@@ -190,11 +190,11 @@ impl<'a> Leader<'a> {
                     Some(Input::Read(key, outcome))
                 });
             }
-            Effect::ReadCatalog(key) => {
+            Effect::ReadCatalog(key, only) => {
                 let Some(registry) = self.registry(&key) else { return };
                 let count = self.counter(&key, Call::READ);
                 self.spawn(async move {
-                    let outcome = registry.read_catalog().await;
+                    let outcome = registry.read_catalog(only).await;
                     count(outcome.as_ref().map_or_else(Some, |view| view.cut_off.as_ref()));
                     Some(Input::ReadCatalog(key, outcome))
                 });

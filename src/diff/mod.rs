@@ -91,7 +91,7 @@ async fn list(
     let snapshot = registry.read(ReadKind::Everything).await?;
     if key.kind.syncs_to_catalog() {
         // Its only use here is to show that this agent reaches the servers.
-        registry.read_catalog().await.ok();
+        registry.read_catalog(None).await.ok();
         return Ok(snapshot);
     }
     // Consul hides the nodes that the token may not read, and all their instances would then seem new.

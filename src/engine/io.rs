@@ -51,7 +51,8 @@ pub enum Input {
 #[derive(Debug)]
 pub enum Effect {
     Read(RegistryKey, ReadKind),
-    ReadCatalog(RegistryKey),
+    /// With an ID, only that instance is of interest.
+    ReadCatalog(RegistryKey, Option<ServiceId>),
     Write(RegistryKey, ServiceId, Arc<Origin>, Write),
     /// What this registry's Consul cluster still needs.
     Retain(RegistryKey, InUse),

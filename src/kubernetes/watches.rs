@@ -149,7 +149,7 @@ impl Watches {
         for namespace in needed {
             if !self.on_demand.contains_key(&namespace) {
                 let watch = self.add_services(Some(&namespace));
-                self.on_demand.insert(namespace.to_string(), watch);
+                self.on_demand.insert(namespace, watch);
             }
         }
     }

@@ -33,6 +33,10 @@ pub const TTL_SLACK: Duration = Duration::from_mins(5);
 pub struct ServiceId(ArcStr);
 
 impl ServiceId {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     pub fn sidecar(&self) -> Self {
         Self([&self.0, SIDECAR_SUFFIX].concat().into())
     }
@@ -266,7 +270,7 @@ impl Probe {
         match self {
             Self::Http { method, headers, body, .. } => {
                 matches!(&**method, "GET" | "HEAD")
-                    && body.as_ref().is_none_or(|body| body.is_empty())
+                    && body.as_ref().is_none_or(ArcStr::is_empty)
                     && !headers.keys().any(|name| OVERRIDES.contains(&&*name.to_ascii_lowercase()))
             }
             Self::Script { .. } => false,

@@ -45,12 +45,6 @@ pub enum Extent {
     Only(BTreeSet<ServiceId>),
 }
 
-impl Snapshot {
-    pub fn unchanged() -> Self {
-        Self { extent: Extent::Only(BTreeSet::new()), ..Self::default() }
-    }
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct Inventory {
     /// The agent's name, or the servers' addresses, if we may read them. Two addresses can lead to

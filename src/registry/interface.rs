@@ -17,8 +17,9 @@ pub trait Registry: Send + Sync {
     /// Calls to this do not overlap.
     fn read(&self, kind: ReadKind) -> BoxFuture<'_, Result<Snapshot, Problem>>;
 
-    /// What the catalog holds of it. Calls to this do not overlap each other, but do overlap reads.
-    fn read_catalog(&self) -> BoxFuture<'_, Result<CatalogView, Problem>>;
+    /// What the catalog holds of it. If `only` names an instance, the others may be left out. Calls to
+    /// this do not overlap each other, but do overlap reads.
+    fn read_catalog(&self, only: Option<ServiceId>) -> BoxFuture<'_, Result<CatalogView, Problem>>;
 
     /// Calls to this do not overlap for one `id`.
     fn write<'a>(

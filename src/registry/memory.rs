@@ -58,7 +58,7 @@ impl Registry for Memory {
             .boxed()
     }
 
-    fn read_catalog(&self) -> BoxFuture<'_, Result<CatalogView, Problem>> {
+    fn read_catalog(&self, _: Option<ServiceId>) -> BoxFuture<'_, Result<CatalogView, Problem>> {
         ready(Ok(CatalogView::default())).boxed()
     }
 

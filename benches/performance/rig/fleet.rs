@@ -112,6 +112,14 @@ impl Fleet {
         self.size = size;
     }
 
+    /// As the first controller to see the registrations would.
+    pub fn add_finalizers(&self) {
+        let patch = json!({"metadata": {"finalizers": ["proconsul.dev/deregister"]}});
+        for app in (0..self.owners.len()).map(app_name) {
+            self.ns.object("ServiceRegistration", &app).patch(&patch);
+        }
+    }
+
     /// Creates a pod that has no IP yet. Numbers beyond the fleet's size join its last app.
     pub fn add_pending(&self, number: usize) -> Member {
         let (index, node) =

@@ -2,7 +2,7 @@
 //! against the last release. `PODS` scales all three.
 //!
 //! Each binary gets a new server that holds only the other checks. The cold start lasts from the start
-//! of the process until the server lists every pod. Ours goes first, and so also adds the finalizers.
+//! of the process until the server lists every pod. The registrations have their finalizers for both.
 //! Rest begins once every pod's first result is in Consul, and lasts for 30 s, which hold one resync and
 //! one probe of each pod. For 30 s more, ten of the other checks then change each second. Consul's CPU
 //! is all that its process uses, those changes included.
@@ -47,6 +47,7 @@ pub fn measure(kubeconfig: &str, scale: usize) -> ([Row; 3], [Cost; 2]) {
     let nodes = pods.div_ceil(PODS_PER_NODE);
     let mut fleet = Fleet::without_agents(nodes);
     fleet.grow_to(pods);
+    fleet.add_finalizers();
     let both = [Build::Measured, Build::Released].map(|it| sample(it, &fleet, others, kubeconfig));
 
     let setting = format!("Catalog mode, {pods} pods on {nodes} nodes among {others} other checks");

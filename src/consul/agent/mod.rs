@@ -1,6 +1,7 @@
 //! Uses one Consul agent as a registry. The agent runs the network checks, and passes its services
 //! on to the catalog.
 
+mod changes;
 mod fingerprint;
 mod identity;
 mod published;
@@ -32,8 +33,8 @@ impl Registry for Agent {
         .boxed()
     }
 
-    fn read_catalog(&self) -> BoxFuture<'_, Result<CatalogView, Problem>> {
-        self.published().boxed()
+    fn read_catalog(&self, only: Option<ServiceId>) -> BoxFuture<'_, Result<CatalogView, Problem>> {
+        async move { self.published(only.as_ref()).await }.boxed()
     }
 
     fn write<'a>(

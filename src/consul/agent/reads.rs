@@ -1,9 +1,9 @@
 //! Reads what an agent holds. A poll lists its checks, and a resync lists its services too.
 //!
-//! An agent cannot be asked for only what has changed. But at rest its list stays the same to the
-//! byte, and such a list is not decoded.
+//! An agent cannot be asked for only what has changed. But most of its list stays the same to the
+//! byte, and that part is not decoded.
 
-use super::{fingerprint, state::Agent};
+use super::{changes::Changes, fingerprint, state::Agent};
 use crate::{
     consul::{
         client::{Connection, ConsulClient, Reply, endpoints::agent},
@@ -33,22 +33,24 @@ impl Agent {
         };
         let Reply { content: list, connection, .. } =
             client.get_undecoded(&agent::checks().over(Connection::Poll)).await?;
-        let (digest, mut memory) = (Some(list.digest()), self.memory());
+        let mut memory = self.memory();
         let reconnected = connection.is_none() || memory.connection != connection;
-        let needs_no_list = matches!(kind, ReadKind::Changes(asked) if asked.is_empty());
-        if needs_no_list && inventory.is_none() && !reconnected && memory.checks == digest {
-            self.selector.note_answer();
-            return Ok(Snapshot::unchanged());
-        }
-        let checks = client.decode(&list)?;
+        let asked = match kind {
+            ReadKind::Changes(asked) if inventory.is_none() && !reconnected => Some(&asked[..]),
+            _ => None,
+        };
+        let Changes { extent, rows, listed } =
+            Changes::find(client, &list, memory.checks.as_ref(), asked)?;
         drop(list);
         self.selector.note_answer();
-        (memory.connection, memory.tokens, memory.checks) = (connection, tokens, digest);
+        (memory.connection, memory.tokens) = (connection, tokens);
+        memory.checks = listed.or(memory.checks.take());
         let of_itself = memory.identity.agent().ok().flatten().map(|agent| &agent.node_name);
-        if let Some(node) = of_itself.or(checks.0.first().map(|check| &check.node)).cloned() {
+        let node = of_itself.or(rows.first().map(|check| &check.node));
+        if let Some(node) = node.filter(|node| Some(*node) != memory.node.as_ref()).cloned() {
             memory.node = Some(node);
         }
-        Ok(Snapshot { inventory, reconnected, ..translate::snapshot(checks.0) })
+        Ok(Snapshot { extent, inventory, reconnected, ..translate::snapshot(rows) })
     }
 
     async fn inventory(&self, client: &ConsulClient<'_>) -> Result<Inventory, Problem> {

@@ -5,8 +5,8 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use super::identity::Identity;
-use crate::consul::{client::Digest, selector::TokenSelector};
+use super::{changes::Listed, identity::Identity};
+use crate::consul::selector::TokenSelector;
 
 pub struct Agent {
     pub(super) selector: TokenSelector,
@@ -23,8 +23,8 @@ pub(super) struct Memory {
     pub is_cut_off: bool,
     /// Our end of the connection that the last poll took.
     pub connection: Option<SocketAddr>,
-    /// Of the list of checks that the last poll gave.
-    pub checks: Option<Digest>,
+    /// The list of checks that the last poll gave.
+    pub checks: Option<Listed>,
     /// The fingerprint of the controller's token, and the number of tokens lost. When either
     /// changes, the services are listed again to see which token registered each.
     pub tokens: (String, u64),

@@ -50,7 +50,7 @@ impl Registry for Catalog {
         .boxed()
     }
 
-    fn read_catalog(&self) -> BoxFuture<'_, Result<CatalogView, Problem>> {
+    fn read_catalog(&self, _: Option<ServiceId>) -> BoxFuture<'_, Result<CatalogView, Problem>> {
         let list = move |client| async move {
             Ok(CatalogView { inventory: self.inventory(&client).await?, ..CatalogView::default() })
         };

@@ -1,24 +1,34 @@
 //! Two ways to spend less on a long reply: to see that it is the same as the last without decoding
 //! it, and to decode it row by row as it arrives.
 
-use std::{hash::BuildHasher, marker::PhantomData, sync::LazyLock};
+use std::{borrow::Cow, hash::BuildHasher, marker::PhantomData, sync::LazyLock};
 
 use foldhash::quality::FixedState;
 use serde::de::{DeserializeOwned, Error as _};
 
 /// The JSON of a `T`.
-pub struct Undecoded<T>(pub(super) Vec<u8>, pub(super) PhantomData<fn() -> T>);
+pub struct Undecoded<'a, T>(pub(super) Cow<'a, [u8]>, PhantomData<fn() -> T>);
 
-/// Equal for equal replies, within one process.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// Equal for equal bytes, within one process.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest(u64);
 
-impl<T> Undecoded<T> {
+impl Digest {
     /// A pod chooses its checks' output, so the seed is random.
-    pub fn digest(&self) -> Digest {
+    pub fn of(bytes: impl AsRef<[u8]>) -> Self {
         static HASHER: LazyLock<FixedState> =
             LazyLock::new(|| FixedState::with_seed(fastrand::u64(..)));
-        Digest(HASHER.hash_one(&self.0))
+        Self(HASHER.hash_one(bytes.as_ref()))
+    }
+}
+
+impl<'a, T> Undecoded<'a, T> {
+    pub(super) fn new(json: impl Into<Cow<'a, [u8]>>) -> Self {
+        Self(json.into(), PhantomData)
+    }
+
+    pub fn digest(&self) -> Digest {
+        Digest::of(&self.0)
     }
 }
 

@@ -9,6 +9,11 @@ impl Filter {
         Self(format!("ID == `{id}`"))
     }
 
+    /// Keeps the checks of the service with this ID.
+    pub fn checks_of_service(id: &str) -> Self {
+        Self(format!("ServiceID == `{id}`"))
+    }
+
     /// Keeps the checks with any of these IDs.
     pub fn check_ids(ids: &[&str]) -> Self {
         Self(ids.iter().map(|id| format!("CheckID == `{id}`")).collect::<Vec<_>>().join(" or "))

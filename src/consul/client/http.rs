@@ -1,18 +1,20 @@
 //! Sends requests to one Consul address, and decodes the replies.
 
-use std::{fmt::Display, marker::PhantomData, sync::Arc};
+use std::{fmt::Display, sync::Arc};
 
 use http::{HeaderValue, Response, header};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use tokio::time::timeout;
 use url::Url;
 
 use super::{
     access::ClientConfig,
     body::{Rows, Undecoded},
+    endpoints::values::Values,
     error::{Error, ErrorKind},
     lanes::{Connection, Lane},
     needs::right_for,
@@ -73,7 +75,7 @@ impl<'a> ConsulClient<'a> {
     pub async fn find<T: DeserializeOwned>(&self, get: &Get<T>) -> Result<Option<Reply<T>>, Error> {
         let reply = self.fail_over(self.send(&get.0).await);
         let Some(Reply { content, headers, connection }) = reply? else { return Ok(None) };
-        let content = self.decode(&Undecoded(content, PhantomData))?;
+        let content = self.decode(&Undecoded::new(content))?;
         Ok(Some(Reply { content, headers, connection }))
     }
 
@@ -83,15 +85,28 @@ impl<'a> ConsulClient<'a> {
     }
 
     /// As [`Self::get`], for a caller that may have no need to [`Self::decode`] the reply.
-    pub async fn get_undecoded<T>(&self, get: &Get<T>) -> Result<Reply<Undecoded<T>>, Error> {
+    pub async fn get_undecoded<T>(
+        &self,
+        get: &Get<T>,
+    ) -> Result<Reply<Undecoded<'static, T>>, Error> {
         let reply = self.fail_over(self.send(&get.0).await)?;
         let Reply { content, headers, connection } =
             reply.ok_or_else(|| self.endpoint_missing())?;
-        Ok(Reply { content: Undecoded(content, PhantomData), headers, connection })
+        Ok(Reply { content: Undecoded::new(content), headers, connection })
     }
 
-    pub fn decode<T: DeserializeOwned>(&self, body: &Undecoded<T>) -> Result<T, Error> {
+    pub fn decode<T: DeserializeOwned>(&self, body: &Undecoded<'_, T>) -> Result<T, Error> {
         serde_json::from_slice(&body.0).map_err(|error| self.not_an_agent(&error))
+    }
+
+    /// Finds the rows of a list, at a fraction of the cost of decoding them.
+    pub fn split<'l, T>(
+        &self,
+        list: &'l Undecoded<'_, Values<T>>,
+    ) -> Result<Vec<Undecoded<'l, T>>, Error> {
+        let rows: Values<&RawValue> =
+            serde_json::from_slice(&list.0).map_err(|error| self.not_an_agent(&error))?;
+        Ok(rows.0.into_iter().map(|row| Undecoded::new(row.get().as_bytes())).collect())
     }
 
     /// As [`Self::get`], for a list that is too long to hold. After an error, the rows that `take` has

@@ -26,7 +26,7 @@ mod tls;
 
 pub use self::{
     access::Access,
-    body::Digest,
+    body::{Digest, Undecoded},
     credentials::{Credentials, TokenSource},
     error::{Error, ErrorKind, UNKNOWN_TOKEN},
     filter::Filter,

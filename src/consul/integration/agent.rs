@@ -1,6 +1,7 @@
 //! An agent as the registry.
 
 use super::*;
+use crate::model::registry::{Extent, ReadKind};
 
 #[tokio::test]
 async fn every_kind_of_check_goes_in_one_call_and_then_nothing_differs() {
@@ -108,4 +109,70 @@ async fn what_the_agent_adds_to_addresses_and_sidecars_is_no_difference() {
         assert!(rig.state.entries().all(|(_, entry)| entry.is_in_sync()), "{fields}");
     }
     assert_eq!(rig.state.entries().count(), 2);
+}
+
+#[tokio::test]
+async fn the_catalog_can_be_asked_for_one_instance_and_lacking_it_does_not_hide_the_node() {
+    let mut rig = Rig::start().await;
+    let other = json!({"ID": "odd`id", "Name": "other", "Check": {"TTL": "1m"}});
+    rig.put("service/register", other).await;
+    rig.apply(json!({})).await;
+    rig.until(|rig| rig.state.entry(&rig.id).unwrap().is_published()).await;
+    let read = async |id: ServiceId| {
+        let view = rig.registry.read_catalog(Some(id)).await.unwrap();
+        assert!(!view.is_hidden);
+        let services: Vec<_> = view.inventory.services.into_iter().map(|it| it.id).collect();
+        (services, view.checks.into_iter().map(|it| it.id).collect::<Vec<_>>())
+    };
+
+    assert_eq!(read(rig.id.clone()).await, (vec![rig.id.clone()], vec![rig.id.check("pod-ready")]));
+    assert_eq!(read("gone".into()).await, (Vec::new(), Vec::new()));
+    assert!(read("odd`id".into()).await.0.contains(&"odd`id".into()));
+}
+
+/// Whose checks a poll speaks for, unless that is everyone's, and the IDs of those that it lists.
+async fn changes(rig: &Rig, asked: &[&str]) -> (Option<String>, String) {
+    let asked = asked.iter().copied().map(ServiceId::from).collect();
+    let found = rig.registry.read(ReadKind::Changes(asked)).await.unwrap();
+    let extent = match found.extent {
+        Extent::All => None,
+        Extent::Only(ids) => Some(ids.iter().map(ServiceId::as_str).collect::<Vec<_>>().join(" ")),
+    };
+    let mut checks: Vec<_> = found.checks.into_iter().map(|check| check.id).collect();
+    checks.extend(found.services_in_maintenance.iter().map(|id| format!("{id} rests")));
+    checks.sort();
+    (extent, checks.join(" "))
+}
+
+#[tokio::test]
+async fn a_poll_lists_whole_each_instance_that_has_changed_or_is_asked_for_and_no_other() {
+    let rig = Rig::start().await;
+    for id in ["a", "b", "c"] {
+        let checks = [1, 2].map(|n| json!({"CheckID": format!("{id}{n}"), "TTL": "1h"}));
+        rig.put("service/register", json!({"ID": id, "Name": id, "Checks": checks})).await;
+    }
+    let only = |ids: &str, checks: &str| (Some(ids.to_owned()), checks.to_owned());
+    assert_eq!(changes(&rig, &[]).await, only("a b c", "a1 a2 b1 b2 c1 c2"));
+    assert_eq!(changes(&rig, &[]).await, only("", ""));
+    assert_eq!(changes(&rig, &["b", "never"]).await, only("b never", "b1 b2"));
+
+    rig.put("check/update/a1", json!({"Status": "passing"})).await;
+    assert_eq!(changes(&rig, &[]).await, only("a", "a1 a2"));
+    rig.put("service/maintenance/b?enable=true", Value::Null).await;
+    assert_eq!(changes(&rig, &[]).await, only("b", "b rests b1 b2"));
+    rig.put("service/deregister/b", Value::Null).await;
+    assert_eq!(changes(&rig, &["b"]).await, only("b", ""));
+}
+
+#[tokio::test]
+async fn a_poll_lists_everything_once_a_check_vanishes_or_the_node_rests_or_wakes() {
+    let rig = Rig::start().await;
+    let checks = [1, 2].map(|n| json!({"CheckID": format!("a{n}"), "TTL": "1h"}));
+    rig.put("service/register", json!({"ID": "a", "Name": "a", "Checks": checks})).await;
+    changes(&rig, &[]).await;
+
+    for change in ["check/deregister/a1", "maintenance?enable=true", "maintenance?enable=false"] {
+        rig.put(change, Value::Null).await;
+        assert_eq!(changes(&rig, &["other"]).await, (None, "a2".into()), "{change}");
+    }
 }

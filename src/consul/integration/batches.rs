@@ -119,7 +119,7 @@ async fn no_transaction_writes_to_a_node_that_an_agent_has_taken_since_it_was_se
 async fn a_node_that_someone_has_given_meta_keeps_it() {
     let rig = Recorded::start().await;
     rig.by_hand("register", 1, json!({"NodeMeta": {"rack": "7"}})).await;
-    rig.registry.read_catalog().await.unwrap();
+    rig.registry.read_catalog(None).await.unwrap();
 
     assert_eq!(rig.together(0..4, plain).await, []);
 

@@ -64,8 +64,9 @@ impl Rig {
         self.now = self.now + Duration::from_secs(10);
         let kind = self.state.begin_read(self.now).unwrap();
         self.state.finish_read(self.registry.read(kind).await, self.now);
-        if self.state.begin_catalog_read(self.now) {
-            self.state.finish_catalog_read(self.registry.read_catalog().await, self.now);
+        if let Some(read) = self.state.begin_catalog_read(self.now) {
+            let view = self.registry.read_catalog(read.only.clone()).await;
+            self.state.finish_catalog_read(view, self.now);
         }
         let mut writes = Vec::new();
         while let Some((id, write)) = self.state.begin_write(self.now) {

@@ -36,7 +36,7 @@ pub struct Registrations {
     stale: BTreeSet<Key>,
     /// The stale ones that have yet to get their turn in this tick.
     line: VecDeque<Key>,
-    /// How many more writes this tick may make.
+    /// How many more statuses this tick may write. Finalizers do not count, since pods wait for them.
     allowance: usize,
     /// How many of those may change only messages, however many registrations there are.
     rewordings: usize,
@@ -144,7 +144,6 @@ impl Registrations {
                 && let Some(finalizers) = self.finalizers(state, registration, &leftovers, effects)
             {
                 if queue.send((&**registration).into(), Urgency::NextInLine, now) {
-                    self.allowance -= 1;
                     effects.request(Request::SetFinalizers(registration.meta.clone(), finalizers));
                 }
                 continue;

@@ -37,12 +37,11 @@ impl CatalogTurns {
                 self.full_until = Some(now + LONGEST_TURN);
                 return;
             }
-            if states.call(&key, |state| state.begin_catalog_read(now)) != Some(true) {
-                return;
-            }
+            let begin = |state: &mut RegistryState| state.begin_catalog_read(now).cloned();
+            let Some(read) = states.call(&key, begin).flatten() else { return };
             *load += states.get(&key).map_or(0, size);
             self.reading.insert(key.clone());
-            effects.push(Effect::ReadCatalog(key));
+            effects.push(Effect::ReadCatalog(key, read.only));
         }
     }
 
@@ -52,7 +51,7 @@ impl CatalogTurns {
 
     /// How many instances the reads in flight cover.
     fn load(&mut self, states: &States, now: Timestamp) -> usize {
-        let began = |key: &RegistryKey| states.get(key)?.catalog_read_began();
+        let began = |key: &RegistryKey| Some(states.get(key)?.catalog_read()?.began);
         self.reading.retain(|key| began(key).is_some_and(|began| now < began + LONGEST_TURN));
         self.reading.iter().filter_map(|key| states.get(key)).map(size).sum()
     }
@@ -60,5 +59,9 @@ impl CatalogTurns {
 
 /// The catalog as a registry reads its nodes at a pace of its own.
 fn size(state: &RegistryState) -> usize {
-    if state.kind().syncs_to_catalog() { state.entries().len() } else { 0 }
+    match state.catalog_read() {
+        _ if !state.kind().syncs_to_catalog() => 0,
+        Some(read) if read.only.is_some() => 1,
+        _ => state.entries().len(),
+    }
 }

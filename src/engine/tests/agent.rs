@@ -49,9 +49,14 @@ impl Agent {
     }
 
     /// While it is cut off, the answer is another agent's.
-    pub fn read_catalog(&self) -> Result<CatalogView, Problem> {
+    pub fn read_catalog(&self, only: Option<&ServiceId>) -> Result<CatalogView, Problem> {
         self.reach()?;
-        Ok(self.cut_off.clone().unwrap_or_else(|| self.view()))
+        let mut view = self.cut_off.clone().unwrap_or_else(|| self.view());
+        if let Some(id) = only.filter(|_| !self.is_catalog) {
+            view.inventory.services.retain(|service| service.id == *id);
+            view.checks.retain(|check| check.service == *id);
+        }
+        Ok(view)
     }
 
     pub fn cut_off(&mut self, is_cut_off: bool) {

@@ -11,6 +11,7 @@ use super::{
 use crate::{
     model::{
         health::Status,
+        instance::ServiceId,
         pod::{Gate, Pod},
         problem::Reason,
     },
@@ -33,7 +34,7 @@ fn a_gate_stays_shut_and_a_dead_pod_still_goes_while_the_agent_is_cut_off_from_t
 
     world.api.drop_pod(&pod("web-1").key);
     world.wait(15.0);
-    assert!(world.agent(0).read_catalog().unwrap().inventory.services.is_empty());
+    assert!(world.agent(0).read_catalog(None).unwrap().inventory.services.is_empty());
 
     world.agent(0).cut_off(false);
     world.wait(7.0);
@@ -56,7 +57,48 @@ fn an_agent_that_reaches_the_servers_and_does_not_sync_is_named_and_its_leftover
     world.agent(0).restart(false);
     world.change_leader();
     world.wait(30.0);
-    assert!(world.agent(0).read_catalog().unwrap().inventory.services.is_empty());
+    assert!(world.agent(0).read_catalog(None).unwrap().inventory.services.is_empty());
+}
+
+/// What each read of the catalog through this host asks for, in the next seconds.
+fn catalog_reads(world: &mut World, host: &str, seconds: f64) -> Vec<Option<ServiceId>> {
+    world.catalog_reads.clear();
+    world.wait(seconds);
+    let reads = world.catalog_reads.iter().filter(|(_, it, _)| it.url.contains(host));
+    reads.map(|(.., only)| only.clone()).collect()
+}
+
+#[test]
+fn the_catalog_is_asked_for_one_instance_after_its_write_and_for_all_at_a_resync_or_a_miss() {
+    let mut world = World::with_one_pod(json!({}), json!({}));
+    world.api.put_pod(pod("web-2"));
+    world.wait(2.0);
+    assert_eq!(catalog_reads(&mut world, "node-1", 10.0), [None]);
+
+    world.api.edit_pod("web-1", |pod| pod.ready = false);
+    assert_eq!(catalog_reads(&mut world, "node-1", 1.0), [Some(World::first_id())]);
+    assert_eq!(world.api.registration().status.registered, 2);
+
+    world.agent(0).cut_off(true);
+    world.agent(0).cut_off.as_mut().unwrap().cut_off = None;
+    world.api.edit_pod("web-1", |pod| pod.ready = true);
+    assert_eq!(catalog_reads(&mut world, "node-1", 1.0)[..2], [Some(World::first_id()), None]);
+}
+
+#[test]
+fn a_dead_pod_that_a_restore_brings_back_to_an_empty_catalog_goes_before_the_next_resync() {
+    let mut world = World::with_one_pod(json!({"cluster": "catalog"}), json!({}));
+    let saved = (world.agent(3).services.clone(), world.agent(3).checks.clone());
+    world.api.drop_pod(&pod("web-1").key);
+    world.wait(15.0);
+    // The next resync is then a whole interval away.
+    assert!((0..30).any(|_| !catalog_reads(&mut world, "servers", 0.5).is_empty()));
+    let catalog = world.agent(3);
+    assert!(catalog.services.is_empty());
+
+    (catalog.services, catalog.checks) = saved;
+    world.wait(6.0);
+    assert!(world.agent(3).services.is_empty());
 }
 
 /// A passing instance with a sidecar in the catalog, which a new leader cannot register as specified.
@@ -156,7 +198,7 @@ fn large_agents_take_turns_at_reading_the_catalog_and_a_slow_one_holds_up_no_oth
         world.catalog_reads.clear();
         world.wait(3.0);
         let first =
-            |node| world.catalog_reads.iter().find(|(_, it)| it.url.ends_with(node)).unwrap().0;
+            |node| world.catalog_reads.iter().find(|(_, it, _)| it.url.ends_with(node)).unwrap().0;
         assert_eq!(first("node-2").since(first("node-1")), Duration::from_millis(gap));
     }
 }

@@ -14,7 +14,7 @@ use crate::{
 
 pub fn hash_target(effect: &Effect, digest: &mut DefaultHasher) {
     match effect {
-        Effect::Read(address, _) | Effect::ReadCatalog(address) => address.url.hash(digest),
+        Effect::Read(address, _) | Effect::ReadCatalog(address, _) => address.url.hash(digest),
         Effect::Write(address, id, _, write) => {
             (&address.url, id, discriminant(write)).hash(digest);
         }
@@ -42,7 +42,7 @@ pub fn timed_out(call: &Effect) -> Option<Input> {
         (Reason::ConsulUnreachable.because("timed out"), SaveError::Failed("timed out".into()));
     Some(match call {
         Effect::Read(address, _) => Input::Read(address.clone(), Err(problem)),
-        Effect::ReadCatalog(address) => Input::ReadCatalog(address.clone(), Err(problem)),
+        Effect::ReadCatalog(address, _) => Input::ReadCatalog(address.clone(), Err(problem)),
         Effect::AskPod(id, _) => Input::Heard(*id, Err(problem)),
         Effect::Write(address, id, ..) => Input::Written(address.clone(), id.clone(), Err(problem)),
         Effect::Kubernetes(request) => match request {

@@ -50,7 +50,9 @@ fn a_thousand_registrations_and_their_policies_are_reported_within_fifteen_secon
         world.api.put_pod(Pod { labels: [("app", &name)].into_iter().collect(), ..pod(&name) });
     }
     world.change_leader();
-    world.wait(15.0);
+    world.wait(1.5);
+    assert_eq!(world.agent(0).services.len(), 1000, "no pod waits for the turn of a status");
+    world.wait(13.5);
     assert!(world.api.registrations.values().all(|it| it.status.passing == 1));
     assert!(world.api.policies.values().all(|it| it.status.watched_pods == 1));
 }

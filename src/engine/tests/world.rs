@@ -60,7 +60,7 @@ pub struct World {
     pub kubernetes_writes: usize,
     pub gauges: Gauges,
     pub reads: Vec<(Timestamp, RegistryKey, ReadKind)>,
-    pub catalog_reads: Vec<(Timestamp, RegistryKey)>,
+    pub catalog_reads: Vec<(Timestamp, RegistryKey, Option<ServiceId>)>,
     pub decisions: Vec<Decision>,
     /// What each pod does when it is asked through port-forward, by its UID. The others fail.
     pub opinions: BTreeMap<String, Result<Opinion, Problem>>,
@@ -391,7 +391,9 @@ impl World {
                 replica.polls.entry(address.clone()).or_default().asked = Some(kind.clone());
                 self.reads.push((self.now, address.clone(), kind.clone()));
             }
-            Effect::ReadCatalog(address) => self.catalog_reads.push((self.now, address.clone())),
+            Effect::ReadCatalog(address, only) => {
+                self.catalog_reads.push((self.now, address.clone(), only.clone()));
+            }
             Effect::Kubernetes(
                 Request::LiveGet { .. } | Request::LiveGetService { .. } | Request::AskRight(..),
             )
@@ -461,8 +463,8 @@ impl World {
                 let snapshot = self.agent_at(who, &address)?.read(who, &kind);
                 Some(Input::Read(address, snapshot))
             }
-            Effect::ReadCatalog(address) => {
-                let view = self.agent_at(who, &address)?.read_catalog();
+            Effect::ReadCatalog(address, only) => {
+                let view = self.agent_at(who, &address)?.read_catalog(only.as_ref());
                 Some(Input::ReadCatalog(address, view))
             }
             Effect::Write(address, id, _, write) => {

@@ -53,9 +53,9 @@ impl Consul {
             }),
             ["health", "node", name] => {
                 let checks = self.node(name).into_iter().flat_map(Node::checks);
-                listed(
-                    checks.filter(|(id, _)| named.is_empty() || named.contains(id)).map(|it| &it.1),
-                )
+                // The filter names checks, or their service.
+                let is_named = |id: &str| named.iter().any(|it| id.starts_with(it));
+                listed(checks.filter(|(id, _)| named.is_empty() || is_named(id)).map(|it| &it.1))
             }
             ["health", "state", "any"] => {
                 listed(self.nodes.iter().flat_map(Node::checks).map(|it| &it.1))

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use crate::model::{problem::Problem, time::Timestamp};
+use crate::model::{instance::ServiceId, problem::Problem, time::Timestamp};
 
 /// The time between reads that leave something in doubt doubles from the first to the second.
 const SOONEST: Duration = Duration::from_millis(50);
@@ -17,19 +17,35 @@ pub(super) struct CatalogReads {
     pub begun: u64,
     /// Why the latest failed.
     pub problem: Option<Problem>,
-    /// For the one in flight, its start and the latest poll to have begun before it.
-    pub in_flight: Option<(Timestamp, u64)>,
+    pub in_flight: Option<CatalogRead>,
     ended_at: Option<Timestamp>,
     /// Since when something about an agent's entries has been in doubt.
     wanted_since: Option<Timestamp>,
     /// Reads in a row that failed or left a doubt.
     misses: u32,
+    /// A resync has asked for the next read, which must therefore cover every instance.
+    is_for_resync: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct CatalogRead {
+    pub began: Timestamp,
+    /// The latest poll to have begun before it.
+    pub latest_poll: u64,
+    /// Set if it speaks for this one instance, and for no other.
+    pub only: Option<ServiceId>,
 }
 
 impl CatalogReads {
     /// Asks for a read, which comes later each time that the last did not help.
     pub fn request(&mut self, now: Timestamp) {
         self.wanted_since.get_or_insert(now);
+    }
+
+    /// Asks for a read that also finds what has changed in the catalog without our knowledge.
+    pub fn request_whole(&mut self, now: Timestamp) {
+        self.request(now);
+        self.is_for_resync = true;
     }
 
     /// Asks for a read because of a change that is new.
@@ -51,9 +67,21 @@ impl CatalogReads {
         self.in_flight.is_none().then_some(at)
     }
 
-    pub fn begin(&mut self, latest_poll: u64, now: Timestamp) {
-        self.begun += 1;
-        (self.in_flight, self.wanted_since) = (Some((now, latest_poll)), None);
+    /// Most reads follow one pod's event, and ask for no more than its instance. But a read that
+    /// follows a miss asks for all.
+    pub fn begin<'a>(
+        &mut self,
+        latest_poll: u64,
+        mut in_doubt: impl Iterator<Item = &'a ServiceId>,
+        now: Timestamp,
+    ) -> &CatalogRead {
+        let is_whole = std::mem::take(&mut self.is_for_resync) || self.misses > 0;
+        let only = match (in_doubt.next(), in_doubt.next()) {
+            (Some(id), None) if !is_whole => Some(id.clone()),
+            _ => None,
+        };
+        (self.begun, self.wanted_since) = (self.begun + 1, None);
+        self.in_flight.insert(CatalogRead { began: now, latest_poll, only })
     }
 
     pub fn end(&mut self, problem: Option<Problem>, leaves_doubt: bool, now: Timestamp) {

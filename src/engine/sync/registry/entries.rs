@@ -64,6 +64,11 @@ impl Entries {
         entries.map(|(id, _)| id.clone()).collect()
     }
 
+    /// The entries about which the catalog is not known to agree with their agent.
+    pub fn unpublished(&self) -> impl Iterator<Item = &ServiceId> {
+        self.all().filter(|(_, entry)| !entry.is_published()).map(|(id, _)| id)
+    }
+
     pub fn take_changed(&mut self) -> BTreeSet<ServiceId> {
         std::mem::take(&mut self.queue.changed)
     }
@@ -321,6 +326,7 @@ impl Entries {
     pub fn take_in_published(
         &mut self,
         view: CatalogView,
+        only: Option<&ServiceId>,
         catalog_read: u64,
         settings: &Settings,
         now: Timestamp,
@@ -334,7 +340,7 @@ impl Entries {
             statuses: checks.into_iter().map(|it| (it.id, it.reading.result.status)).collect(),
             is_hidden,
         };
-        for (id, entry) in &mut self.by_id {
+        for (id, entry) in self.by_id.iter_mut().filter(|(id, _)| only.is_none_or(|it| it == *id)) {
             entry.take_in_published(id, &published, catalog_read, now);
         }
     }

@@ -55,9 +55,9 @@ impl Polls {
         }
     }
 
-    /// A registry that holds nothing of ours is only read for its resyncs.
-    pub fn next_at(&self, settings: &Settings, is_empty: bool) -> Option<Timestamp> {
-        let pause = if is_empty {
+    /// An idle registry is only read for its resyncs.
+    pub fn next_at(&self, settings: &Settings, is_idle: bool) -> Option<Timestamp> {
+        let pause = if is_idle {
             settings.resync_interval
         } else {
             // Under a rate limit, the pause doubles with each refusal, to eight intervals.

@@ -1,6 +1,10 @@
 //! Begins and ends the reads of one registry: its polls, its resyncs, and its reads of the catalog.
 
-use super::{catalog_reads, state::RegistryState, unmarked};
+use super::{
+    catalog_reads::{self, CatalogRead},
+    state::RegistryState,
+    unmarked,
+};
 use crate::model::{
     problem::{Problem, Reason},
     registry::{CatalogView, Extent, Inventory, ReadKind, Snapshot},
@@ -44,7 +48,7 @@ impl RegistryState {
         if let Some(inventory) = snapshot.inventory.take() {
             self.resync_at = self.polls.after(self.settings.resync_interval);
             self.take_in_inventory(inventory, self.polls.begun, self.polls.asked, now);
-            self.catalog_reads.request(now);
+            self.catalog_reads.request_whole(now);
         }
         if has_recovered {
             self.entries.recover(now);
@@ -56,27 +60,27 @@ impl RegistryState {
         }
     }
 
-    /// Begins a read of the catalog, and answers whether one was due.
-    pub fn begin_catalog_read(&mut self, now: Timestamp) -> bool {
-        let is_due = self.next_catalog_read_at().is_some_and(|at| at <= now);
-        if is_due {
-            self.catalog_reads.begin(self.polls.begun, now);
-            if self.kind.lists_slowly() {
-                self.resync_at = now + self.settings.resync_interval;
-            }
+    /// Begins a read of the catalog, if one is due.
+    pub fn begin_catalog_read(&mut self, now: Timestamp) -> Option<&CatalogRead> {
+        self.next_catalog_read_at().filter(|&at| at <= now)?;
+        if self.kind.lists_slowly() {
+            self.resync_at = now + self.settings.resync_interval;
         }
-        is_due
+        Some(self.catalog_reads.begin(self.polls.begun, self.entries.unpublished(), now))
     }
 
     pub fn finish_catalog_read(&mut self, outcome: Result<CatalogView, Problem>, now: Timestamp) {
-        let Some((began, read)) = self.catalog_reads.in_flight.take() else { return };
+        let Some(CatalogRead { began, latest_poll, only }) = self.catalog_reads.in_flight.take()
+        else {
+            return;
+        };
         let cut_off = |problem: Problem| {
             Reason::CatalogOutOfSync
                 .because(format!("its agent cannot ask the servers what clients see: {problem}"))
         };
         let problem = match (outcome, self.kind.lists_slowly()) {
             (Ok(view), true) => {
-                self.take_in_inventory(view.inventory, read, began, now);
+                self.take_in_inventory(view.inventory, latest_poll, began, now);
                 None
             }
             (Err(problem), true) => {
@@ -86,13 +90,17 @@ impl RegistryState {
             (Ok(mut view), false) => {
                 let problem = view.cut_off.take().map(cut_off);
                 self.is_catalog_hidden = view.is_hidden;
-                self.entries.take_in_published(view, self.catalog_reads.begun, &self.settings, now);
+                let read = self.catalog_reads.begun;
+                self.entries.take_in_published(view, only.as_ref(), read, &self.settings, now);
                 problem
             }
             (Err(problem), false) => Some(cut_off(problem)),
         };
-        self.entries.review_all(now);
-        let leaves_doubt = self.entries().any(|(_, entry)| !entry.is_published());
+        match &only {
+            Some(id) => self.entries.edit(id, now, |_| ()),
+            None => self.entries.review_all(now),
+        }
+        let leaves_doubt = self.entries.unpublished().next().is_some();
         self.catalog_reads.end(problem, leaves_doubt, now);
     }
 
@@ -100,12 +108,13 @@ impl RegistryState {
         if self.kind.needs_no_polls() {
             return self.polls.next_at(&self.settings, false).map(|at| at.max(self.resync_at));
         }
-        self.polls.next_at(&self.settings, self.is_empty())
+        // A catalog's poll is one small query, and finds the dead pods that a restore brings back.
+        self.polls.next_at(&self.settings, self.is_empty() && !self.kind.lists_slowly())
     }
 
-    /// When the read of the catalog that is in flight began.
-    pub fn catalog_read_began(&self) -> Option<Timestamp> {
-        self.catalog_reads.in_flight.map(|(began, _)| began)
+    /// The read of the catalog that is in flight.
+    pub fn catalog_read(&self) -> Option<&CatalogRead> {
+        self.catalog_reads.in_flight.as_ref()
     }
 
     pub fn next_catalog_read_at(&self) -> Option<Timestamp> {

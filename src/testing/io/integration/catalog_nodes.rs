@@ -104,7 +104,7 @@ async fn another_owners_node_is_neither_listed_nor_removed_though_its_name_could
     consul.plant(theirs, json!({"Service": "web", "Meta": {"proconsul-owner": "us-2"}})).await;
     let leader = leader(&consul, CATALOG_POLICY).await;
 
-    assert_eq!(leader.registry.read_catalog().await.unwrap().inventory.services, []);
+    assert_eq!(leader.registry.read_catalog(None).await.unwrap().inventory.services, []);
     leader.remove_empty_nodes(&["node-1", "2-node-1"]).await.unwrap();
 
     assert_eq!(consul.proxy.script.calls("PUT"), NONE);
