@@ -8,20 +8,24 @@ RELEASED_DIR=$CACHE/released/$RELEASED_COMMIT
 export PROCONSUL_TEST_RELEASED_IMAGE=localhost/proconsul:released
 export PROCONSUL_TEST_RELEASED_DIR=$RELEASED_DIR/debug
 
-# compile_released DIR BUILT [CARGO_ARGUMENT...]: leaves the release's files in DIR, and beside them its
+# compile_released DIR BUILT [CARGO_ARGUMENT...]: leaves the release's chart and CRDs in DIR, with its
 # binary, which Cargo puts in BUILT under the target directory.
 compile_released() {
-  local dir=$1 built=$2
+  local dir=$1 built=$2 source
   [[ ! -x $dir/proconsul ]] || return 0
   git -C "$ROOT" cat-file -e "$RELEASED_COMMIT" 2>/dev/null ||
     die "the last release is the commit $RELEASED_COMMIT, which is missing. Run: git fetch --unshallow"
+  need_rust
   say "Compiling the last release, which is done only once"
   mkdir -p "$dir"
-  git -C "$ROOT" archive "$RELEASED_COMMIT" | tar -x -C "$dir"
-  cargo build --quiet --locked --bin proconsul --manifest-path "$dir/Cargo.toml" --target-dir "$dir/target" "${@:3}" ||
-    die "the last release does not compile here."
-  mv "$dir/target/$built/proconsul" "$dir"
-  rm -r "$dir/target"
+  # Another checkout may be doing the same, so only the finished files go into the shared folder.
+  source=$(mktemp -d "$dir.XXXXXX")
+  git -C "$ROOT" archive "$RELEASED_COMMIT" | tar -x -C "$source"
+  if cargo build --quiet --locked --bin proconsul --manifest-path "$source/Cargo.toml" --target-dir "$source/target" "${@:3}"; then
+    cp -R "$source"/{charts,crds} "$dir" && mv "$source/target/$built/proconsul" "$dir"
+  fi
+  rm -r "$source"
+  [[ -x $dir/proconsul ]] || die "the last release does not compile here."
 }
 
 build_released() { compile_released "$PROCONSUL_TEST_RELEASED_DIR" debug; }

@@ -184,7 +184,13 @@ mod tests {
         let pod = pod("web-1");
         let checks = json!({"checks": [{"name": "up", "grpc": {}}]});
         let check = instance(&pod, checks).unwrap().checks.remove(0);
-        let task = CheckTask { pod: pod.key, pod_uid: pod.uid, check, delay: Duration::ZERO };
+        let task = CheckTask {
+            pod: pod.key,
+            pod_uid: pod.uid,
+            node: pod.node,
+            check,
+            delay: Duration::ZERO,
+        };
         let ((sender, mut outcomes), runs) = (mpsc::channel(9), Cell::new(0));
 
         outlive_panics(RunnerId(1), &task, &sender, || async {

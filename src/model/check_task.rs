@@ -15,6 +15,7 @@ pub struct RunnerId(pub u64);
 pub struct CheckTask {
     pub pod: Key,
     pub pod_uid: ArcStr,
+    pub node: ArcStr,
     pub check: Check,
     /// The wait before the first run.
     pub delay: Duration,

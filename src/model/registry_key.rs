@@ -53,7 +53,7 @@ impl RegistryKey {
     /// The address that this key was made from, as that of a cluster's servers.
     pub fn servers(&self) -> RegistryTemplate {
         let (cluster, url) = (self.cluster.clone(), self.url.to_string());
-        RegistryTemplate { cluster, url, kind: RegistryKind::Catalog, node: None }
+        RegistryTemplate { cluster, url: url.into(), kind: RegistryKind::Catalog, node: None }
     }
 
     /// Any agent answers for the catalog too.
@@ -136,7 +136,7 @@ impl fmt::Display for RegistryKey {
 pub struct RegistryTemplate {
     pub cluster: ArcStr,
     #[serde(rename = "address")]
-    pub url: String,
+    pub url: ArcStr,
     #[serde(rename = "mode")]
     pub kind: RegistryKind,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -172,7 +172,7 @@ impl RegistryTemplate {
         }
         let template = Self {
             cluster: cluster.into(),
-            url: format!("{scheme}://{}", rest.trim_end_matches('/')),
+            url: format!("{scheme}://{}", rest.trim_end_matches('/')).into(),
             kind: RegistryKind::Agent,
             node: None,
         };
@@ -206,7 +206,7 @@ impl RegistryTemplate {
 
     /// The one address that serves every node, if it is such.
     pub fn fixed(&self) -> Option<RegistryKey> {
-        (self.node.is_some() || !self.depends_on_node()).then(|| self.at(self.url.as_str().into()))
+        (self.node.is_some() || !self.depends_on_node()).then(|| self.at(self.url.clone()))
     }
 
     pub fn depends_on_node(&self) -> bool {
@@ -226,7 +226,7 @@ impl RegistryTemplate {
     pub fn of(&self, node: &Node) -> Result<RegistryKey, Problem> {
         let template = match node.ips.first() {
             Some(IpAddr::V6(_)) => &self.url.replace("://${node.ip}", "://[${node.ip}]"),
-            _ => &self.url,
+            _ => self.url.as_str(),
         };
         let scope = Scope { node, like: None, pod: None, room: &Room::default() };
         let url = scope.expand(template, Context::Field)?;

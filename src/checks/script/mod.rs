@@ -10,6 +10,7 @@
 mod direct;
 mod exec;
 mod held;
+mod openings;
 mod output;
 mod places;
 #[cfg(test)]
@@ -17,19 +18,22 @@ mod runtime;
 mod shell;
 mod stream;
 mod streams;
+mod wait;
 mod words;
 
 use std::{pin::pin, time::Duration};
 
 pub use streams::Streams;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use self::{
     direct::{Process, Progress},
     exec::{Container, Target},
     held::{Loan, Seat},
+    openings::Opening,
     shell::{Opened, Run, Shell},
     streams::RunKey,
+    wait::Wait,
 };
 use super::shares::Share;
 use crate::{
@@ -45,7 +49,6 @@ use crate::{
 const HOLD_UP_TO: Duration = Duration::from_mins(1);
 /// A script whose last run took less than this is expected to be as quick again. See [`Run::trust`].
 const QUICK: Duration = Duration::from_millis(100);
-const LONGEST_TURN: Duration = Duration::from_secs(30);
 
 pub struct Script<'a> {
     task: &'a CheckTask,
@@ -67,6 +70,8 @@ pub struct Script<'a> {
     loan: Option<Loan>,
     /// The right to a stream that is not held, for as long as it is open.
     share: Option<Share>,
+    /// Its place among the streams that are being opened on its node.
+    opening: Option<Opening>,
 }
 
 /// What the last run left.
@@ -107,6 +112,7 @@ impl<'a> Script<'a> {
             seat: None,
             loan: None,
             share: None,
+            opening: None,
         };
         script.update_seat();
         script
@@ -114,31 +120,21 @@ impl<'a> Script<'a> {
 
     /// Borrows a held shell, or else waits until a stream may be opened.
     pub async fn await_turn(&mut self) {
-        let deadline = Instant::now() + self.patience();
+        let wait = Wait::begin(self.streams, self.task);
         let (Some(seat), State::Cold | State::Closed) = (&self.seat, &self.state) else {
-            return self.await_stream(deadline).await;
+            return self.await_stream_if_cold(wait).await;
         };
-        let mut borrowed = seat.borrow(deadline).await;
-        if borrowed.is_none() {
-            let (overtaking, turn) = (self.streams.await_overtaking(), self.await_stream(deadline));
-            let latest = deadline.min(Instant::now() + self.task.check.interval);
-            let own_stream = async {
-                tokio::select! {
-                    biased;
-                    () = seat.await_rest() => {}
-                    _ = timeout_at(latest, overtaking) => {}
-                }
-                turn.await;
-            };
-            borrowed = tokio::select! {
+        let is_cold = matches!(self.state, State::Cold);
+        let (loan, shell) = match seat.borrow(wait.turn_by).await {
+            Some(borrowed) => borrowed,
+            None => tokio::select! {
                 biased;
-                freed = seat.next_free() => Some(freed),
-                () = own_stream => None,
-            };
-        }
-        let Some((loan, shell)) = borrowed else {
-            self.loan = seat.add_place();
-            return;
+                freed = seat.next_free() => freed,
+                opening = wait.for_stream_beside(seat, is_cold) => {
+                    (self.opening, self.loan) = (opening, seat.add_place());
+                    return;
+                }
+            },
         };
         if let Some(shell) = shell {
             self.state = State::Shell(shell);
@@ -146,26 +142,18 @@ impl<'a> Script<'a> {
             self.state = State::Cold;
         }
         self.loan = Some(loan);
-        self.await_stream(deadline).await;
+        self.await_stream_if_cold(wait).await;
     }
 
-    /// A wait takes at most a quarter of the time that the last result has to spare.
-    fn patience(&self) -> Duration {
-        let check = &self.task.check;
-        LONGEST_TURN.min(check.ttl().unwrap_or_default().saturating_sub(check.period()) / 4)
-    }
-
-    fn await_stream(&self, deadline: Instant) -> impl Future<Output = ()> + use<'a> {
-        let (streams, is_cold) = (self.streams, matches!(self.state, State::Cold));
-        async move {
-            if is_cold {
-                streams.await_turn(deadline.saturating_duration_since(Instant::now())).await;
-            }
+    async fn await_stream_if_cold(&mut self, wait: Wait<'_>) {
+        if matches!(self.state, State::Cold) {
+            self.opening = wait.for_first_stream().await;
         }
     }
 
     pub async fn run(&mut self) -> Outcome {
         let outcome = self.run_within_share().await;
+        self.opening = None;
         self.has_stand_in &= !outcome.as_ref().is_ok_and(|it| it.status != Status::Passing);
         self.settle(outcome.is_ok());
         outcome
@@ -280,7 +268,7 @@ impl<'a> Script<'a> {
                     return outcome;
                 }
                 self.state = State::Cold;
-                self.await_stream(Instant::now() + self.patience()).await;
+                self.opening = Wait::begin(self.streams, self.task).for_first_stream().await;
             }
             State::Process(process) => {
                 if !process.has_ended().await {
@@ -298,6 +286,7 @@ impl<'a> Script<'a> {
         let (pod, container) = (&self.task.pod, &self.task.check.container);
         match opened {
             Some(Opened::Shell(mut shell)) => {
+                self.opening = None;
                 self.target.confirm().await?;
                 self.loan.iter().for_each(Loan::begin_run);
                 let outcome = match shell.start(run(&self.seat, &self.loan)).await? {
@@ -323,7 +312,7 @@ impl<'a> Script<'a> {
         }
         self.loan.iter().for_each(Loan::begin_run);
         let process = Process::start(&self.target, self.command, limit).await?;
-        self.state = State::Process(Box::new(process));
+        (self.state, self.opening) = (State::Process(Box::new(process)), None);
         self.follow_process().await
     }
 

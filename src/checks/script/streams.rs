@@ -9,14 +9,14 @@ use std::{
 use arcstr::ArcStr;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{direct::Process, held::HeldShells};
+use super::{direct::Process, held::HeldShells, openings::Openings};
 use crate::{
     checks::shares::{Share, Shares},
     model::check_task::CheckTask,
     telemetry::Metrics,
 };
 
-/// Fifty a second. It is a rate and not a number in flight, so that a slow exec delays no other.
+/// Fifty a second, which spares the API server. [`Openings`] spares each node.
 const GAP: Duration = Duration::from_millis(20);
 /// Five a second, after a first burst. See [`Streams::await_overtaking`].
 const OVERTAKING_GAP: Duration = Duration::from_millis(200);
@@ -24,6 +24,7 @@ const OVERTAKING_BURST: u32 = 20;
 
 pub struct Streams {
     pub(super) held: HeldShells,
+    pub(super) openings: Openings,
     runs: Shares,
     next_turn: Mutex<Instant>,
     /// When the whole burst may next be used. Scripts queue for the lock.
@@ -50,6 +51,7 @@ impl Streams {
     pub fn new(max_held: usize, max_runs: usize, metrics: &Metrics) -> Self {
         Self {
             held: HeldShells::new(max_held, metrics),
+            openings: Openings::default(),
             runs: Shares::new(max_runs),
             next_turn: Mutex::new(Instant::now()),
             overtaking: Instant::now().into(),

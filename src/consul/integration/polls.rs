@@ -196,19 +196,3 @@ async fn every_check_is_read_every_five_minutes_whatever_the_indexes_say() {
     assert_eq!(rig.poll(&[]).await.extent, Extent::All);
     assert_eq!(rig.poll(&[]).await.extent, only(&[]));
 }
-
-#[tokio::test]
-async fn an_agents_list_is_passed_on_only_if_it_has_changed_or_is_asked_for() {
-    let mut rig = Rig::start().await;
-    rig.apply(json!({"mirrorReadiness": false, "checks": [script("up")]})).await;
-    let poll = async |asked: &[ServiceId]| {
-        let found = rig.registry.read(ReadKind::Changes(asked.to_vec())).await.unwrap();
-        (found.extent, found.checks.len())
-    };
-    assert_eq!(poll(&[]).await, (Extent::All, 1));
-    assert_eq!(poll(&[]).await, (only(&[]), 0));
-    assert_eq!(poll(std::slice::from_ref(&rig.id)).await, (Extent::All, 1));
-
-    rig.put(&format!("check/warn/{}", rig.id.check("up")), json!({})).await;
-    assert_eq!(poll(&[]).await, (Extent::All, 1));
-}

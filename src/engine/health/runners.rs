@@ -46,6 +46,7 @@ impl Runners {
         let task = CheckTask {
             pod: pod.key.clone(),
             pod_uid: pod.uid.clone(),
+            node: pod.node.clone(),
             check: check.clone(),
             delay,
         };

@@ -81,7 +81,7 @@ impl Candidate {
         let (remedy, report_only) = match container.filter(|_| is_in_place) {
             Some(it) => (
                 Remedy::InPlace(InPlace {
-                    container: it.name.to_string().into(),
+                    container: it.name.clone(),
                     image: it.image.clone(),
                     restart_count: it.restart_count,
                 }),

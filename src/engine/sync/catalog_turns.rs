@@ -1,4 +1,4 @@
-//! Has the agents take turns at reading the catalog. Each reply lists every service and check of a
+//! Has the agents take turns at reading the catalog. A reply may list every service and check of a
 //! node, so after a cold start the replies of all agents together would be a fifth of our memory.
 
 use std::{collections::BTreeSet, time::Duration};

@@ -36,6 +36,14 @@ fn a_poll_is_asked_for_what_was_written_and_after_a_failure_for_everything() {
 }
 
 #[test]
+fn a_catalog_that_has_never_answered_and_is_not_needed_is_asked_only_at_each_resync() {
+    let mut world = World::new(1);
+    world.agent(3).is_down = true;
+    world.change_leader();
+    assert_eq!(polls(&mut world, 15.0), [ReadKind::Everything, ReadKind::Everything]);
+}
+
+#[test]
 fn the_catalog_gets_many_writes_at_once_until_it_refuses_one() {
     let mut world = World::new(1);
     world.api.apply_registration(registration(json!({"cluster": "catalog"})));

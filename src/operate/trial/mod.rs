@@ -192,6 +192,7 @@ async fn tasks_for(
         of_health.filter(|it| !matches!(it.probe, Probe::PodReady | Probe::Alias { .. }));
     let of_tags = instance.tag_checks.into_iter().map(|it| (it.check, true));
     let task = |check| CheckTask {
+        node: pod.node.clone(),
         pod: pod.key.clone(),
         pod_uid: pod.uid.clone(),
         check,

@@ -1,5 +1,7 @@
 //! Trouble on the way to a container is no evidence against its pod.
 
+use std::time::Duration;
+
 use super::{Bench, Shells};
 use crate::{harness::*, support::*};
 
@@ -62,4 +64,21 @@ fn a_stalled_way_to_the_container_is_no_result_however_the_script_is_run() {
     registration.await_status(&json!({"problems": []}));
     rig.assert_no_failure_was_reported(since);
     rig.links.assert_nothing_removed();
+}
+
+#[test]
+fn a_pod_is_asked_for_only_three_streams_until_one_is_answered_or_given_up() {
+    let bench = Bench::start("exec-waits", Shells::Held);
+    let rig = &bench.rig;
+    rig.app.run("web", &json!({}));
+    rig.links.api.inject(Fault::ExecStalls);
+    let check = |name| json!({"name": name, "script": {"command": ["true"], "exec": "Direct"}});
+
+    let registration = rig.app.register_checks(&["a", "b", "c", "d"].map(check));
+
+    registration.await_problem("ExecFailed", "no answer in time");
+    let execs = || rig.links.api.calls(|call| call.path.contains("/exec"));
+    await_that("a fourth exec", || execs().len(), |count| *count >= 4);
+    let execs = execs();
+    assert!(execs[3].at - execs[0].at > Duration::from_secs(5));
 }

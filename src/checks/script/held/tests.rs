@@ -26,7 +26,13 @@ impl Rig {
         let checks = json!({"checks": [{"name": "up", "script": {"command": ["check"]}}]});
         let check = instance(&pod(name), checks).unwrap().checks.remove(0);
         let (pod, pod_uid) = (pod(name).key, name.into());
-        self.held.seat(&CheckTask { pod, pod_uid, check, delay: Duration::ZERO })
+        self.held.seat(&CheckTask {
+            pod,
+            pod_uid,
+            node: "node-1".into(),
+            check,
+            delay: Duration::ZERO,
+        })
     }
 
     /// Lets the tasks of idle shells run first.

@@ -23,8 +23,8 @@ pub(super) struct CatalogReads {
     wanted_since: Option<Timestamp>,
     /// Reads in a row that failed or left a doubt.
     misses: u32,
-    /// A resync has asked for the next read, which must therefore cover every instance.
-    is_for_resync: bool,
+    /// The next read must cover every instance.
+    needs_whole: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -45,7 +45,7 @@ impl CatalogReads {
     /// Asks for a read that also finds what has changed in the catalog without our knowledge.
     pub fn request_whole(&mut self, now: Timestamp) {
         self.request(now);
-        self.is_for_resync = true;
+        self.needs_whole = true;
     }
 
     /// Asks for a read because of a change that is new.
@@ -75,7 +75,7 @@ impl CatalogReads {
         mut in_doubt: impl Iterator<Item = &'a ServiceId>,
         now: Timestamp,
     ) -> &CatalogRead {
-        let is_whole = std::mem::take(&mut self.is_for_resync) || self.misses > 0;
+        let is_whole = std::mem::take(&mut self.needs_whole);
         let only = match (in_doubt.next(), in_doubt.next()) {
             (Some(id), None) if !is_whole => Some(id.clone()),
             _ => None,
@@ -89,7 +89,7 @@ impl CatalogReads {
         (self.problem, self.ended_at) = (problem, Some(now));
         self.misses = if is_miss { self.misses.saturating_add(1) } else { 0 };
         if is_miss {
-            self.request(now);
+            self.request_whole(now);
         }
     }
 

@@ -89,6 +89,9 @@ impl RegistryState {
             }
             (Ok(mut view), false) => {
                 let problem = view.cut_off.take().map(cut_off);
+                if only.is_some() && self.is_catalog_hidden != view.is_hidden {
+                    self.catalog_reads.request_whole(now);
+                }
                 self.is_catalog_hidden = view.is_hidden;
                 let read = self.catalog_reads.begun;
                 self.entries.take_in_published(view, only.as_ref(), read, &self.settings, now);
@@ -108,8 +111,9 @@ impl RegistryState {
         if self.kind.needs_no_polls() {
             return self.polls.next_at(&self.settings, false).map(|at| at.max(self.resync_at));
         }
-        // A catalog's poll is one small query, and finds the dead pods that a restore brings back.
-        self.polls.next_at(&self.settings, self.is_empty() && !self.kind.lists_slowly())
+        // A catalog's poll is one small query, which may show that a restore has brought back dead pods.
+        let is_cheap = self.kind.lists_slowly() && self.has_inventory;
+        self.polls.next_at(&self.settings, self.is_empty() && !is_cheap)
     }
 
     /// The read of the catalog that is in flight.
