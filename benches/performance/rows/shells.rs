@@ -29,7 +29,8 @@ const SCRIPTS: usize = 4;
 /// A registration may have 16 checks, so each serves this many of a pod's containers.
 const GROUP: usize = 4;
 const INTERVAL: Duration = Duration::from_secs(10);
-const SPAN: Duration = Duration::from_secs(20);
+/// The runs come in bursts, one of which may be under way at either end of this.
+const SPAN: Duration = Duration::from_secs(40);
 /// Each place, with the names of its processes as the kernel cuts them.
 const PLACES: [(&str, &[&str]); 5] = [
     ("the API server", &["kube-apiserver"]),
@@ -51,7 +52,7 @@ pub fn measure(kubeconfig: &str) -> (Row, Vec<Cost>) {
         registration.await_status(&json!({"passing": PODS}));
     }
     // With the controller at rest, so that more runs do not seem cheaper for sharing its fixed cost.
-    let idle = idle(SPAN / 2);
+    let idle = idle(INTERVAL);
     let before = PLACES.map(|(_, names)| machine::memory_of(names));
 
     let load_of = |scripts| {
