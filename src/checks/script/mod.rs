@@ -125,16 +125,17 @@ impl<'a> Script<'a> {
             return self.await_stream_if_cold(wait).await;
         };
         let is_cold = matches!(self.state, State::Cold);
-        let (loan, shell) = match seat.borrow(wait.turn_by).await {
-            Some(borrowed) => borrowed,
-            None => tokio::select! {
+        let (loan, shell) = if let Some(borrowed) = seat.borrow(wait.turn_by).await {
+            borrowed
+        } else {
+            tokio::select! {
                 biased;
                 freed = seat.next_free() => freed,
                 opening = wait.for_stream_beside(seat, is_cold) => {
                     (self.opening, self.loan) = (opening, seat.add_place());
                     return;
                 }
-            },
+            }
         };
         if let Some(shell) = shell {
             self.state = State::Shell(shell);
