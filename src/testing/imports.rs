@@ -47,7 +47,7 @@ const CONVERT: &[&[&str]] = &[
 const PURE: &str = "crate::api crate::model crate::engine std::cmp std::collections std::error \
     std::fmt std::hash std::iter std::mem std::ops std::ptr::eq std::cell std::sync::Arc std::sync::LazyLock \
     std::time::Duration std::net::IpAddr std::net::Ipv4Addr std::net::Ipv6Addr std::net::SocketAddr \
-    backon foldhash::fast::FixedState \
+    arcstr backon foldhash::fast::FixedState \
     http::Uri http::uri ipnet k8s_openapi litemap ring::digest serde thiserror tracing wildmatch";
 
 type Name = Vec<String>;
