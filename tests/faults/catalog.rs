@@ -152,7 +152,7 @@ fn a_script_that_gives_no_result_for_its_ttl_is_critical_and_restarts_nothing() 
     rig.links.api.inject(Fault::ExecForbidden);
 
     rig.app.instance(&pods[0]).await_check("alive", "critical", "TTL expired");
-    rig.links.api.await_calls(2, "/exec");
+    rig.links.api.await_calls(2, "/exec?");
     rig.links.api.inject(Fault::None);
     rig.app.await_passing(&pods, CHECKS);
     rig.links.api.assert_none("a pod was deleted", Call::deletes_a_pod);

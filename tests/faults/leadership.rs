@@ -31,7 +31,7 @@ fn a_standby_writes_nothing_and_takes_over_from_a_clean_stop_without_waiting_for
     let pods = rig.guard();
     links
         .api
-        .assert_none("the standby acted", |call| call.is_write() || call.path.contains("/exec"));
+        .assert_none("the standby acted", |call| call.is_write() || call.path.contains("/exec?"));
     links.consul.assert_none("the standby wrote", Call::is_write);
 
     leader.stop();

@@ -44,7 +44,7 @@ impl Call {
     /// Anything that changes something, but for the Lease, the opening of an exec stream, and a question
     /// about a token's rights.
     pub fn is_write(&self) -> bool {
-        let is_exempt = ["/leases", "/exec", "/acl/authorize", "/selfsubjectaccessreviews"]
+        let is_exempt = ["/leases", "/exec?", "/acl/authorize", "/selfsubjectaccessreviews"]
             .iter()
             .any(|it| self.path.contains(it));
         self.method != Method::GET && !is_exempt

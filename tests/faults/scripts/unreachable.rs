@@ -18,7 +18,7 @@ fn forbidden_exec_is_no_result_and_status_names_it(shells: Shells) {
 
     rig.links.api.inject(Fault::ExecForbidden);
     rig.app.registration().await_problem("ExecForbidden", "");
-    rig.links.api.await_calls(4, "/exec");
+    rig.links.api.await_calls(4, "/exec?");
     rig.app.await_passing(&pods, CHECKS);
     rig.links.api.inject(Fault::None);
 
@@ -57,7 +57,7 @@ fn a_stalled_way_to_the_container_is_no_result_however_the_script_is_run() {
     rig.links.api.inject(Fault::ExecStalls);
     registration.await_problem("ExecFailed", "Auto");
     registration.await_problem("ExecFailed", "Direct");
-    rig.links.api.await_calls(2, "/exec");
+    rig.links.api.await_calls(2, "/exec?");
     rig.links.api.inject(Fault::None);
     rig.links.api.cut_exec_streams();
 
@@ -77,7 +77,7 @@ fn a_pod_is_asked_for_only_three_streams_until_one_is_answered_or_given_up() {
     let registration = rig.app.register_checks(&["a", "b", "c", "d"].map(check));
 
     registration.await_problem("ExecFailed", "no answer in time");
-    let execs = || rig.links.api.calls(|call| call.path.contains("/exec"));
+    let execs = || rig.links.api.calls(|call| call.path.contains("/exec?"));
     await_that("a fourth exec", || execs().len(), |count| *count >= 4);
     let execs = execs();
     assert!(execs[3].at - execs[0].at > Duration::from_secs(5));

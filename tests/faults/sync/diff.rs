@@ -13,7 +13,9 @@ fn it_shows_what_a_registration_would_add_change_and_remove(mode: Mode) {
         let since = Instant::now();
         let report = rig.launch().diff(&[], code);
         rig.links.assert_no_change_since(since);
-        rig.links.api.assert_none("a script ran", |it| it.at >= since && it.path.contains("/exec"));
+        rig.links
+            .api
+            .assert_none("a script ran", |it| it.at >= since && it.path.contains("/exec?"));
         report
     };
     assert!(diff(1).contains(&format!("+ {} {}", rig.app.service(), rig.app.instance(&pod).id)));
