@@ -4,6 +4,7 @@
 
 use std::{
     io::{Read, Write},
+    mem::ManuallyDrop,
     net::Ipv4Addr,
     sync::Once,
     thread,
@@ -28,7 +29,7 @@ const AGENT_LABEL: &str = "bench.proconsul.dev/agent";
 
 pub struct Fleet {
     pub size: usize,
-    ns: Namespace,
+    ns: ManuallyDrop<Namespace>,
     /// The name and the address of each node.
     nodes: Vec<(String, Ipv4Addr)>,
     /// The UID of each app's owner.
@@ -45,6 +46,11 @@ pub fn flags_for(namespace: &str) -> Vec<String> {
     let port = agents::PORT;
     flags.push(format!("--consul-address=http://${{node.labels.{AGENT_LABEL}}}:{port}"));
     flags
+}
+
+/// It goes with the cluster. Deleting thousands of pods would keep the API server busy through later rows.
+pub fn lasting_namespace(prefix: &str) -> ManuallyDrop<Namespace> {
+    ManuallyDrop::new(Namespace::new(prefix))
 }
 
 fn app_name(index: usize) -> String {
@@ -72,7 +78,7 @@ impl Fleet {
         static HEALTH: Once = Once::new();
         add_nodes(&nodes);
         HEALTH.call_once(serve_health);
-        Self { size: 0, ns: Namespace::new(namespace), nodes, owners: Vec::new() }
+        Self { size: 0, ns: lasting_namespace(namespace), nodes, owners: Vec::new() }
     }
 
     /// The name of each service, and how many instances it should have.

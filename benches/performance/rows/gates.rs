@@ -29,7 +29,7 @@ const PODS_PER_APP: usize = 50;
 /// It takes the fleet only for its nodes.
 pub fn measure(_fleet: &Fleet, kubeconfig: &str, count: usize) -> [Row; 2] {
     progress(format!("Gates: creating {count} pods"));
-    let ns = Namespace::new("gates");
+    let ns = fleet::lasting_namespace("gates");
     let pods = create(&ns, count);
     let shut = || patch_all(&pods, &json!({"type": GATE, "$patch": "delete"}));
     let open = json!({"type": GATE, "status": "True", "reason": "Healthy", "message": "its checks were acceptable"});

@@ -5,8 +5,10 @@
 //! The servers are simulated. One process makes a cold start, and is watched at rest for one resync
 //! interval. Memory is the greater `VmHWM` of that process and of its successor.
 //!
-//! For the cost of an event, pods are added and deleted one at a time for a resync interval, which holds
-//! all that an event puts off until later. What the process used at rest in as long a time is taken off.
+//! For the cost of an event, turns with events alternate with quiet ones, whose CPU is taken off. The CPU at
+//! rest is ten times that of the events and drifts by as much as they cost, so the turns are short. In a turn
+//! with events, pods are added and deleted one at a time. Its last second is left free for the poll and
+//! the status that an event puts off.
 //!
 //! A standby then takes over. It is watched for a resync interval, in which any write but to the Lease is
 //! a rewrite, and must then serve a new pod. A leader stops acting 10 s after a
@@ -31,6 +33,10 @@ use crate::{
 const FEW: Size = Size { pods: 50, nodes: 2, apps: 1 };
 const LONGEST_START: Duration = Duration::from_mins(5);
 const BETWEEN_PODS: Duration = Duration::from_millis(5);
+const TURN: Duration = Duration::from_millis(3333);
+const FREE_END: Duration = Duration::from_millis(1100);
+/// An odd number of turns makes one resync, so each part of a resync falls in a turn of each kind.
+const PAIRS_OF_TURNS: u32 = 9;
 
 /// `pods` is the size of the other rows, of which this one has thirty times as many.
 pub fn measure(mode: Mode, pods: usize, report: &mut Report) {
@@ -97,7 +103,7 @@ pub fn measure(mode: Mode, pods: usize, report: &mut Report) {
     }]);
 
     progress("Events");
-    let many = Events::sample(&mut simulation, &first, millicores);
+    let many = Events::sample(&mut simulation, &first);
     let first_peak = first.peak_memory();
     let (second, takeover) = take_over(&mut simulation, first, &place);
     let second_peak = second.peak_memory();
@@ -115,8 +121,7 @@ pub fn measure(mode: Mode, pods: usize, report: &mut Report) {
         let mut simulation = Simulation::start(mode, FEW);
         let controller = simulation.start_controller();
         simulation.await_settled();
-        let millicores = controller.millicores_over(RESYNC / 10);
-        Events::sample(&mut simulation, &controller, millicores)
+        Events::sample(&mut simulation, &controller)
     };
 
     report.add([Row {
@@ -140,15 +145,18 @@ struct Events {
 }
 
 impl Events {
-    /// `millicores` is what the process uses at rest.
-    fn sample(simulation: &mut Simulation, controller: &Controller, millicores: f64) -> Self {
-        let (start, cpu, mut delays) = (Instant::now(), controller.exact_cpu(), Vec::new());
-        while start.elapsed() < RESYNC {
-            delays.extend(simulation.add_and_delete_pod());
-            sleep(BETWEEN_PODS);
+    fn sample(simulation: &mut Simulation, controller: &Controller) -> Self {
+        let (mut extra, mut delays) = (0.0, Vec::new());
+        for _ in 0..PAIRS_OF_TURNS {
+            let (start, before) = (Instant::now(), controller.exact_cpu());
+            while start.elapsed() + FREE_END < TURN {
+                delays.extend(simulation.add_and_delete_pod());
+                sleep(BETWEEN_PODS);
+            }
+            sleep(FREE_END);
+            let (used, lasted) = (controller.exact_cpu() - before, start.elapsed());
+            extra += used - controller.millicores_over(TURN) / 1000.0 * lasted.as_secs_f64();
         }
-        let extra =
-            controller.exact_cpu() - cpu - millicores / 1000.0 * start.elapsed().as_secs_f64();
         Self { cpu: extra / delays.len() as f64, delay: median(delays) }
     }
 }
