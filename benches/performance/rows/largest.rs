@@ -134,7 +134,8 @@ pub fn measure(mode: Mode, pods: usize, report: &mut Report) {
         ),
         baseline: Some(format!("{:.0} µs and {} among {}", few.cpu * 1e6, ms(few.delay), FEW.pods)),
         target: "at most twice the CPU".into(),
-        met: many.cpu <= 2.0 * few.cpu,
+        // Less than nothing means that the process had no CPU to spare.
+        met: (0.0..=2.0 * few.cpu).contains(&many.cpu),
     }]);
 }
 

@@ -29,7 +29,7 @@ impl Changes {
     /// is unset, if the node's own checks have changed, or if an instance that it cannot name has lost one.
     pub fn find(
         client: &ConsulClient<'_>,
-        list: &Undecoded<'_, Values<CheckRow>>,
+        list: &Undecoded<Values<CheckRow>>,
         earlier: Option<&Listed>,
         asked: Option<&[ServiceId]>,
     ) -> Result<Self, Error> {

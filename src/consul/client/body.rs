@@ -1,13 +1,14 @@
 //! Two ways to spend less on a long reply: to see that it is the same as the last without decoding
 //! it, and to decode it row by row as it arrives.
 
-use std::{borrow::Cow, hash::BuildHasher, marker::PhantomData, sync::LazyLock};
+use std::{hash::BuildHasher, marker::PhantomData, sync::LazyLock};
 
 use foldhash::quality::FixedState;
+use hyper::body::Bytes;
 use serde::de::{DeserializeOwned, Error as _};
 
 /// The JSON of a `T`.
-pub struct Undecoded<'a, T>(pub(super) Cow<'a, [u8]>, PhantomData<fn() -> T>);
+pub struct Undecoded<T>(pub(super) Bytes, PhantomData<fn() -> T>);
 
 /// Equal for equal bytes, within one process.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,9 +23,9 @@ impl Digest {
     }
 }
 
-impl<'a, T> Undecoded<'a, T> {
-    pub(super) fn new(json: impl Into<Cow<'a, [u8]>>) -> Self {
-        Self(json.into(), PhantomData)
+impl<T> Undecoded<T> {
+    pub(super) fn new(json: Bytes) -> Self {
+        Self(json, PhantomData)
     }
 
     pub fn digest(&self) -> Digest {

@@ -4,7 +4,7 @@ use std::{fmt::Display, sync::Arc};
 
 use http::{HeaderValue, Response, header};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
+use hyper::body::{Bytes, Incoming};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -14,6 +14,7 @@ use url::Url;
 use super::{
     access::ClientConfig,
     body::{Rows, Undecoded},
+    buffers::Buffers,
     endpoints::values::Values,
     error::{Error, ErrorKind},
     lanes::{Connection, Lane},
@@ -85,28 +86,26 @@ impl<'a> ConsulClient<'a> {
     }
 
     /// As [`Self::get`], for a caller that may have no need to [`Self::decode`] the reply.
-    pub async fn get_undecoded<T>(
-        &self,
-        get: &Get<T>,
-    ) -> Result<Reply<Undecoded<'static, T>>, Error> {
+    pub async fn get_undecoded<T>(&self, get: &Get<T>) -> Result<Reply<Undecoded<T>>, Error> {
         let reply = self.fail_over(self.send(&get.0).await)?;
         let Reply { content, headers, connection } =
             reply.ok_or_else(|| self.endpoint_missing())?;
         Ok(Reply { content: Undecoded::new(content), headers, connection })
     }
 
-    pub fn decode<T: DeserializeOwned>(&self, body: &Undecoded<'_, T>) -> Result<T, Error> {
+    pub fn decode<T: DeserializeOwned>(&self, body: &Undecoded<T>) -> Result<T, Error> {
         serde_json::from_slice(&body.0).map_err(|error| self.not_an_agent(&error))
     }
 
     /// Finds the rows of a list, at a fraction of the cost of decoding them.
-    pub fn split<'l, T>(
-        &self,
-        list: &'l Undecoded<'_, Values<T>>,
-    ) -> Result<Vec<Undecoded<'l, T>>, Error> {
+    pub fn split<T>(&self, list: &Undecoded<Values<T>>) -> Result<Vec<Undecoded<T>>, Error> {
         let rows: Values<&RawValue> =
             serde_json::from_slice(&list.0).map_err(|error| self.not_an_agent(&error))?;
-        Ok(rows.0.into_iter().map(|row| Undecoded::new(row.get().as_bytes())).collect())
+        Ok(rows
+            .0
+            .into_iter()
+            .map(|row| Undecoded::new(list.0.slice_ref(row.get().as_bytes())))
+            .collect())
     }
 
     /// As [`Self::get`], for a list that is too long to hold. After an error, the rows that `take` has
@@ -160,11 +159,13 @@ impl<'a> ConsulClient<'a> {
     }
 
     /// Gives the undecoded reply, or nothing if Consul says that there is no such thing.
-    async fn send(&self, request: &Request) -> Result<Option<Reply<Vec<u8>>>, Error> {
+    async fn send(&self, request: &Request) -> Result<Option<Reply<Bytes>>, Error> {
+        static BUFFERS: Buffers = Buffers::new();
         // Each piece is copied and dropped, because a piece that is kept makes the connection
         // allocate another buffer.
-        let mut content = Vec::new();
-        let reply = self.send_for_pieces(request, |piece| content.extend_from_slice(piece)).await?;
+        let mut buffer = BUFFERS.lend();
+        let reply = self.send_for_pieces(request, |piece| buffer.push(piece)).await?;
+        let content = Bytes::from_owner(buffer);
         Ok(reply.map(|Reply { headers, connection, .. }| Reply { content, headers, connection }))
     }
 

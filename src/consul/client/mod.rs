@@ -11,6 +11,7 @@
 mod access;
 pub mod blocking;
 mod body;
+mod buffers;
 mod credentials;
 pub mod endpoints;
 mod error;

@@ -4,9 +4,11 @@
 //! buffers. So only the socket is kept, and HTTP is set up on it again for each request.
 
 use std::{
+    future::poll_fn,
     net::SocketAddr,
     pin::pin,
     sync::{Mutex, MutexGuard, PoisonError},
+    task::Poll,
 };
 
 use futures::future::maybe_done;
@@ -89,7 +91,7 @@ impl KeptSocket {
             };
             response.extensions_mut().extend(about);
             let is_last = ends_connection(&response);
-            let reply = driven(&mut driver, read(response)).await;
+            let reply = eagerly(driven(&mut driver, read(response))).await;
             // A refusal leaves the socket as good as any other reply does.
             if !is_last && !reply.as_ref().is_err_and(Error::is_of_transport) {
                 drop(sender);
@@ -117,6 +119,19 @@ async fn driven<T>(driver: impl Future<Output = ()>, work: impl Future<Output = 
     }
 }
 
+/// The driver and the reader hand over one piece at a time, and each turn would go to the back of the runtime's
+/// queue. All the polls of a beat would then be half read at once, each with buffers of its own. So this
+/// takes several turns in a row, which is enough for a reply that has already arrived.
+async fn eagerly<T>(work: impl Future<Output = T>) -> T {
+    const TURNS: usize = 8;
+    let mut work = pin!(work);
+    poll_fn(|context| {
+        let mut turns = (0..TURNS).map(|_| work.as_mut().poll(context));
+        turns.find(Poll::is_ready).unwrap_or(Poll::Pending)
+    })
+    .await
+}
+
 fn ends_connection<T>(response: &Response<T>) -> bool {
     let values = response.headers().get_all(header::CONNECTION).iter();
     let mut options = values.flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
@@ -138,11 +153,14 @@ fn to_origin_form(request: &mut HttpRequest) -> Uri {
 mod tests {
     use std::time::Duration;
 
+    use futures::FutureExt;
     use tokio::{
         io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
         net::TcpListener,
+        task::yield_now,
     };
 
+    use super::eagerly;
     use crate::consul::client::{
         Access, Connection, ConsulClient, Credentials, ErrorKind, Lanes, Target, request::Get,
     };
@@ -176,6 +194,16 @@ mod tests {
         let first = client.get(&poll).await.unwrap().connection;
         let failure = client.get(&poll).await.err().map(|error| error.kind);
         (failure, client.get(&poll).await.unwrap().connection.unwrap() == first.unwrap())
+    }
+
+    #[test]
+    fn a_short_reply_is_read_in_one_go_and_a_long_one_lets_other_tasks_run() {
+        let read = |pieces| async move {
+            for _ in 0..pieces {
+                yield_now().await;
+            }
+        };
+        assert_eq!([4, 100].map(|pieces| eagerly(read(pieces)).now_or_never()), [Some(()), None]);
     }
 
     #[tokio::test]
