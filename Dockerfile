@@ -16,7 +16,7 @@ RUN target=$(rustc -vV | sed -n 's/^host: //p') \
 FROM scratch
 COPY --from=build /out/ /
 ENV PATH=/usr/local/bin
-# The allocator returns free memory at once. Otherwise it keeps a burst's for seconds, which raises the peak by up to a sixth.
+# The allocator returns free memory at once. Otherwise it keeps a burst's for seconds, which raises the peak by up to a third.
 ENV MIMALLOC_PURGE_DELAY=0
 # A number, so that the kubelet can check runAsNonRoot.
 USER 65532:65532
