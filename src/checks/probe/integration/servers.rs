@@ -123,7 +123,9 @@ pub fn web() -> Router {
         .route("/{code}", any(async move |Path(n)| (code(n), "the body")))
         .route("/moved/{code}", any(async move |Path(n): Path<u16>| moved(format!("/{n}"))))
         .route("/hops/{left}", any(async move |Path(left)| moved(hop(left))))
-        .route("/huge/{code}", any(async move |Path(n)| (code(n), "é".repeat(4 << 20))))
+        // On a busy machine the time for a body runs out at any byte, so this one ends alike wherever it is cut.
+        .route("/huge/{code}", any(async move |Path(n)| (code(n), "x".repeat(8 << 20))))
+        .route("/long/{code}", any(async move |Path(n)| (code(n), "é".repeat(3000))))
         .route("/slow", any(|| sleep(Duration::from_millis(1500))))
 }
 
